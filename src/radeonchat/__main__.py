@@ -1,0 +1,25 @@
+"""The entry point: chooses between the command line, the window and the worker."""
+
+import sys
+
+from radeonchat.base.program import COMMANDS, WORKER_FLAG
+
+
+def main() -> int:
+    arguments = sys.argv[1:]
+    first = arguments[0] if arguments else ""
+    if first == WORKER_FLAG:
+        from radeonchat.worker.main import serve
+
+        return serve()
+    if first in COMMANDS or first.startswith("-"):
+        from radeonchat.cli.main import run
+
+        return run(arguments)
+    from radeonchat.ui.launch import open_window
+
+    return open_window(arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

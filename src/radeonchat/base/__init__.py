@@ -1,0 +1,1 @@
+"""What every package needs: folders, settings, findings, downloads."""

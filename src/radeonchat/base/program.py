@@ -1,0 +1,13 @@
+"""Names and versions of the program itself."""
+
+import sys
+
+APP_NAME = "RadeonChat"
+# The bindings and every engine's libraries must be of this llama-cpp-python release.
+ENGINE_VERSION = "0.3.38"
+COMMANDS = ("ask", "bench", "doctor", "engines", "explain", "models", "plan", "pull", "serve")
+WORKER_FLAG = "--worker"
+
+
+def is_frozen() -> bool:
+    return bool(getattr(sys, "frozen", False))

@@ -1,0 +1,141 @@
+"""The user's settings: one JSON file, read once and written behind the caller's back."""
+
+import json
+import logging
+import shutil
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from radeonchat.base import folders
+from radeonchat.base.files import aside_name, describe_os_error, write_atomically
+from radeonchat.base.findings import Finding
+from radeonchat.base.wishes import Wishes
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 16 * 2**20
+
+log = logging.getLogger(__name__)
+
+
+class Settings(Struct, frozen=True):
+    theme: Literal["system", "light", "dark"] = "system"
+    zoom: Annotated[float, Meta(ge=0.5, le=3)] = 1.0
+    render_markdown: bool = True
+    geometry: str = ""
+    sidebar_open: bool = True
+    panel_open: bool = False
+    last_model: str = ""
+    last_chat: str = ""
+    gpu: str = ""  # the GPU that the user chose, as in Wishes.device
+    model_wishes: dict[str, Wishes] = {}  # by the model's path
+    model_templates: dict[str, str] = {}  # by the model's path: the name of a built-in chat template
+    model_folders: tuple[str, ...] = ()
+    download_folder: str = ""
+    hub_token: str = ""
+    idle_unload_minutes: Annotated[float, Meta(ge=0)] = 0
+    speculation: bool = True
+    prompt_cache_mib: Annotated[int, Meta(ge=0)] = 8192
+    api_enabled: bool = False
+    api_host: str = "127.0.0.1"
+    api_port: Annotated[int, Meta(ge=0, le=65535)] = 8765
+    api_key: str = ""
+
+
+class SettingsStore:
+    """Safe to use from any thread. `update` returns at once; `flush` waits for the disk."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._path = path or folders.config_dir() / "settings.json"
+        self._lock = threading.Lock()
+        self._writer = ThreadPoolExecutor(1, "settings")
+        self._unsaved: dict[str, Any] = {}
+        self._read_only = False
+        self.on_problem: Callable[[Finding], None] = lambda finding: None
+        self.problem: Finding | None = None  # what was wrong with the file at the start
+        self.current = self._load()
+
+    def update(self, **changes: Any) -> None:
+        with self._lock:
+            self.current = msgspec.structs.replace(self.current, **changes)
+            self._unsaved |= changes
+        self._writer.submit(self._save)
+
+    def flush(self) -> None:
+        self._writer.submit(self._save).result()
+
+    def _stored(self) -> dict[str, Any]:
+        try:
+            with self._path.open("rb") as file:
+                # json.loads takes the byte-order marks and UTF-16 that Windows editors write.
+                stored = json.loads(file.read(MAX_FILE_BYTES))
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except RecursionError as error:
+            raise ValueError("nested too deeply") from error
+        if not isinstance(stored, dict):
+            raise ValueError("not a JSON object")
+        return stored
+
+    def _load(self) -> Settings:
+        try:
+            stored = self._stored()
+        except OSError as error:
+            self._read_only, self.problem = True, describe_os_error(error, self._path)
+            return Settings()
+        except ValueError:
+            self._repair("The settings file was damaged, so the defaults are in use.", {})
+            return Settings()
+        bad = [key for key, value in stored.items() if not _is_valid(key, value)]
+        good = {key: value for key, value in stored.items() if key not in bad}
+        version = stored.get("format")
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            self._read_only = True
+            title = "These settings come from a newer RadeonChat, so changes will not be saved."
+            self.problem = Finding("newer_format", title, "Update RadeonChat.", "warning")
+        elif bad:
+            self._repair(f"Some settings had impossible values and were reset: {', '.join(bad)}.", good)
+        return msgspec.convert(good, Settings)
+
+    def _repair(self, title: str, good: dict[str, Any]) -> None:
+        kept = aside_name(self._path)
+        try:
+            shutil.copy2(self._path, kept)
+            self._write(good)
+        except OSError:
+            self._read_only, kept = True, self._path
+        self.problem = Finding("settings_damaged", title, f"The old file is kept as {kept}.", "warning")
+
+    def _save(self) -> None:
+        with self._lock:
+            changes, self._unsaved = self._unsaved, {}
+            everything = msgspec.to_builtins(self.current)
+        if not changes or self._read_only:
+            return
+        try:
+            # Merging keeps what a second process, or a later version, has stored meanwhile.
+            with suppress(ValueError):
+                everything |= self._stored()
+            self._write(everything | msgspec.to_builtins(changes))
+        except OSError as error:
+            with self._lock:
+                self._unsaved = changes | self._unsaved
+            log.warning("settings not saved: %s", error)
+            self.on_problem(describe_os_error(error, self._path))
+
+    def _write(self, values: dict[str, Any]) -> None:
+        write_atomically(self._path, json.dumps(values | {"format": FORMAT_VERSION}, indent=2).encode())
+
+
+def _is_valid(key: str, value: object) -> bool:
+    try:
+        msgspec.convert({key: value}, Settings)
+    except (msgspec.ValidationError, UnicodeError):
+        return False
+    return True

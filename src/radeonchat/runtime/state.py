@@ -1,0 +1,67 @@
+"""What the runtime tells the fronts: one frozen snapshot after each change."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from radeonchat.base.findings import Finding
+from radeonchat.base.wishes import BACKEND_NAMES, Backend, Wishes
+from radeonchat.hardware import Machine
+from radeonchat.models import ModelInfo
+from radeonchat.planning import Budget, Plan
+from radeonchat.worker.protocol import Placement
+
+Phase = Literal["idle", "checking", "loading", "warming", "ready", "reading", "writing", "measuring"]
+Health = Literal["none", "good", "partial", "bad"]
+
+
+class Loaded(Struct, frozen=True):
+    """A running model: what was planned, and what was then measured."""
+
+    backend: Backend
+    device: str  # as in Wishes.device; "cpu" for the CPU
+    device_name: str
+    plan: Plan
+    placement: Placement
+    fell_back: bool  # it runs on another backend than the one asked for, or than the GPU deserves
+    used_bytes: int | None = None  # GPU memory by the driver's count
+
+
+class State(Struct, frozen=True):
+    load_id: int = 0
+    phase: Phase = "idle"
+    progress: float | None = None
+    machine: Machine | None = None  # None until detection has finished
+    budget: Budget | None = None  # free memory, counting what our own worker holds as free
+    model: ModelInfo | None = None  # stays after an unload: the next request loads it again
+    wishes: Wishes = Wishes()
+    loaded: Loaded | None = None
+    findings: tuple[Finding, ...] = ()
+    tokens_per_second: float | None = None
+
+    @property
+    def health(self) -> Health:
+        if self.loaded is None:
+            return "none"
+        if self.loaded.fell_back or any(finding.cause == "spilled_to_ram" for finding in self.findings):
+            return "bad"
+        placement = self.loaded.placement
+        whole = placement.layers == placement.total_layers and not placement.cpu_expert_layers
+        return "good" if whole else "partial"
+
+    @property
+    def summary(self) -> str:
+        """Like "RX 7600 XT · Vulkan · 33/33 layers · 31 tok/s"; empty with no model running."""
+        if self.loaded is None:
+            return ""
+        placement = self.loaded.placement
+        if self.loaded.backend == "cpu":
+            parts = ["CPU", f"0/{placement.total_layers} layers on a GPU"]
+        else:
+            parts = [self.loaded.device_name, BACKEND_NAMES[self.loaded.backend]]
+            parts.append(f"{placement.layers}/{placement.total_layers} layers")
+        if placement.cpu_expert_layers:
+            parts.append("experts on CPU")
+        if speed := self.tokens_per_second:
+            parts.append(f"{speed:.0f} tok/s" if speed >= 10 else f"{speed:.1f} tok/s")
+        return " · ".join(parts)

@@ -1,0 +1,294 @@
+"""What the app and its worker say to each other. Imports nothing native.
+
+The app sends one command at a time and reads events until its answer or `Failed`. Only `Cancel` may be
+sent in between.
+"""
+
+import struct
+from typing import Any, BinaryIO, Literal
+
+import msgspec
+from msgspec import Struct
+
+from radeonchat.base.findings import Finding
+from radeonchat.base.wishes import KvType
+
+# ---- Requests and replies, shared with the fronts ----
+
+# "length" is the request's own limit; "context_full" is the model's.
+FinishReason = Literal["stop", "length", "context_full", "tool_calls", "cancelled", "error"]
+
+
+class ToolCall(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: str  # a JSON object, as text
+
+
+class Message(Struct, frozen=True):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str = ""
+    pinned: bool = False  # its turn leaves a full context after the others (it holds an attachment)
+
+
+class Sampling(Struct, frozen=True):
+    temperature: float = 0.8
+    top_k: int = 40  # 0 is off
+    top_p: float = 0.95
+    min_p: float = 0.05
+    repeat_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    logit_bias: tuple[tuple[int, float], ...] = ()
+    seed: int | None = None  # None draws a fresh one
+
+
+class Request(Struct, frozen=True):
+    messages: tuple[Message, ...] = ()
+    prompt: str | None = None  # raw text to continue, in place of messages and a template
+    sampling: Sampling = Sampling()
+    max_tokens: int | None = None
+    stop: tuple[str, ...] = ()
+    thinking: bool | None = None  # the template's reasoning switch; None leaves its default
+    reasoning_effort: str | None = None
+    continue_last: bool = False  # the last message is a cut reply; only the new part comes back
+    overflow: Literal["trim", "refuse"] = "trim"
+    tools: tuple[dict[str, Any], ...] = ()  # as OpenAI writes them
+    tool_choice: Literal["auto", "none", "required"] = "auto"
+    forced_tool: str | None = None
+    parallel_tool_calls: bool = True
+    json_schema: dict[str, Any] | None = None
+    speculation: bool = True
+    cache_key: str = ""  # names a chat whose prompt cache is kept while others use the model
+
+
+class Reply(Struct, frozen=True, tag=True):
+    text: str
+    finish_reason: FinishReason
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    tokens: int = 0
+    tokens_per_second: float = 0.0
+    prompt_tokens_per_second: float = 0.0
+    drafted_tokens: int = 0  # of `tokens`, those that speculation guessed right
+    dropped: tuple[int, ...] = ()  # indexes of the messages left out of the prompt
+    error: Finding | None = None  # set when finish_reason is "error"
+
+
+class Started(Struct, frozen=True, tag=True):
+    """The prompt was accepted."""
+
+    prompt_tokens: int
+    cached_tokens: int
+    dropped: tuple[int, ...]
+
+
+class Progress(Struct, frozen=True, tag=True):
+    """Of loading the model, or of reading the prompt."""
+
+    fraction: float
+
+
+class Delta(Struct, frozen=True, tag=True):
+    text: str = ""
+    reasoning: str = ""
+    tokens: int = 0  # written so far
+
+
+ReplyEvent = Started | Progress | Delta
+
+# ---- Devices and placement ----
+
+
+class Device(Struct, frozen=True):
+    name: str  # the engine's: "Vulkan0", "ROCm1"
+    backend: str  # "vulkan", "rocm", ...
+    description: str
+    free_bytes: int
+    total_bytes: int
+    pci: str | None = None
+    integrated: bool = False
+    software: bool = False
+    max_allocation: int | None = None
+    vulkan_index: int | None = None  # in the loader's own list, as GGML_VK_VISIBLE_DEVICES counts
+    driver: str = ""
+
+
+class Buffers(Struct, frozen=True):
+    weights: int = 0
+    cache: int = 0
+    working: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.weights + self.cache + self.working
+
+
+class Placement(Struct, frozen=True, tag=True):
+    """Where the engine's buffers really are."""
+
+    gpus: dict[str, Buffers]  # by Device.name
+    ram: Buffers
+    layers: int
+    total_layers: int
+    cpu_expert_layers: int
+    context: int
+    flash_attention: bool
+
+
+class LoadSpec(Struct, frozen=True):
+    path: bytes  # UTF-8 on Windows, the file system's own bytes elsewhere
+    devices: tuple[str, ...] = ()  # empty means the CPU
+    split: tuple[float, ...] = ()  # each device's share of the layers
+    layers: int = 0
+    context: int = 4096
+    kv_type: KvType = "f16"
+    flash_attention: bool | None = None
+    micro_batch: int = 512
+    threads: int = 4
+    mmap: bool = True
+    cpu_tensors: tuple[str, ...] = ()  # regular expressions for tensors that stay in RAM
+
+
+class DiskCache(Struct, frozen=True):
+    folder: bytes
+    identity: str  # of the model and the engine; the worker adds what else shapes the cache
+    max_bytes: int
+
+
+# ---- Commands ----
+
+
+class ListDevices(Struct, frozen=True, tag=True):
+    """Answered by `Devices`."""
+
+
+class Load(Struct, frozen=True, tag=True):
+    """Answered by `Placement`."""
+
+    spec: LoadSpec
+    disk_cache: DiskCache | None = None
+
+
+class DryRun(Struct, frozen=True, tag=True):
+    """Answered by `Placement`, with cache and working buffers but no weights. Allocates nothing."""
+
+    spec: LoadSpec
+
+
+class WarmUp(Struct, frozen=True, tag=True):
+    """Compiles the shaders that a chat needs and checks that the logits make sense. Answered by `Done`."""
+
+
+class Complete(Struct, frozen=True, tag=True):
+    """Answered by `Reply`, after any number of `ReplyEvent`s."""
+
+    request: Request
+    template: str | None = None  # the name of a built-in template, in place of the model's own
+
+
+class Count(Struct, frozen=True, tag=True):
+    """Answered by `Counted`."""
+
+    text: str
+
+
+class Probe(Struct, frozen=True, tag=True):
+    """Reads `batch` at once, then `singles` one by one. Answered by `Logits`, a row for each step."""
+
+    batch: tuple[int, ...]
+    singles: tuple[int, ...]
+
+
+class Measure(Struct, frozen=True, tag=True):
+    """Times reading and writing, on an emptied context. Answered by `Speed`."""
+
+    prompt_tokens: int
+    tokens: int
+
+
+class SaveCache(Struct, frozen=True, tag=True):
+    """Writes the current chat's prompt cache to disk. Answered by `Done`."""
+
+
+class Forget(Struct, frozen=True, tag=True):
+    """The chat was deleted, so its prompt cache goes too. Answered by `Done`."""
+
+    cache_key: str
+
+
+class Cancel(Struct, frozen=True, tag=True):
+    """Stops the command under way, if any. Not answered."""
+
+
+Command = (
+    ListDevices | Load | DryRun | WarmUp | Complete | Count | Probe | Measure | SaveCache | Forget | Cancel
+)
+
+# ---- Results ----
+
+
+class Devices(Struct, frozen=True, tag=True):
+    gpus: tuple[Device, ...]
+
+
+class Counted(Struct, frozen=True, tag=True):
+    tokens: int
+
+
+class Logits(Struct, frozen=True, tag=True):
+    rows: tuple[bytes, ...]  # float32
+
+
+class Speed(Struct, frozen=True, tag=True):
+    prompt_tokens_per_second: float
+    tokens_per_second: float
+
+
+class Done(Struct, frozen=True, tag=True):
+    pass
+
+
+class Failed(Struct, frozen=True, tag=True):
+    """The cause "engine_error" means that the reason is in `finding.detail`, as the engine logged it."""
+
+    finding: Finding
+
+
+Event = ReplyEvent | Devices | Placement | Reply | Counted | Logits | Speed | Done | Failed
+
+_LENGTH = struct.Struct("<I")
+_encoder = msgspec.msgpack.Encoder()
+_commands: msgspec.msgpack.Decoder[Command] = msgspec.msgpack.Decoder(Command)
+_events: msgspec.msgpack.Decoder[Event] = msgspec.msgpack.Decoder(Event)
+
+
+def send(pipe: BinaryIO, message: Command | Event) -> None:
+    body = _encoder.encode(message)
+    pipe.write(_LENGTH.pack(len(body)) + body)
+    pipe.flush()
+
+
+def _receive(pipe: BinaryIO) -> bytes | None:
+    head = pipe.read(_LENGTH.size)
+    if len(head) < _LENGTH.size:
+        return None
+    (length,) = _LENGTH.unpack(head)
+    body = pipe.read(length)
+    return body if len(body) == length else None
+
+
+def receive_command(pipe: BinaryIO) -> Command | None:
+    """None once the other end has gone."""
+    body = _receive(pipe)
+    return None if body is None else _commands.decode(body)
+
+
+def receive_event(pipe: BinaryIO) -> Event | None:
+    body = _receive(pipe)
+    return None if body is None else _events.decode(body)
