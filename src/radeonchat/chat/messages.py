@@ -1,0 +1,43 @@
+"""A message of a conversation, as it is stored and shown."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+# The runtime's reasons, and "interrupted" for a reply that the app did not live to finish.
+Ending = Literal["stop", "length", "context_full", "tool_calls", "cancelled", "error", "interrupted"]
+
+_CUT_SHORT = ("length", "context_full", "cancelled", "error", "interrupted")
+
+
+class Attachment(Struct, frozen=True):
+    name: str
+    text: str
+
+
+class ChatMessage(Struct, frozen=True):
+    id: str
+    role: Literal["user", "assistant"]
+    text: str = ""
+    reasoning: str = ""
+    attachments: tuple[Attachment, ...] = ()
+    parent: str | None = None  # messages with one parent are branches of each other
+    created: float = 0.0
+    model: str = ""
+    backend: str = ""  # "vulkan", "rocm" or "cpu"
+    tokens: int = 0
+    prompt_tokens: int = 0
+    tokens_per_second: float = 0.0
+    finish_reason: Ending | None = None  # None for the user's messages, and while a reply is written
+    branch: int = 0  # its place among its siblings, from 0
+    branches: int = 1
+    left_prompt: bool = False  # the model no longer sees it, because the context is full
+
+    @property
+    def streaming(self) -> bool:
+        return self.role == "assistant" and self.finish_reason is None
+
+    @property
+    def cut_short(self) -> bool:
+        """Continue can resume it, if it is the last message."""
+        return self.finish_reason in _CUT_SHORT
