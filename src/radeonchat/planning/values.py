@@ -1,0 +1,74 @@
+"""What planning is given, and what it answers. All sizes are bytes."""
+
+from msgspec import Struct
+
+from radeonchat.base.findings import Finding
+from radeonchat.base.wishes import KvType
+
+
+class GpuBudget(Struct, frozen=True):
+    id: str
+    name: str
+    free_bytes: int  # counting what our own worker holds as free; planning takes its margin off
+    total_bytes: int
+    backend: str
+    integrated: bool = False
+    max_allocation: int | None = None
+    bandwidth_gbps: float | None = None
+    overhead_bytes: int | None = None  # what this machine's driver was seen to hold beyond the buffers
+    dedicated_bytes: int = 0  # of an integrated GPU's free memory, the part that is not also system RAM
+
+
+class Budget(Struct, frozen=True):
+    gpus: tuple[GpuBudget, ...]  # the preferred one first; empty for the CPU
+    ram_bytes: int  # available
+    cpu_cores: int
+
+
+class GpuPlan(Struct, frozen=True):
+    id: str
+    weights: int
+    cache: int
+    working: int
+    overhead: int
+    share: float  # of the layers, as the engine's tensor split takes it
+    limit: int = 0  # what the plan may take: free memory less the margin
+
+    @property
+    def buffers(self) -> int:
+        """What the engine allocates; the driver's count is higher by the overhead."""
+        return self.weights + self.cache + self.working
+
+    @property
+    def total(self) -> int:
+        return self.buffers + self.overhead
+
+
+class Plan(Struct, frozen=True):
+    fits: bool
+    layers: int  # on GPUs, as llama.cpp counts them: the blocks and one for the output
+    total_layers: int
+    cpu_expert_layers: int
+    context: int
+    kv_type: KvType
+    flash_attention: bool | None  # None lets the engine use it where the device can
+    micro_batch: int
+    threads: int
+    mmap: bool
+    cpu_tensors: tuple[str, ...]  # regular expressions for tensors of GPU layers that stay in RAM
+    gpus: tuple[GpuPlan, ...]  # only those in use
+    kv_bytes: int  # on all devices
+    gpu_bytes: int
+    ram_bytes: int
+    expected_tokens_per_second: float
+    problem: Finding | None = None  # why it does not fit, by how much, and what would
+
+
+class DryRunResult(Struct, frozen=True):
+    """What the engine reported for one plan, with a figure for each of `plan.gpus`."""
+
+    plan: Plan
+    gpu_cache: tuple[int, ...]
+    gpu_working: tuple[int, ...]
+    ram_cache: int
+    ram_working: int
