@@ -1,0 +1,135 @@
+"""Bringing results from other threads to the GUI thread."""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar
+
+from PySide6.QtCore import QCoreApplication, QObject, Qt, Signal
+from shiboken6 import isValid
+
+from radeonchat.base.files import describe_os_error
+from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
+
+if TYPE_CHECKING:
+    from radeonchat.runtime import Runtime
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+P = ParamSpec("P")
+
+log = logging.getLogger(__name__)
+
+
+class Pending(Protocol[T_co]):
+    """A runtime job or a future."""
+
+    def result(self) -> T_co: ...
+
+    def add_done_callback(self, callback: Callable[[Any], None], /) -> None: ...
+
+
+class _Courier(QObject):
+    posted = Signal(object)
+
+    def deliver(self, call: Callable[[], None]) -> None:
+        call()
+
+
+@cache
+def _courier() -> _Courier:
+    courier = _Courier(QCoreApplication.instance())
+    courier.posted.connect(courier.deliver, Qt.ConnectionType.QueuedConnection)
+    return courier
+
+
+def on_gui_thread(parent: QObject, callback: Callable[P, object]) -> Callable[P, None]:
+    """A stand-in for `callback` that any thread may call, for progress, say. Silent once `parent` is gone."""
+    courier = _courier()
+
+    def call_if_alive(*args: P.args, **kwargs: P.kwargs) -> None:
+        if isValid(parent):
+            callback(*args, **kwargs)
+
+    def post(*args: P.args, **kwargs: P.kwargs) -> None:
+        with suppress(RuntimeError):  # the application has ended
+            courier.posted.emit(partial(call_if_alive, *args, **kwargs))
+
+    return post
+
+
+def finding_of(error: Exception) -> Finding:
+    if isinstance(error, RadeonChatError):
+        return error.finding
+    if isinstance(error, OSError):
+        return describe_os_error(error)
+    log.error("background work failed", exc_info=error)
+    fix = "Try again. If it repeats, report it with the details."
+    return Finding("unknown", "Something unexpected went wrong.", fix, detail=repr(error))
+
+
+def _settler(
+    parent: QObject,
+    work: Callable[[], T],
+    on_done: Callable[[T], object] | None,
+    on_error: Callable[[Finding], object] | None,
+    on_cancel: Callable[[], object] | None,
+) -> Callable[[], None]:
+    post = on_gui_thread(parent, lambda callback, *values: callback and callback(*values))
+
+    def settle() -> None:
+        try:
+            result = work()
+        except (Cancelled, CancelledError):
+            post(on_cancel)
+        except Exception as error:
+            post(on_error, finding_of(error))
+        else:
+            post(on_done, result)
+
+    return settle
+
+
+def run_in_background(
+    parent: QObject,
+    work: Callable[[], T],
+    on_done: Callable[[T], object] | None = None,
+    on_error: Callable[[Finding], object] | None = None,
+    on_cancel: Callable[[], object] | None = None,
+) -> None:
+    """Runs `work` on a thread. One of the callbacks follows on the GUI thread, unless `parent` is gone."""
+    threading.Thread(target=_settler(parent, work, on_done, on_error, on_cancel), daemon=True).start()
+
+
+def when_done(
+    parent: QObject,
+    job: Pending[T],
+    on_done: Callable[[T], object] | None = None,
+    on_error: Callable[[Finding], object] | None = None,
+    on_cancel: Callable[[], object] | None = None,
+) -> None:
+    """As `run_in_background`, for work that is already under way."""
+    settle = _settler(parent, job.result, on_done, on_error, on_cancel)
+    job.add_done_callback(lambda _: settle())
+
+
+class RuntimeBridge(QObject):
+    """The runtime's news as signals on the GUI thread."""
+
+    state_changed = Signal(object)  # State
+    reading = Signal(object)  # Reading
+
+    def __init__(self, runtime: "Runtime", parent: QObject | None = None) -> None:
+        super().__init__(parent)
+        self.runtime = runtime
+        self._unsubscribe = (
+            runtime.subscribe(on_gui_thread(self, self.state_changed.emit)),
+            runtime.subscribe_readings(on_gui_thread(self, self.reading.emit)),
+        )
+
+    def close(self) -> None:
+        for unsubscribe in self._unsubscribe:
+            unsubscribe()
