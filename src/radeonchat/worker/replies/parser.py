@@ -1,0 +1,71 @@
+"""Turns a model's tokens into the reply that people and programs see."""
+
+import codecs
+from collections.abc import Iterable
+
+from radeonchat.worker.protocol import Delta, Request, ToolCall
+from radeonchat.worker.replies.markers import Markers
+from radeonchat.worker.replies.reasoning import left_open, uses_channels
+from radeonchat.worker.replies.splitter import Part, Splitter
+
+
+class _Trimmer:
+    """Holds white space back until more text follows it."""
+
+    def __init__(self, *, begun: bool) -> None:
+        self._begun = begun
+        self.held = ""
+
+    def feed(self, text: str) -> str:
+        text = self.held + text if self._begun else text.lstrip()
+        shown = text.rstrip()
+        self.held = text[len(shown) :]
+        self._begun = self._begun or bool(shown)
+        return shown
+
+
+class ReplyParser:
+    """One reply. Stop strings apply to the answer alone, never to reasoning or to a call."""
+
+    def __init__(self, request: Request, prompt: str, template_source: str) -> None:
+        self.grammar: str | None = None
+        self.stopped = False
+        self.tool_calls: tuple[ToolCall, ...] = ()
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._stops = Markers(request.stop)
+        self._maybe_stop = ""
+        self._splitter = Splitter(
+            channels=request.prompt is None and uses_channels(template_source),
+            call_openers=(),
+            calls_in_text=False,
+            json_answer=False,
+        )
+        cut = request.messages[-1] if request.continue_last else None
+        self._reasoning = _Trimmer(begun=bool(cut and cut.reasoning))
+        if request.prompt is not None or (cut and cut.content):
+            self._splitter.begin_answer()
+        elif tags := left_open(request, prompt):
+            self._splitter.begin_reasoning(tags)
+
+    def feed(self, piece: bytes, control: bool) -> Delta:
+        if self.stopped or (control and not self._splitter.has_use_for(piece.decode(errors="replace"))):
+            return Delta()
+        return self._sort(self._splitter.feed(self._decoder.decode(piece)))
+
+    def finish(self) -> Delta:
+        last = self._sort(self._splitter.finish())
+        held, self._maybe_stop = self._maybe_stop, ""
+        return Delta(last.text + held, last.reasoning)
+
+    def _sort(self, parts: Iterable[tuple[Part, str]]) -> Delta:
+        answer = reasoning = ""
+        for part, text in parts:
+            if self.stopped:
+                break
+            if part == "answer":
+                shown, stop, rest = self._stops.partition(self._maybe_stop + text)
+                self.stopped, self._maybe_stop = bool(stop), "" if stop else rest
+                answer += shown
+            elif part == "reasoning":
+                reasoning += self._reasoning.feed(text)
+        return Delta(answer, reasoning)
