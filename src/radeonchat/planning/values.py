@@ -31,7 +31,7 @@ class GpuPlan(Struct, frozen=True):
     cache: int
     working: int
     overhead: int
-    share: float  # of the layers, as the engine's tensor split takes it
+    share: float  # its number of layers; the engine's tensor split takes these as they are
     limit: int = 0  # what the plan may take: free memory less the margin
 
     @property
@@ -48,7 +48,7 @@ class Plan(Struct, frozen=True):
     fits: bool
     layers: int  # on GPUs, as llama.cpp counts them: the blocks and one for the output
     total_layers: int
-    cpu_expert_layers: int
+    cpu_expert_layers: int  # the experts of this many blocks, counted from the first, stay in RAM
     context: int
     kv_type: KvType
     flash_attention: bool | None  # None lets the engine use it where the device can
@@ -62,6 +62,9 @@ class Plan(Struct, frozen=True):
     ram_bytes: int
     expected_tokens_per_second: float
     problem: Finding | None = None  # why it does not fit, by how much, and what would
+    notes: tuple[Finding, ...] = ()  # wishes that were changed or are unwise
+    most_layers: int = 0  # where memory runs out, were only the layers raised
+    most_context: int = 0  # the same for the context; 0 if not even the shortest fits
 
 
 class DryRunResult(Struct, frozen=True):

@@ -1,0 +1,88 @@
+"""Corrects the estimates by what the engine reported for the same or a similar setup."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from radeonchat.planning.buffers import Setup, Sizes
+from radeonchat.planning.layout import Layout
+from radeonchat.planning.values import DryRunResult
+
+REMEMBERED = 8  # only the latest dry runs are used, to keep planning instant
+_ROUNDING = 2**16  # the engine logs sizes in hundredths of a MiB
+
+
+class _Correction(Struct, frozen=True):
+    setup: Setup
+    cache_factor: float
+    unforeseen_cache: int  # for each layer, of a model whose header showed no cache at all
+    gpu_factor: float
+    ram_factor: float
+
+
+class _CorrectedSizes(Sizes):
+    def __init__(self, layout: Layout, setup: Setup, correction: _Correction) -> None:
+        super().__init__(layout, setup)
+        self._correction = correction
+        # A smaller figure for one kind of graph says nothing about another kind.
+        self._least_factor = 0 if _graph(layout, setup) == _graph(layout, correction.setup) else 1
+
+    def cache(self, start: int, end: int) -> int:
+        foreseen = round(super().cache(start, end) * self._correction.cache_factor)
+        return foreseen + self._correction.unforeseen_cache * (end - start)
+
+    def gpu_working(self, is_first: bool) -> int:
+        return round(super().gpu_working(is_first) * max(self._correction.gpu_factor, self._least_factor))
+
+    def ram_working(self) -> int:
+        return round(super().ram_working() * max(self._correction.ram_factor, self._least_factor))
+
+
+class Corrections:
+    def __init__(self, layout: Layout, dry_runs: Sequence[DryRunResult]) -> None:
+        self._layout = layout
+        corrections = [_correction(layout, result) for result in reversed(dry_runs[-REMEMBERED:])]
+        self._known = [(_graph(layout, correction.setup), correction) for correction in corrections]
+
+    def sizes(self, setup: Setup) -> Sizes:
+        if not self._known:
+            return Sizes(self._layout, setup)
+        graph = _graph(self._layout, setup)
+
+        def distance(known: tuple[object, _Correction]) -> tuple[bool, bool, int, int]:
+            other = known[1].setup
+            moved = abs(other.layers - setup.layers) + abs(other.cpu_expert_layers - setup.cpu_expert_layers)
+            return (
+                known[0] != graph,
+                other.kv_type != setup.kv_type,
+                abs(other.context - setup.context),
+                moved,
+            )
+
+        return _CorrectedSizes(self._layout, setup, min(self._known, key=distance)[1])
+
+
+def _graph(layout: Layout, setup: Setup) -> tuple[int, bool, bool, bool, int]:
+    split = setup.layers < layout.layers
+    return setup.gpus, split, setup.cpu_expert_layers > 0, setup.flash_attention, setup.micro_batch
+
+
+def _correction(layout: Layout, result: DryRunResult) -> _Correction:
+    plan = result.plan
+    flash_attention = plan.flash_attention is not False
+    setup = Setup(
+        len(plan.gpus), plan.layers, plan.cpu_expert_layers, plan.context, plan.kv_type, flash_attention,
+        plan.micro_batch,
+    )  # fmt: skip
+    sizes = Sizes(layout, setup)
+    expected, reported = sizes.cache(0, layout.layers), sum(result.gpu_cache) + result.ram_cache
+    if abs(reported - expected) < _ROUNDING:
+        reported = expected
+    gpu_factors = (size / max(sizes.gpu_working(n == 0), 1) for n, size in enumerate(result.gpu_working))
+    return _Correction(
+        setup,
+        cache_factor=reported / expected if expected else 1,
+        unforeseen_cache=0 if expected else reported // layout.layers,
+        gpu_factor=max(gpu_factors, default=1),
+        ram_factor=result.ram_working / max(sizes.ram_working(), 1),
+    )

@@ -1,0 +1,149 @@
+"""The automatic choice: setups in a fixed order from the fastest down, of which the first that fits wins.
+
+The order does not depend on the free memory, so more memory never gives a worse plan.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from radeonchat.base.text import MIB
+from radeonchat.base.wishes import MAX_CONTEXT, KvType, Wishes
+from radeonchat.planning.buffers import CONTEXT_STEP, Setup, Sizes
+from radeonchat.planning.usage import Meter, Usage
+
+USEFUL_CONTEXT = 8192
+LONGER_CONTEXTS = (32768, 24576, 16384, 12288)
+SHORTER_CONTEXTS = (4096, 2048, 1024, 512)
+SPARE = 512 * MIB  # beyond the margin: a context that nobody asked for must not crowd the desktop
+MICRO_BATCH = 512
+# Experts in RAM cross the bus once for each micro-batch, so a large one reads prompts several times faster.
+EXPERT_MICRO_BATCH = 2048
+SMALLEST_MICRO_BATCH = 32
+
+
+class Ceiling(Struct, frozen=True):
+    """What a failed load taught us not to exceed."""
+
+    context: int = MAX_CONTEXT
+    micro_batch: int = EXPERT_MICRO_BATCH
+    pinning: bool = True
+
+
+class _Stage(Struct, frozen=True):
+    """Placements from the best down, each taking less GPU memory than the one before."""
+
+    gpus: int
+    layers: Sequence[int]
+    cpu_expert_layers: Sequence[int]  # only one of the two holds several values
+    micro_batch: int = MICRO_BATCH
+
+
+class Search:
+    def __init__(self, meter: Meter, wishes: Wishes, ceiling: Ceiling) -> None:
+        self._meter, self._wishes, self._ceiling = meter, wishes, ceiling
+        self._layout = layout = meter.layout
+        self._longest = min(layout.trained_context or USEFUL_CONTEXT, ceiling.context)
+        self._flash_attention = layout.can_flash and wishes.flash_attention is not False
+        self._kv_types: tuple[KvType, ...] = ("f16",)
+        if layout.can_quantise_cache and self._flash_attention:
+            self._kv_types = (wishes.kv_type,) if wishes.kv_type else ("f16", "q8_0")
+
+    def best(self) -> Usage:
+        """If nothing fits, the setup that comes closest."""
+        useful = min(USEFUL_CONTEXT, self._longest)
+        contexts = [useful, *(context for context in SHORTER_CONTEXTS if context < useful)]
+        if self._wishes.context:
+            contexts = [self._wishes.context]
+        misses = []
+        for context in contexts:
+            for stage in self._stages():
+                usage = self._best_in(stage, context)
+                if usage.fits:
+                    return self._lengthened(usage)
+                misses.append(usage)
+        # What overflows only the RAM can still run, reading the file as it goes, so it keeps its context.
+        runnable = next((usage for usage in misses if usage.fits_gpus), None)
+        return runnable or min(misses, key=lambda usage: usage.gpu_shortfall + usage.oversize)
+
+    def longest_context(self, placed: Setup, upper: int) -> int:
+        """With the layers and experts where `placed` has them."""
+
+        def overflows(steps: int) -> bool:
+            setup = replace(placed, context=steps * CONTEXT_STEP, kv_type=self._kv_types[-1])
+            return not self._usage(setup).fits
+
+        steps = range(1, -(-upper // CONTEXT_STEP) + 1)
+        return min(bisect_left(steps, True, key=overflows) * CONTEXT_STEP, upper)
+
+    def _stages(self) -> Iterator[_Stage]:
+        wishes, gpus, total = self._wishes, self._meter.budget.gpus, self._layout.layers
+        layers = total if wishes.layers is None else min(wishes.layers, total)
+        if gpus and layers:
+            blocks = total - 1 if self._layout.experts[-1] else 0
+            moved = min(wishes.cpu_expert_layers or 0, blocks)
+            large = MICRO_BATCH if gpus[0].integrated else EXPERT_MICRO_BATCH
+            # While few experts are in RAM, a large micro-batch costs more of them than it is worth.
+            few = blocks // 8
+            for count in range(len(gpus) if wishes.all_gpus else 1, len(gpus) + 1):
+                if moved > few:
+                    yield _Stage(count, [layers], [moved], large)
+                yield _Stage(count, [layers], [moved])
+            if blocks and wishes.cpu_expert_layers is None:
+                if few:
+                    yield _Stage(len(gpus), [layers], range(1, few + 1))
+                yield _Stage(len(gpus), [layers], range(few + 1, blocks + 1), large)
+                moved = blocks
+                yield _Stage(len(gpus), [layers], [moved])
+            if wishes.layers is not None:
+                return
+            if total > 1:
+                yield _Stage(len(gpus), range(total - 1, 0, -1), [moved])
+        yield _Stage(0, [0], [0])
+
+    def _best_in(self, stage: _Stage, context: int) -> Usage:
+        def usage(index: int, kv_type: KvType) -> Usage:
+            layers = stage.layers[min(index, len(stage.layers) - 1)]
+            moved = stage.cpu_expert_layers[min(index, len(stage.cpu_expert_layers) - 1)]
+            batch = min(stage.micro_batch, self._ceiling.micro_batch)
+            return self._usage(
+                Setup(stage.gpus, layers, moved, context, kv_type, self._flash_attention, batch)
+            )
+
+        last = max(len(stage.layers), len(stage.cpu_expert_layers)) - 1
+        best, before = None, last + 1
+        # A smaller cache wins only if it puts more on the GPU, or fits where the exact one does not.
+        for kv_type in self._kv_types:
+            if before and usage(before - 1, kv_type).fits_gpus:
+                index = bisect_left(range(before - 1), True, key=lambda n: usage(n, kv_type).fits_gpus)
+                best = usage(index, kv_type)
+                before = index if best.fits else index + 1
+        return best or usage(last, self._kv_types[-1])
+
+    def _usage(self, setup: Setup) -> Usage:
+        """With the micro-batch cut until its results fit the driver's largest buffer."""
+        usage, limit = self._meter.usage(setup), self._meter.largest_buffer
+        if not usage.oversize or not limit:
+            return usage
+        while (
+            setup.micro_batch > SMALLEST_MICRO_BATCH and Sizes(self._layout, setup).largest_result() > limit
+        ):
+            setup = replace(setup, micro_batch=setup.micro_batch // 2)
+        return self._meter.usage(setup)
+
+    def _lengthened(self, usage: Usage) -> Usage:
+        """Only a model that gave up nothing gets more context: otherwise the room is better spent on it."""
+        setup, wishes = usage.setup, self._wishes
+        gave_up_layers = wishes.layers is None and setup.layers < self._layout.layers
+        gave_up_experts = wishes.cpu_expert_layers is None and setup.cpu_expert_layers
+        if wishes.context or not usage.gpus or gave_up_layers or gave_up_experts:
+            return usage
+        if setup.kv_type != self._kv_types[0]:
+            return usage
+        for context in LONGER_CONTEXTS:
+            longer = self._meter.usage(replace(setup, context=min(context, self._longest)))
+            if longer.fits and all(gpu.total + SPARE <= gpu.limit for gpu in longer.gpus):
+                return longer
+        return usage

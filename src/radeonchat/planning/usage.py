@@ -1,0 +1,104 @@
+"""Lays one setup over a budget: what lands on which device, and what is then short."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from radeonchat.base.text import MIB
+from radeonchat.planning.buffers import Setup, Sizes
+from radeonchat.planning.dry_runs import Corrections
+from radeonchat.planning.layout import Layout
+from radeonchat.planning.values import Budget, DryRunResult, GpuBudget, GpuPlan
+
+MARGIN = 256 * MIB  # left free on each GPU, for the estimate's error and for the desktop
+WORKER_RAM = 200 * MIB  # the process itself: Python, the libraries, the vocabulary
+
+
+class Usage(Struct, frozen=True):
+    setup: Setup
+    gpus: tuple[GpuPlan, ...]
+    ram_weights: int
+    ram_cache: int
+    ram: int
+    gpu_shortfall: int
+    ram_shortfall: int
+    oversize: int  # by how much one tensor exceeds the driver's largest buffer
+
+    @property
+    def fits_gpus(self) -> bool:
+        return not (self.gpu_shortfall or self.oversize)
+
+    @property
+    def fits(self) -> bool:
+        return not (self.gpu_shortfall or self.oversize or self.ram_shortfall)
+
+
+class Meter:
+    def __init__(self, layout: Layout, budget: Budget, dry_runs: Sequence[DryRunResult]) -> None:
+        self.layout, self.budget = layout, budget
+        self.largest_buffer = largest_buffer(budget)
+        self._corrections = Corrections(layout, dry_runs)
+        self._measured: dict[Setup, Usage] = {}
+
+    def usage(self, setup: Setup) -> Usage:
+        if (usage := self._measured.get(setup)) is None:
+            usage = self._measured[setup] = self._measure(setup)
+        return usage
+
+    def _measure(self, setup: Setup) -> Usage:
+        sizes = self._corrections.sizes(setup)
+        gpus: list[GpuPlan] = []
+        shortfall = borrowed_ram = 0
+        for gpu, start, end in self._spans(setup, sizes):
+            weights, cache = sizes.gpu_weights(start, end), sizes.cache(start, end)
+            working, overhead = sizes.gpu_working(is_first=not gpus), sizes.overhead(gpu)
+            total, limit = weights + cache + working + overhead, self._limit(gpu)
+            gpus.append(GpuPlan(gpu.id, weights, cache, working, overhead, float(end - start), limit))
+            shortfall += max(total - limit, 0)
+            if gpu.integrated:
+                borrowed_ram += max(total - gpu.dedicated_bytes, 0)
+        weights, cache = sizes.ram_weights(), sizes.cache(0, sizes.first_gpu_layer)
+        ram = weights + cache + sizes.ram_working() + WORKER_RAM
+        ram_shortfall = max(ram + borrowed_ram - self.budget.ram_bytes, 0)
+        oversize = max(sizes.largest_tensor() - self.largest_buffer, 0) if gpus and self.largest_buffer else 0
+        return Usage(setup, tuple(gpus), weights, cache, ram, shortfall, ram_shortfall, oversize)
+
+    def _limit(self, gpu: GpuBudget) -> int:
+        free = gpu.free_bytes
+        if gpu.integrated:
+            free = min(free, gpu.dedicated_bytes + self.budget.ram_bytes)
+        return max(free - MARGIN, 0)
+
+    def _spans(self, setup: Setup, sizes: Sizes) -> list[tuple[GpuBudget, int, int]]:
+        """Consecutive layers for each GPU, in proportion to its room. The last one gets the output."""
+        start, last = sizes.first_gpu_layer, self.layout.layers
+        gpus = self.budget.gpus[: setup.gpus]
+        if start == last:
+            return []
+        if len(gpus) == 1:
+            return [(gpus[0], start, last)]
+
+        def held(end: int) -> int:
+            return sizes.gpu_weights(start, end) + sizes.cache(start, end)
+
+        rooms = [
+            max(self._limit(gpu) - sizes.gpu_working(index == 0) - sizes.overhead(gpu), 0)
+            for index, gpu in enumerate(gpus)
+        ]
+        spans = []
+        for index, gpu in enumerate(gpus):
+            end, later_room = last, sum(rooms[index + 1 :])
+            if later_room:
+                ends = range(last + 1)
+                fair = held(last) * rooms[index] // (rooms[index] + later_room)
+                most = bisect_right(ends, rooms[index], start, key=held) - 1
+                end = min(bisect_left(ends, fair, start, key=held), most) if rooms[index] else start
+            if end > start:
+                spans.append((gpu, start, end))
+            start = end
+        return spans
+
+
+def largest_buffer(budget: Budget) -> int | None:
+    return min((gpu.max_allocation for gpu in budget.gpus if gpu.max_allocation), default=None)
