@@ -1,0 +1,77 @@
+"""From a log as it was saved or pasted to the lines worth matching."""
+
+import re
+from typing import BinaryIO
+
+from radeonchat.base.findings import failure
+from radeonchat.base.text import MIB, format_bytes
+
+MAX_LOG_BYTES = 256 * MIB
+# Matching takes about a second for this many characters, so longer logs are thinned first.
+_ROOM = 1_000_000
+_MAX_LINE = 4000
+
+_COLOUR_CODES = re.compile(r"(?:\x1b|\\x1[bB]|\\u001[bB]|\\033|\^\[|←|␛|#033)\[[0-9;?]{0,24}[A-Za-z]")
+_WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
+_TROUBLE = re.compile(
+    "err|fail|fault|fatal|abort|assert|illegal|invalid|unable|unknown|unsupported|no |not |out of|exceed"
+    "|denied|lost|kill|timeout|reset|hang|offload|buffer size|requires|insufficient|missing"
+)
+
+
+def read_log(file: BinaryIO) -> str:
+    content = file.read(MAX_LOG_BYTES + 1)
+    if len(content) > MAX_LOG_BYTES:
+        raise failure(
+            "log_too_large",
+            f"The log is larger than {format_bytes(MAX_LOG_BYTES)}.",
+            "Keep the part around the failure.",
+        )
+    return content.decode(errors="replace")
+
+
+def log_lines(log: str) -> list[str]:
+    # Every sign is ASCII, so dropping NULs reads UTF-16 too, even where PowerShell appended it to UTF-8.
+    text = _COLOUR_CODES.sub("", log.replace("\0", ""))
+    lines = [
+        line[start : start + _MAX_LINE]
+        for line in text.splitlines()
+        for start in range(0, len(line), _MAX_LINE)
+    ]
+    for thin in (_without_repeats, _ends_and_trouble, _ends):
+        if sum(map(len, lines)) > _ROOM:
+            lines = thin(lines)
+    return lines
+
+
+def _without_repeats(lines: list[str]) -> list[str]:
+    """Of lines that differ only in their numbers, the first and the last."""
+    first: dict[str, int] = {}
+    last: dict[str, int] = {}
+    for index, line in enumerate(lines):
+        shape = line.translate(_WITHOUT_DIGITS)
+        first.setdefault(shape, index)
+        last[shape] = index
+    return [lines[index] for index in sorted({*first.values(), *last.values()})]
+
+
+def _ends_and_trouble(lines: list[str]) -> list[str]:
+    head, tail = _fitting(lines, _ROOM // 8), len(lines) - _fitting(lines[::-1], _ROOM // 8)
+    return [
+        *lines[:head],
+        *(line for line in lines[head:tail] if _TROUBLE.search(line.lower())),
+        *lines[tail:],
+    ]
+
+
+def _ends(lines: list[str]) -> list[str]:
+    return lines[: _fitting(lines, _ROOM // 2)] + lines[-_fitting(lines[::-1], _ROOM // 2) :]
+
+
+def _fitting(lines: list[str], room: int) -> int:
+    """How many of the first lines fit."""
+    for count, line in enumerate(lines):
+        room -= len(line)
+        if room < 0:
+            return count
+    return len(lines)

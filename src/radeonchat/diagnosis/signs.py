@@ -1,0 +1,91 @@
+"""Finds the root cause in a log. signs.toml holds the wordings and explains the rules."""
+
+import re
+from bisect import bisect_left
+from functools import cache
+from importlib.resources import files
+
+import msgspec
+from msgspec import Struct
+
+from radeonchat.base.findings import Finding
+from radeonchat.diagnosis.causes import finding_for
+from radeonchat.diagnosis.log_text import log_lines
+
+_MAX_EVIDENCE = 600
+
+
+class Sign(Struct, frozen=True, forbid_unknown_fields=True):
+    cause: str
+    patterns: tuple[str, ...]
+    needs: tuple[str, ...] = ()
+    unless: tuple[str, ...] = ()
+    recovered_by: str | None = None
+
+
+class Rules(Struct, frozen=True, forbid_unknown_fields=True):
+    facts: dict[str, tuple[str, ...]]
+    signs: tuple[Sign, ...]
+
+
+@cache
+def rules() -> Rules:
+    return msgspec.toml.decode((files(__package__) / "signs.toml").read_bytes(), type=Rules)
+
+
+@cache
+def compiled(pattern: str) -> re.Pattern[str]:
+    # Terminals wrap lines at blanks, and an unbounded gap would be slow on a huge line.
+    return re.compile(pattern.replace(" ", r"\s{1,40}").replace(".*", ".{0,300}?"), re.MULTILINE)
+
+
+class _Log:
+    def __init__(self, lines: list[str]) -> None:
+        self._keep(lines)
+        harmless = set(self.fact("harmless"))
+        self._keep([line for number, line in enumerate(lines) if number not in harmless])
+
+    def _keep(self, lines: list[str]) -> None:
+        self.lines = lines
+        self._text = "\n".join(lines).lower()
+        self._line_ends = [match.start() for match in re.finditer("\n", self._text)]
+        self._facts: dict[str, list[int]] = {}
+
+    def matching(self, patterns: tuple[str, ...]) -> list[int]:
+        """The numbers of the lines on which a match starts, in order."""
+        starts = (match.start() for pattern in patterns for match in compiled(pattern).finditer(self._text))
+        return sorted({bisect_left(self._line_ends, start) for start in starts})
+
+    def fact(self, name: str) -> list[int]:
+        if name not in self._facts:
+            self._facts[name] = self.matching(rules().facts[name])
+        return self._facts[name]
+
+    def evidence(self, sign: Sign) -> str | None:
+        found = self.matching(sign.patterns)
+        if not found or not all(map(self.fact, sign.needs)) or any(map(self.fact, sign.unless)):
+            return None
+        standing = (line for line in found if not self._recovered(line, sign.recovered_by))
+        return next((self.lines[line].strip()[:_MAX_EVIDENCE] for line in standing), None)
+
+    def _recovered(self, line: int, fact: str | None) -> bool:
+        return fact is not None and self._next(fact, line + 1) < self._next("gave_up", line)
+
+    def _next(self, fact: str, line: int) -> int:
+        found = self.fact(fact)
+        index = bisect_left(found, line)
+        return found[index] if index < len(found) else len(self.lines)
+
+
+def explain(log: str) -> Finding:
+    """The finding's detail is the line that gave the cause away."""
+    lines = log_lines(log)
+    if not any(line.strip() for line in lines):
+        return finding_for(
+            "none", title="The log is empty.", fix="llama.cpp logs to stderr: save it with 2>&1."
+        )
+    text = _Log(lines)
+    for sign in (*rules().signs, Sign("unknown", rules().facts["gave_up"])):
+        if evidence := text.evidence(sign):
+            return finding_for(sign.cause, detail=evidence)
+    return finding_for("none")

@@ -1,0 +1,30 @@
+"""Finds the machine's GPUs, and what keeps them from being used."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from radeonchat.base.findings import Finding
+from radeonchat.diagnosis import finding_for
+from radeonchat.hardware import linux
+from radeonchat.hardware.backends import backend_obstacle
+from radeonchat.hardware.choice import best_first
+from radeonchat.hardware.machine import Machine
+
+
+def detect(root: Path | None = None) -> Machine:
+    """With `root`, describes the Linux machine whose sys/, proc/ and dev/ lie there. Never raises."""
+    machine = linux.describe(root or Path("/"))
+    machine = msgspec.structs.replace(machine, gpus=best_first(machine.gpus))
+    return msgspec.structs.replace(machine, findings=(*machine.findings, *_problems(machine)))
+
+
+def _problems(machine: Machine) -> Iterator[Finding]:
+    if not machine.gpus:
+        yield finding_for("no_gpu_found", os=machine.os, title="The system shows no graphics card.")
+    for gpu in machine.gpus:
+        if obstacle := backend_obstacle(gpu, "vulkan", machine):
+            yield obstacle if gpu is machine.gpus[0] else msgspec.structs.replace(obstacle, severity="info")
+        elif (obstacle := backend_obstacle(gpu, "rocm", machine)) and obstacle.cause != "unsupported_gfx":
+            yield msgspec.structs.replace(obstacle, severity="warning")

@@ -1,0 +1,105 @@
+"""Takes readings, once or every second."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import closing
+
+import msgspec
+
+from radeonchat.hardware import linux
+from radeonchat.hardware.machine import Gpu, Machine, Reading
+
+INTERVAL_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Sensors:
+    """The readings of the machine and one GPU. Use it from one thread."""
+
+    def __init__(self, gpu: Gpu | None, machine: Machine) -> None:
+        self.gpu = gpu
+        self._machine = machine
+        self._gpu_sensors = linux.GpuSensors(gpu, machine.root) if gpu else None
+        self._cpu_times: tuple[float, float] | None = None
+
+    def read(self, pid: int | None) -> Reading:
+        reading = self._gpu_sensors.read(pid) if self._gpu_sensors else Reading()
+        total, available = linux.memory(self._machine.root)
+        used = None if total is None or available is None else total - available
+        return msgspec.structs.replace(
+            reading, ram_total=total, ram_used=used, cpu_percent=self._cpu_percent()
+        )
+
+    def close(self) -> None:
+        if self._gpu_sensors:
+            self._gpu_sensors.close()
+
+    def _cpu_percent(self) -> float | None:
+        """Since the reading before, so the first has none."""
+        before, now = self._cpu_times, linux.cpu_times(self._machine.root)
+        self._cpu_times = now
+        if before is None or now is None or now[1] <= before[1]:
+            return None
+        return min(100.0, max(0.0, 100 * (now[0] - before[0]) / (now[1] - before[1])))
+
+
+def read_once(gpu: Gpu | None, machine: Machine, pid: int | None = None) -> Reading:
+    with closing(Sensors(gpu, machine)) as sensors:
+        return sensors.read(pid)
+
+
+class Monitor:
+    """Calls `on_reading` on its own thread, while the readings are visible or a process is watched."""
+
+    def __init__(
+        self, machine: Machine, on_reading: Callable[[Reading], None], interval: float = INTERVAL_SECONDS
+    ) -> None:
+        self._machine, self._on_reading, self._interval = machine, on_reading, interval
+        self._changed = threading.Condition()
+        self._watched: tuple[Gpu | None, int | None] = (None, None)
+        self._visible = self._closed = False
+        self._thread = threading.Thread(target=self._run, name="monitor", daemon=True)
+        self._thread.start()
+
+    def watch(self, gpu: Gpu | None, pid: int | None) -> None:
+        with self._changed:
+            self._watched = (gpu, pid)
+            self._changed.notify()
+
+    def set_visible(self, visible: bool) -> None:
+        with self._changed:
+            self._visible = visible
+            self._changed.notify()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        if threading.current_thread() is not self._thread:
+            # A read can hang for as long as the driver resets the card.
+            self._thread.join(2)
+
+    def _run(self) -> None:
+        sensors = Sensors(None, self._machine)
+        while watched := self._wait_until_wanted():
+            gpu, pid = watched
+            try:
+                if sensors.gpu != gpu:
+                    sensors.close()
+                    sensors = Sensors(gpu, self._machine)
+                reading = sensors.read(pid)
+                # A reading of the worker before must not be taken for the new one's.
+                if watched == self._watched:
+                    self._on_reading(reading)
+            except Exception:
+                log.exception("a reading failed")
+            with self._changed:
+                self._changed.wait_for(lambda: self._closed, self._interval)
+        sensors.close()
+
+    def _wait_until_wanted(self) -> tuple[Gpu | None, int | None] | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or self._visible or self._watched[1] is not None)
+            return None if self._closed else self._watched
