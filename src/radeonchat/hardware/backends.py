@@ -60,7 +60,7 @@ def _chip_obstacle(gpu: Gpu) -> Finding | None:
 
 
 def usable_bytes(gpu: Gpu, backend: str, machine: Machine) -> int | None:
-    """A card's VRAM. For an integrated GPU, the backend's real pool, with the shared part capped by free RAM."""
+    """A card's VRAM. For an integrated GPU, the backend's real pool, its shared part capped by free RAM."""
     if not gpu.integrated or gpu.shared_bytes is None:
         return gpu.vram_bytes
     set_aside, shared = gpu.vram_bytes or 0, gpu.shared_bytes

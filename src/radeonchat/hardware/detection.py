@@ -7,15 +7,15 @@ import msgspec
 
 from radeonchat.base.findings import Finding
 from radeonchat.diagnosis import finding_for
-from radeonchat.hardware import linux
 from radeonchat.hardware.backends import backend_obstacle
 from radeonchat.hardware.choice import best_first
 from radeonchat.hardware.machine import Machine
+from radeonchat.hardware.systems import THIS_OS, system_for
 
 
 def detect(root: Path | None = None) -> Machine:
     """With `root`, describes the Linux machine whose sys/, proc/ and dev/ lie there. Never raises."""
-    machine = linux.describe(root or Path("/"))
+    machine = system_for("linux" if root else THIS_OS, root or Path("/")).describe()
     machine = msgspec.structs.replace(machine, gpus=best_first(machine.gpus))
     return msgspec.structs.replace(machine, findings=(*machine.findings, *_problems(machine)))
 

@@ -7,8 +7,8 @@ from contextlib import closing
 
 import msgspec
 
-from radeonchat.hardware import linux
 from radeonchat.hardware.machine import Gpu, Machine, Reading
+from radeonchat.hardware.systems import system_for
 
 INTERVAL_SECONDS = 1.0
 
@@ -20,13 +20,13 @@ class Sensors:
 
     def __init__(self, gpu: Gpu | None, machine: Machine) -> None:
         self.gpu = gpu
-        self._machine = machine
-        self._gpu_sensors = linux.GpuSensors(gpu, machine.root) if gpu else None
+        self._system = system_for(machine.os, machine.root)
+        self._gpu_sensors = self._system.sensors(gpu) if gpu else None
         self._cpu_times: tuple[float, float] | None = None
 
     def read(self, pid: int | None) -> Reading:
         reading = self._gpu_sensors.read(pid) if self._gpu_sensors else Reading()
-        total, available = linux.memory(self._machine.root)
+        total, available = self._system.memory()
         used = None if total is None or available is None else total - available
         return msgspec.structs.replace(
             reading, ram_total=total, ram_used=used, cpu_percent=self._cpu_percent()
@@ -38,7 +38,7 @@ class Sensors:
 
     def _cpu_percent(self) -> float | None:
         """Since the reading before, so the first has none."""
-        before, now = self._cpu_times, linux.cpu_times(self._machine.root)
+        before, now = self._cpu_times, self._system.cpu_times()
         self._cpu_times = now
         if before is None or now is None or now[1] <= before[1]:
             return None

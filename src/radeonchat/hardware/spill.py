@@ -20,6 +20,7 @@ class SpillWatch:
         self._noise = max(_NOISE_BYTES, _NOISE_SHARE * placed_bytes)
         self._recent: deque[int] = deque(maxlen=_AGREEING)
         self._least_shared: int | None = None
+        self._seen_whole = False
         self._spilled = 0
 
     def update(self, reading: Reading) -> int:
@@ -38,16 +39,18 @@ class SpillWatch:
         # A sleeping card parks its memory in RAM and takes it back when it wakes.
         if reading.asleep:
             return 0
-        if reading.evicted is not None:
-            return reading.evicted
         if reading.vram_ours is not None:
-            absent = self._placed - reading.vram_ours
-            # Bytes that left VRAM turn up in shared memory. Pinned host buffers lie there too, but
-            # leave VRAM whole; a counter that misses the engine's buffers leaves shared memory empty.
-            return max(0, absent if reading.shared_ours is None else min(absent, reading.shared_ours))
-        if reading.vram_used is None:
-            return None
+            return max(reading.evicted or 0, self._absent(reading.vram_ours, reading.shared_ours))
+        if reading.evicted is not None or reading.vram_used is None:
+            return reading.evicted
         return max(self._placed - reading.vram_used, self._pushed_out(reading), 0)
+
+    def _absent(self, vram_ours: int, shared_ours: int | None) -> int:
+        """Pinned host buffers fill shared memory but leave VRAM whole, so VRAM is what counts."""
+        absent = max(0, self._placed - vram_ours)
+        self._seen_whole |= absent <= self._noise
+        # Until the counter has shown the model, it may be blind to it: then the bytes must turn up elsewhere.
+        return absent if self._seen_whole else min(absent, shared_ours or 0)
 
     def _pushed_out(self, reading: Reading) -> int:
         """With no figures for the process: shared memory that grew while VRAM is full."""

@@ -1,6 +1,5 @@
 """Linux: everything comes from the files under /sys, /proc and /dev."""
 
-from radeonchat.hardware.linux.host import cpu_times, describe, memory
-from radeonchat.hardware.linux.sensors import GpuSensors
+from radeonchat.hardware.linux.host import Linux
 
-__all__ = ["GpuSensors", "cpu_times", "describe", "memory"]
+__all__ = ["Linux"]

@@ -13,7 +13,7 @@ from radeonchat.hardware.machine import Access, Gpu, vendor_name
 
 _PCI_NAME = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 _DISPLAY_CLASS = 0x03
-# Server consoles and emulated screens: ASPEED, Matrox, Huawei, Cirrus, QEMU, QXL, Hyper-V, VMware, VirtualBox, Amazon.
+# Server consoles (ASPEED, Matrox, Huawei) and the screens that virtual machines emulate.
 _DISPLAY_ONLY = (0x1A03, 0x102B, 0x19E5, 0x1013, 0x1234, 0x1B36, 0x1414, 0x15AD, 0x80EE, 0x1D0F)
 _NO_COMPUTE_DRIVERS = ("radeon", "vfio-pci", "pci-stub", "pciback")
 _GENERIC_NAMES = {"nvidia": "NVIDIA GPU", "intel": "Intel Graphics"}
