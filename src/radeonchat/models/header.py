@@ -136,6 +136,7 @@ class _Parser:
         self._strings_left -= count
         if (span := self._spans.get((key, count))) is not None:
             self._skip(span)
+            self._step = FIRST_READ
             return
         self._require(count * _LENGTH.size)
         start, left, length_at = self._position, count, _LENGTH.unpack_from

@@ -1,0 +1,243 @@
+"""Hugging Face's HTTP API: search, a repository's files, and the headers of remote models."""
+
+import os
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from urllib.parse import quote, urlencode, urlsplit
+
+import msgspec
+from msgspec import Struct
+
+from radeonchat.base.findings import Finding, RadeonChatError, failure
+from radeonchat.base.network import NetworkError, check_cancelled, get, http_client, wait_to_retry
+from radeonchat.base.settings import Settings
+from radeonchat.base.text import MIB, without_surrogates
+from radeonchat.models.address import Address, hub_endpoint, is_repo_name, is_safe_path
+from radeonchat.models.header import ListSpans, read_header
+from radeonchat.models.info import ModelInfo, Part, assemble
+from radeonchat.models.names import is_gguf_name
+from radeonchat.models.repository import RemoteFile, Repository, Variant, variants_of
+from radeonchat.models.stores import hugging_face_home
+
+MAX_ANSWER_BYTES = 32 * MIB
+MAX_LISTING_PAGES = 100
+MAX_QUERY_LENGTH = 200
+RESULTS_PER_PAGE = 30
+
+T = TypeVar("T")
+
+
+class SearchHit(Struct, frozen=True):
+    repo: str
+    downloads: int
+    gated: bool
+    licence: str
+    architecture: str
+
+
+class SearchPage(Struct, frozen=True):
+    hits: tuple[SearchHit, ...]
+    more: str  # pass this to `search` for the next page; empty on the last
+
+
+class _Model(Struct):
+    id: str
+    sha: str = ""
+    downloads: int = 0
+    gated: bool | str | None = False
+    card: dict[str, Any] | None = msgspec.field(default=None, name="cardData")
+    gguf: dict[str, Any] | None = None
+
+    @property
+    def licence(self) -> str:
+        card = self.card or {}
+        stated = card.get("license_name") or card.get("license") or ""
+        return (", ".join(map(str, stated)) if isinstance(stated, list) else str(stated))[:100]
+
+
+class _LargeFile(Struct):
+    oid: str
+
+
+class _TreeEntry(Struct):
+    type: str
+    path: str
+    size: int = 0
+    lfs: _LargeFile | None = None
+
+
+class Hub:
+    """One conversation with the hub. Use it in a `with` block, on one thread."""
+
+    def __init__(self, settings: Settings, cancel: threading.Event | None = None) -> None:
+        token = _token(settings)
+        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._endpoint, self._cancel = hub_endpoint(), cancel
+        self._spans: ListSpans = {}
+        self._client = http_client()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._client.close()
+
+    def search(self, text: str, more: str = "") -> SearchPage:
+        query = {
+            "search": without_surrogates(text.strip()[:MAX_QUERY_LENGTH]),
+            "filter": "gguf",
+            "sort": "downloads",
+            "limit": RESULTS_PER_PAGE,
+            "expand": ["gguf", "gated", "cardData", "downloads"],
+        }
+        with self.explaining_refusals("the search"):
+            found, more = self._json("/api/models", more or urlencode(query, doseq=True), list[_Model])
+        hits = (
+            SearchHit(
+                m.id, m.downloads, bool(m.gated), m.licence, str((m.gguf or {}).get("architecture") or "")
+            )
+            for m in found
+            if is_repo_name(m.id)
+        )
+        return SearchPage(tuple(hits), more)
+
+    def repository(self, address: Address) -> Repository:
+        """Everything is pinned to one commit, so that an upload meanwhile cannot mix two versions."""
+        revision = "" if address.revision == "main" else f"/revision/{quote(address.revision, safe='')}"
+        with self.explaining_refusals(address.repo):
+            model, _ = self._json(f"/api/models/{address.repo}{revision}", "", _Model)
+            if not is_repo_name(model.id) or not re.fullmatch("[0-9a-f]{40,64}", model.sha):
+                raise self._nonsense()
+            files = list(self._files(model))
+        variants = variants_of([file for file in files if is_safe_path(file.path)])
+        if variants:
+            return Repository(model.id, model.sha, model.licence, bool(model.gated), variants)
+        if any(is_gguf_name(file.path) and not is_safe_path(file.path) for file in files):
+            title = (
+                f"The files of {model.id} have names that are not safe to save, so nothing was downloaded."
+            )
+            raise failure("unsafe_path", title, "Choose another repository.")
+        fix = f"Search for “{model.id.partition('/')[2]} GGUF”."
+        raise failure("no_gguf", f"{model.id} has no chat model in the GGUF format.", fix)
+
+    def remote_model(self, repository: Repository, variant: Variant) -> ModelInfo:
+        """Reads only the headers. The result's paths are those inside the repository."""
+        variant.require_whole()
+        parts = []
+        with self.explaining_refusals(repository.name):
+            for file in variant.files:
+                url = self.file_url(repository.name, repository.commit, file.path)
+                header = read_header(partial(self._range, url), file.size, file.path, self._spans)
+                parts.append(Part(Path(file.path), file.size, file.sha256 or url, header))
+        return assemble(parts)
+
+    def file_url(self, repo: str, commit: str, path: str) -> str:
+        return f"{self._endpoint}/{repo}/resolve/{commit}/{quote(path)}"
+
+    @contextmanager
+    def explaining_refusals(self, repo: str) -> Iterator[None]:
+        try:
+            yield
+        except NetworkError as error:
+            raise RadeonChatError(self._explain(error, repo)) from None
+
+    def _explain(self, error: NetworkError, repo: str) -> Finding:
+        code = error.headers.get("X-Error-Code", "")
+        add_token = "add an access token (under Get models, or as HF_TOKEN)"
+        if code == "GatedRepo":
+            then = ", with the account that your token belongs to" if self.headers else f", then {add_token}"
+            fix = f"Accept them at {self._endpoint}/{repo}{then}."
+            return Finding("gated_repo", f"{repo} is only for people who have accepted its terms.", fix)
+        if code == "EgressLimitReached":
+            return Finding(
+                "rate_limited", "Hugging Face's download limit has been reached.", "Try again later."
+            )
+        if code in ("RevisionNotFound", "EntryNotFound"):
+            return Finding("not_found", f"{repo} does not have that file or version.", "Check the address.")
+        if error.status == 401 and self.headers and not code:
+            fix = "Make a new one in your Hugging Face settings, or remove it."
+            return Finding("bad_token", "Hugging Face did not accept your access token.", fix)
+        if code == "RepoNotFound" or error.status in (401, 404):
+            fix = f"Check the spelling. If it is private or gated, {add_token}."
+            return Finding("repo_not_found", f"Hugging Face shows no model called {repo}.", fix)
+        if error.status == 403:
+            fix = f"If it is gated, accept its terms and {add_token}. A network filter can also cause this."
+            return Finding("access_denied", f"Access to {repo} was refused (HTTP 403).", fix)
+        return error.finding
+
+    def _files(self, model: _Model) -> Iterator[RemoteFile]:
+        query = "recursive=true"
+        for _ in range(MAX_LISTING_PAGES):
+            entries, query = self._json(f"/api/models/{model.id}/tree/{model.sha}", query, list[_TreeEntry])
+            for entry in entries:
+                if entry.type == "file" and entry.size >= 0:
+                    yield RemoteFile(entry.path, entry.size, entry.lfs.oid if entry.lfs else None)
+            if not query:
+                return
+        raise failure("too_large", f"{model.id} has too many files to list.", "Choose another repository.")
+
+    def _json(self, path: str, query: str, shape: type[T]) -> tuple[T, str]:
+        """Also gives the query of the next page. The link's host is ignored, so the token stays here."""
+
+        def ask() -> tuple[T, str]:
+            body = bytearray()
+            with get(self._client, f"{self._endpoint}{path}?{query}".rstrip("?"), self.headers) as response:
+                for block in response.iter_bytes():
+                    body += block
+                    if len(body) > MAX_ANSWER_BYTES:
+                        raise self._nonsense()
+            try:
+                following = urlsplit(response.links.get("next", {}).get("url", ""))
+                return msgspec.json.decode(body, type=shape), following.query
+            except (ValueError, RecursionError):
+                raise self._nonsense() from None
+
+        return self._retrying(ask)
+
+    def _range(self, url: str, offset: int, length: int) -> bytes:
+        def ask() -> bytes:
+            wanted = {"Range": f"bytes={offset}-{offset + length - 1}", "Accept-Encoding": "identity"}
+            body = bytearray()
+            with get(self._client, url, self.headers | wanted) as response:
+                unwanted = 0 if response.status_code == 206 else offset
+                for block in response.iter_raw():
+                    check_cancelled(self._cancel)
+                    body += block[unwanted:]
+                    unwanted = max(0, unwanted - len(block))
+                    # Reading an exact answer to its end keeps the connection open for the next.
+                    if len(body) > length:
+                        break
+            return bytes(body[:length])
+
+        return self._retrying(ask)
+
+    def _retrying(self, ask: Callable[[], T]) -> T:
+        failures = count(1)
+        while True:
+            check_cancelled(self._cancel)
+            try:
+                return ask()
+            except NetworkError as error:
+                if error.finding.cause == "offline":
+                    raise
+                wait_to_retry(error, next(failures), self._cancel)
+
+    def _nonsense(self) -> RadeonChatError:
+        title = f"{urlsplit(self._endpoint).hostname} gave an answer that makes no sense."
+        return failure("bad_answer", title, "If this network has a sign-in page, open it in a browser first.")
+
+
+def _token(settings: Settings) -> str:
+    token = settings.hub_token.strip() or os.environ.get("HF_TOKEN", "").strip()
+    if not token:
+        with suppress(OSError):
+            token = (hugging_face_home() / "token").read_text("utf-8-sig", "replace").strip()
+    if not re.fullmatch(r"[!-~]{0,1000}", token):
+        raise failure("bad_token", "The access token has characters that no token has.", "Copy it again.")
+    return token

@@ -1,0 +1,182 @@
+"""Getting one model from the hub onto the disk: every part, checked, and converted if need be."""
+
+import shutil
+import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from radeonchat.base import folders
+from radeonchat.base.download import Progress, download, require_space, sha256_of
+from radeonchat.base.findings import RadeonChatError, failure
+from radeonchat.base.settings import Settings
+from radeonchat.base.text import MIB
+from radeonchat.models.address import parse_address
+from radeonchat.models.architectures import is_supported_architecture, unsupported_architecture
+from radeonchat.models.hub import Hub
+from radeonchat.models.info import read_model
+from radeonchat.models.receipts import Receipt, discard, receipt_for, save_receipt
+from radeonchat.models.recipe import cannot_convert, read_config, read_recipe
+from radeonchat.models.repository import DESCRIPTION_FILES, RemoteFile, Repository, Variant
+
+MAX_DESCRIPTION_BYTES = 64 * MIB
+
+OnProgress = Callable[[Progress], None]
+Choose = Callable[[Hub, Repository], Variant]
+
+
+def download_folder(settings: Settings) -> Path:
+    return (
+        Path(settings.download_folder).expanduser().absolute()
+        if settings.download_folder
+        else folders.models_dir()
+    )
+
+
+def pull(
+    spec: str,
+    settings: Settings,
+    on_progress: OnProgress | None = None,
+    cancel: threading.Event | None = None,
+    *,
+    choose: Choose,
+    any_architecture: bool = False,
+) -> Path:
+    """`choose` picks the quantisation when `spec` names none."""
+    with Hub(settings, cancel) as hub:
+        receipt = order_address(hub, spec, settings, choose, any_architecture)
+    return fetch(receipt, settings, on_progress, cancel)
+
+
+def order_address(
+    hub: Hub, spec: str, settings: Settings, choose: Choose, any_architecture: bool = False
+) -> Receipt:
+    address = parse_address(spec)
+    repository = hub.repository(address)
+    if address.wanted:
+        variant = repository.variant(address.wanted)
+    elif repository.variants[0].converted or len(repository.variants) == 1:
+        variant = repository.variants[0]
+    else:
+        variant = choose(hub, repository)
+    if not variant.converted and not any_architecture:
+        architecture = hub.remote_model(repository, variant).architecture
+        if not is_supported_architecture(architecture):
+            raise RadeonChatError(unsupported_architecture(architecture))
+    return order(repository, variant, settings)
+
+
+def order(repository: Repository, variant: Variant, settings: Settings) -> Receipt:
+    """Settles where the files go. Writes nothing."""
+    variant.require_whole()
+    receipt = Receipt(repository.name, repository.commit, variant, str(download_folder(settings)))
+    if earlier := receipt_for(receipt.path):
+        unchanged = earlier.variant == variant and all(
+            (earlier.folder / name).exists() for name in earlier.model_files
+        )
+        return replace(receipt, found_there=earlier.found_there, finished=earlier.finished and unchanged)
+    return replace(
+        receipt, found_there=tuple(name for name in receipt.model_files if (receipt.folder / name).exists())
+    )
+
+
+def fetch(
+    receipt: Receipt, settings: Settings, on_progress: OnProgress | None, cancel: threading.Event | None
+) -> Path:
+    """Starts or resumes. After a cancel or a failure, the same receipt carries on where this stopped."""
+    report = on_progress or (lambda progress: None)
+    # Other files are compared with their published sha256, so pulling again repairs a damaged copy.
+    if receipt.finished and receipt.variant.converted and _is_readable(receipt.path):
+        return receipt.path
+    _refuse_to_overwrite(receipt, cancel)
+    require_space(receipt.folder, receipt.variant.bytes - receipt.bytes_on_disk())
+    save_receipt(receipt)
+    try:
+        with Hub(settings, cancel) as hub, hub.explaining_refusals(receipt.repo):
+            if receipt.variant.converted:
+                _download_and_convert(hub, receipt, report, cancel)
+            else:
+                _download(hub, receipt, receipt.variant.files, report, cancel)
+    except RadeonChatError as error:
+        hopeless = error.finding.cause in ("unsupported_architecture", "corrupt_model")
+        if (
+            error.finding.cause != "busy"
+            and not receipt.path.exists()
+            and (hopeless or not receipt.bytes_on_disk())
+        ):
+            discard(receipt)
+        raise
+    save_receipt(replace(receipt, finished=True))
+    return receipt.path
+
+
+def _is_readable(path: Path) -> bool:
+    try:
+        read_model(path)
+    except RadeonChatError:
+        return False
+    return True
+
+
+def _refuse_to_overwrite(receipt: Receipt, cancel: threading.Event | None) -> None:
+    published = {file.path: file.sha256 for file in receipt.variant.files}
+    for name in receipt.found_there:
+        path = receipt.folder / name
+        if path.exists() and (not published.get(name) or sha256_of(path, cancel) != published[name]):
+            title = f"A different file is already at {path}, and RadeonChat did not put it there."
+            raise failure("file_exists", title, "Move it away, or choose another folder.")
+
+
+def _download(
+    hub: Hub,
+    receipt: Receipt,
+    files: Iterable[RemoteFile],
+    report: OnProgress,
+    cancel: threading.Event | None,
+) -> None:
+    everything, total = receipt.variant.files, receipt.variant.bytes
+    for file in files:
+        before = sum(other.size for other in everything[: everything.index(file)])
+
+        def report_whole(progress: Progress, before: int = before) -> None:
+            done, speed = before + progress.done, progress.bytes_per_second
+            report(Progress(done, total, speed, (total - done) / speed if speed else None, "Downloading"))
+
+        download(
+            hub.file_url(receipt.repo, receipt.commit, file.path),
+            receipt.arrivals / file.path,
+            size=file.size,
+            sha256=file.sha256,
+            headers=hub.headers,
+            on_progress=report_whole,
+            cancel=cancel,
+        )
+
+
+def _download_and_convert(
+    hub: Hub, receipt: Receipt, report: OnProgress, cancel: threading.Event | None
+) -> None:
+    """The small files come first, so that a refusal costs no large download."""
+    from radeonchat.models.convert import convert
+
+    files, folder, total = receipt.variant.files, receipt.arrivals, receipt.variant.bytes
+    description = [file for file in files if file.path in DESCRIPTION_FILES]
+    weights = [file for file in files if file not in description]
+    if any(file.size > MAX_DESCRIPTION_BYTES for file in description):
+        raise cannot_convert(receipt.name, "its config or tokenizer is absurdly large")
+    _download(hub, receipt, [file for file in description if file.path == "config.json"], report, cancel)
+    read_config(folder, receipt.name)
+    _download(hub, receipt, [file for file in description if file.path != "config.json"], report, cancel)
+    recipe = read_recipe(folder, receipt.name)
+    _download(hub, receipt, weights, report, cancel)
+    convert(
+        recipe,
+        [folder / file.path for file in weights],
+        receipt.path,
+        receipt.name,
+        receipt.variant.label,
+        lambda fraction: report(Progress(int(fraction * total), total, label="Converting")),
+        cancel,
+    )
+    shutil.rmtree(folder)

@@ -1,0 +1,118 @@
+"""The record of each download: what lets it resume after a restart, and what makes it ours to delete."""
+
+import hashlib
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from radeonchat.base import folders
+from radeonchat.base.download import partial_bytes, partial_files
+from radeonchat.base.files import write_atomically
+from radeonchat.base.findings import failure
+from radeonchat.models.address import is_repo_name, is_safe_path
+from radeonchat.models.repository import Variant
+
+FORMAT_VERSION = 1
+
+
+class Receipt(Struct, frozen=True):
+    repo: str
+    commit: str
+    variant: Variant
+    root: str  # the download folder at the time
+    found_there: tuple[str, ...] = ()  # files that were in place already, and so are not ours
+    finished: bool = False
+    format: int = FORMAT_VERSION
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.root, self.repo)
+
+    @property
+    def name(self) -> str:
+        return self.repo.partition("/")[2]
+
+    @property
+    def title(self) -> str:
+        return f"{self.name.removesuffix('-GGUF')} {self.variant.label}"
+
+    @property
+    def model_files(self) -> tuple[str, ...]:
+        if self.variant.converted:
+            return (f"{self.name}-{self.variant.label}.gguf",)
+        return tuple(file.path for file in self.variant.files)
+
+    @property
+    def path(self) -> Path:
+        return self.folder / self.model_files[0]
+
+    @property
+    def arrivals(self) -> Path:
+        """Where the repository's files land. What is to be converted is kept only until then."""
+        return self.folder / f".to-convert-{self.variant.label}" if self.variant.converted else self.folder
+
+    def bytes_on_disk(self) -> int:
+        total = 0
+        for file in self.variant.files:
+            target = self.arrivals / file.path
+            with suppress(OSError):
+                total += min(file.size, target.stat().st_size if target.exists() else partial_bytes(target))
+        return total
+
+
+def _records() -> Path:
+    return folders.data_dir() / "downloads"
+
+
+def _record_of(receipt: Receipt) -> Path:
+    return _records() / f"{hashlib.sha256(bytes(receipt.path)).hexdigest()[:24]}.json"
+
+
+def save_receipt(receipt: Receipt) -> None:
+    write_atomically(_record_of(receipt), msgspec.json.encode(receipt))
+
+
+def all_receipts() -> list[Receipt]:
+    """A record that cannot be read is left alone; its model merely stops being deletable here."""
+    receipts = []
+    for record in sorted(_records().glob("*.json")):
+        with suppress(OSError, ValueError):
+            receipt = msgspec.json.decode(record.read_bytes(), type=Receipt)
+            paths = [receipt.variant.label, *(file.path for file in receipt.variant.files)]
+            safe = is_repo_name(receipt.repo) and len(paths) > 1 and all(map(is_safe_path, paths))
+            if safe and receipt.format == FORMAT_VERSION:
+                receipts.append(receipt)
+    return receipts
+
+
+def receipt_for(path: Path) -> Receipt | None:
+    return next((receipt for receipt in all_receipts() if receipt.path == path), None)
+
+
+def delete_model(path: Path) -> None:
+    receipt = receipt_for(path)
+    if receipt is None:
+        title = f"RadeonChat did not download {path.name}, so it will not delete it."
+        raise failure(
+            "not_ours", title, "Delete it in the program that it belongs to, or in your file manager."
+        )
+    discard(receipt)
+
+
+def discard(receipt: Receipt) -> None:
+    """Removes all that this download wrote, finished or not, and nothing else."""
+    if receipt.variant.converted:
+        shutil.rmtree(receipt.arrivals, ignore_errors=True)
+    for name in receipt.model_files:
+        target = receipt.folder / name
+        for part in partial_files(target):
+            part.unlink()
+        if name not in receipt.found_there:
+            target.unlink(missing_ok=True)
+    _record_of(receipt).unlink(missing_ok=True)
+    with suppress(OSError):
+        for folder in receipt.path.relative_to(receipt.root).parents[:-1]:
+            Path(receipt.root, folder).rmdir()

@@ -1,0 +1,29 @@
+"""The catalogue of models offered on the first run."""
+
+import tomllib
+from functools import cache
+from importlib.resources import files
+
+import msgspec
+
+
+class Starter(msgspec.Struct, frozen=True):
+    name: str
+    address: str
+    gigabytes: float
+    licence: str
+    active: float = 1.0
+
+    @property
+    def bytes(self) -> int:
+        return int(self.gigabytes * 1e9)
+
+
+TINY_MODEL = Starter("SmolLM2 135M", "HuggingFaceTB/SmolLM2-135M-Instruct", 0.271, "Apache-2.0")
+
+
+@cache
+def starters() -> tuple[Starter, ...]:
+    """Smallest first."""
+    table = tomllib.loads(files(__package__).joinpath("starters.toml").read_text("utf-8"))
+    return tuple(sorted(msgspec.convert(table["starter"], list[Starter]), key=lambda starter: starter.bytes))
