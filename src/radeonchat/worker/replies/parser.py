@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Iterable
 
 from radeonchat.worker.protocol import Delta, Request, ToolCall
+from radeonchat.worker.replies.constraints import Constraints
 from radeonchat.worker.replies.markers import Markers
 from radeonchat.worker.replies.reasoning import left_open, uses_channels
 from radeonchat.worker.replies.splitter import Part, Splitter
@@ -14,12 +15,12 @@ class _Trimmer:
 
     def __init__(self, *, begun: bool) -> None:
         self._begun = begun
-        self.held = ""
+        self._held = ""
 
     def feed(self, text: str) -> str:
-        text = self.held + text if self._begun else text.lstrip()
+        text = self._held + text if self._begun else text.lstrip()
         shown = text.rstrip()
-        self.held = text[len(shown) :]
+        self._held = text[len(shown) :]
         self._begun = self._begun or bool(shown)
         return shown
 
@@ -28,17 +29,20 @@ class ReplyParser:
     """One reply. Stop strings apply to the answer alone, never to reasoning or to a call."""
 
     def __init__(self, request: Request, prompt: str, template_source: str) -> None:
-        self.grammar: str | None = None
+        self._constraints = Constraints(request, prompt, template_source)
+        self.grammar = self._constraints.grammar()
         self.stopped = False
-        self.tool_calls: tuple[ToolCall, ...] = ()
+        self.tool_calls: tuple[ToolCall, ...] = ()  # the complete ones, after `finish`
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._stops = Markers(request.stop)
         self._maybe_stop = ""
+        self._calls: list[str] = []
+        self._before_calls = _Trimmer(begun=True) if request.tools else None
         self._splitter = Splitter(
             channels=request.prompt is None and uses_channels(template_source),
-            call_openers=(),
-            calls_in_text=False,
-            json_answer=False,
+            call_openers=self._constraints.call_openers,
+            calls_in_text=self._constraints.calls_in_text,
+            json_answer=request.json_schema is not None,
         )
         cut = request.messages[-1] if request.continue_last else None
         self._reasoning = _Trimmer(begun=bool(cut and cut.reasoning))
@@ -54,8 +58,11 @@ class ReplyParser:
 
     def finish(self) -> Delta:
         last = self._sort(self._splitter.finish())
-        held, self._maybe_stop = self._maybe_stop, ""
-        return Delta(last.text + held, last.reasoning)
+        self.tool_calls = self._constraints.read_calls("".join(self._calls))
+        return Delta(last.text + self._show(self._maybe_stop), last.reasoning)
+
+    def _show(self, text: str) -> str:
+        return self._before_calls.feed(text) if self._before_calls else text
 
     def _sort(self, parts: Iterable[tuple[Part, str]]) -> Delta:
         answer = reasoning = ""
@@ -65,7 +72,9 @@ class ReplyParser:
             if part == "answer":
                 shown, stop, rest = self._stops.partition(self._maybe_stop + text)
                 self.stopped, self._maybe_stop = bool(stop), "" if stop else rest
-                answer += shown
+                answer += self._show(shown)
             elif part == "reasoning":
                 reasoning += self._reasoning.feed(text)
+            else:
+                self._calls.append(text)
         return Delta(answer, reasoning)

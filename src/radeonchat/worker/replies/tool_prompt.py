@@ -28,7 +28,7 @@ def knows_tools(template_source: str) -> bool:
 
 
 def describe_tools(request: Request, template_source: str) -> Request:
-    """The request to render: with tools, calls and results in the Hermes format if the template knows none."""
+    """The request to render: tools, calls and results are in the Hermes format if the template has none."""
     mentioned = any(message.tool_calls or message.role == "tool" for message in request.messages)
     if not (request.tools or mentioned) or knows_tools(template_source):
         return request

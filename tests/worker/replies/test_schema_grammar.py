@@ -1,0 +1,187 @@
+"""Grammars of JSON schemas, run by the engine and judged by an independent validator."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from radeonchat.base.findings import RadeonChatError
+from radeonchat.worker.protocol import Message, Request
+from radeonchat.worker.replies import ReplyParser
+from radeonchat.worker.replies.grammar.patterns import FORMATS
+
+INTEGER, STRING = {"type": "integer"}, {"type": "string"}
+
+
+def parser(schema, prompt="", template=""):
+    return ReplyParser(Request((Message("user", "Hi"),), json_schema=schema), prompt, template)
+
+
+def record(required=(), **properties):
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+def pet(kind, **more):
+    return record(["kind"], kind={"const": kind}, **more)
+
+
+# Each schema with values that must stay possible.
+SCHEMAS = [
+    ({}, [None, 1.5, "a", [1, {"b": []}]]),
+    ({"type": "object"}, [{}, {"a": {"b": [True]}}]),
+    (
+        record(["b"], a=INTEGER, b=STRING, c={"type": "boolean"}),
+        [{"b": ""}, {"a": -3, "b": '"\n', "c": True}],
+    ),
+    (record(a=INTEGER, b=INTEGER, c=False), [{}, {"b": 1}]),
+    (
+        record(['"\\ é\n'], **{'"\\ é\n': {"enum": ['a"b', "🦙", 1, None, [1], {"a": 1}]}}),
+        [{'"\\ é\n': "🦙"}],
+    ),
+    ({"required": ["x"], "additionalProperties": INTEGER}, [{"x": 1}]),
+    (
+        {"additionalProperties": INTEGER, "propertyNames": {"pattern": "^[ab]$"}, "maxProperties": 2},
+        [{"a": 1}],
+    ),
+    ({"type": "object", "minProperties": 1}, [{"a": 1}]),
+    ({"type": "array", "items": INTEGER, "minItems": 2, "maxItems": 3}, [[1, 2], [1, 2, 3]]),
+    ({"type": "array", "maxItems": 0}, [[]]),
+    ({"prefixItems": [INTEGER, STRING], "items": False}, [[1, "a"]]),
+    ({"prefixItems": [INTEGER], "items": STRING, "minItems": 3}, [[1, "a", "b", "c"]]),
+    ({"type": ["string", "null"], "minLength": 2, "maxLength": 14}, [None, "é🦙", "<|im_start|>"]),
+    ({"type": "string", "minLength": 12, "maxLength": 12}, ["a" * 12]),
+    ({"type": "string", "pattern": r"^(a*)*[^\d\s]\d{2,3}(\.|\\|\"|)$", "maxLength": 6}, ["aaa12.", '"12\\']),
+    ({"type": "string", "pattern": "^a|b$|c"}, ["ax", "xb", "xcx"]),
+    ({"type": "integer", "minimum": -15, "exclusiveMaximum": 1200}, [-15, 0, 999, 1199]),
+    ({"type": "integer", "minimum": 1, "maximum": 2**53, "multipleOf": 7}, [7, 700007]),
+    ({"type": "number", "exclusiveMinimum": 0, "maximum": 0.5}, [0.001, 0.5]),
+    ({"type": "number", "minimum": -1.25, "maximum": 3, "multipleOf": 0.25}, [-1.25, 0, 2.5, 3]),
+    ({"type": "number", "minimum": -1.7e308, "exclusiveMaximum": 10**12}, [-5, 12.5]),
+    ({"type": "integer", "format": "uint8"}, [255]),
+    ({"type": "string", "enum": ["a", "bcd", 5], "minLength": 2}, ["bcd"]),
+    ({"const": None}, [None]),
+    ({"type": "object", "anyOf": [pet("a"), pet("a", b=INTEGER)]}, [{"kind": "a", "b": 1}]),
+    ({"oneOf": [pet("cat"), pet("dog"), INTEGER, {"const": "x"}]}, [{"kind": "dog"}, 1, "x"]),
+    ({"allOf": [record(["a"], a=INTEGER), record(["b"], a={"maximum": 3}, b=STRING)]}, [{"a": 3, "b": ""}]),
+    ({"$defs": {"a/b": INTEGER}, "$ref": "#/$defs/a~1b", "minimum": 5, "title": "T", "x-order": 1}, [5]),
+    (record(["next"], next={"anyOf": [{"$ref": "#"}, {"type": "null"}]}), [{"next": {"next": None}}]),
+    (record(["not", "pattern"], **{"not": INTEGER, "pattern": INTEGER}), [{"not": 1, "pattern": 2}]),
+    *(({"type": "string", "format": name}, []) for name in FORMATS),
+    ({"format": "date-time"}, ["2024-02-29T23:59:59.5+01:00"]),
+    ({"format": "email"}, ["first.last+tag@mail.example.org"]),
+    ({"format": "uri"}, ["https://example.org/a%20b?c=d#e"]),
+]
+
+
+@pytest.mark.parametrize(("schema", "examples"), SCHEMAS)
+def test_whatever_the_grammar_admits_is_valid(vocabulary, schema, examples):
+    grammar = parser(schema).grammar
+    validator = jsonschema.Draft202012Validator(
+        schema, format_checker=jsonschema.Draft202012Validator.FORMAT_CHECKER
+    )
+    walks = [walk for seed in range(6) if (walk := vocabulary.wander(grammar, seed, 300))]
+    assert walks
+    for walk in walks:
+        reader = parser(schema)
+        text = "".join(reader.feed(*piece).text for piece in vocabulary.pieces(walk)) + reader.finish().text
+        validator.validate(json.loads(text))
+    for example in examples:
+        assert vocabulary.admits(grammar, json.dumps(example, ensure_ascii=False))
+        assert vocabulary.admits(grammar, json.dumps(example, ensure_ascii=False, indent=2)) or "enum" in str(
+            schema
+        )
+
+
+@given(st.integers(-2000, 2000), st.integers(0, 2000), st.integers(-4, 4), st.sampled_from([1, 10, 100]))
+def test_bounds_are_exact(vocabulary, low, width, offset, scale):
+    schema = {"minimum": low / scale, "maximum": (low + width) / scale}
+    grammar = parser(schema | {"type": "integer" if scale == 1 else "number"}).grammar
+    for units in (low + offset, low + width + offset):
+        text = str(units if scale == 1 else units / scale)
+        assert vocabulary.admits(grammar, text) == (low <= units <= low + width)
+
+
+@given(
+    st.sampled_from(["^a+b?$", "ab", "^(a|bc)*$", "^[^a]{2}", r"\d$", "^(a?){3}b$", r"^\W\S$", "a$|^b"]),
+    st.text("abc1 ", max_size=4),
+)
+def test_patterns_agree_with_a_regular_expression_engine(vocabulary, pattern, text):
+    assert vocabulary.admits(parser({"pattern": pattern}).grammar, json.dumps(text)) == bool(
+        re.search(pattern, text)
+    )
+
+
+@pytest.mark.parametrize(("least", "most"), [(0, 256), (257, 2500), (2100, 2100)])
+def test_counts_beyond_the_engines_own_limit_are_exact(vocabulary, least, most):
+    grammar = parser({"type": "string", "minLength": least, "maxLength": most}).grammar
+    for length in (max(least - 1, 0), least, most, most + 1):
+        assert vocabulary.admits(grammar, json.dumps("a" * length)) == (least <= length <= most)
+
+
+def test_large_schemas_load(vocabulary):
+    assert vocabulary.admits(parser({"type": "string", "maxLength": 2**31}).grammar, '"a"')
+    assert vocabulary.admits(parser({"enum": list(range(5000))}).grammar, "4999")
+    assert vocabulary.admits(
+        parser(record(**{f"p{i}": INTEGER for i in range(2000)})).grammar, '{"p1999": 1}'
+    )
+
+
+def test_reasoning_may_come_first_where_the_model_has_it(vocabulary):
+    template = "<think></think>"
+    assert vocabulary.admits(parser(INTEGER, "", template).grammar, "<think>a < b</think>\n\n4")
+    assert not vocabulary.admits(parser(INTEGER, "", template).grammar, "<think></think>x</think>4")
+    assert vocabulary.admits(parser(INTEGER, "<think>\n", template).grammar, "sum</think>4")
+    assert not vocabulary.admits(parser(INTEGER, "<think>\n", template).grammar, "4")
+    assert not vocabulary.admits(parser(INTEGER, "<think></think>\n", template).grammar, "<think></think>4")
+    assert not vocabulary.admits(parser(INTEGER).grammar, "<think></think>4")
+    channels = "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>4"
+    assert vocabulary.admits(parser(INTEGER, "", channels).grammar, channels)
+    assert not vocabulary.admits(parser(INTEGER, "", channels).grammar, channels + "x")
+
+
+DOUBLING = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(60)} | {"60": {}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "named"),
+    [
+        ({"not": INTEGER}, "`not`"),
+        ({"if": INTEGER, "then": {"minimum": 1}}, "`if`"),
+        (record(a={"type": "array", "uniqueItems": True}), "`uniqueItems`"),
+        ({"patternProperties": {"a": INTEGER}}, "`patternProperties`"),
+        ({"type": "object", "minProperties": 2}, "`minProperties`"),
+        (record(a=INTEGER, b=INTEGER) | {"maxProperties": 1}, "`maxProperties`"),
+        ({"oneOf": [INTEGER, {"type": "number"}]}, "`oneOf`"),
+        ({"oneOf": [record(a=INTEGER), record(b=INTEGER)]}, "`oneOf`"),
+        ({"allOf": [record(a=INTEGER) | {"additionalProperties": False}, record(b=INTEGER)]}, "`allOf`"),
+        ({"allOf": [INTEGER, STRING]}, "`type`"),
+        ({"format": "colour"}, "`format` colour"),
+        ({"pattern": "(?=a)"}, "`pattern`"),
+        ({"pattern": "(?i)a"}, "`pattern`"),
+        ({"pattern": "("}, "`pattern`"),
+        ({"pattern": "a^"}, "`pattern`"),
+        ({"pattern": "(a{999}){999}"}, "`pattern`"),
+        ({"pattern": "^a{5}$", "maxLength": 4}, "`maxLength`"),
+        ({"minLength": 3, "maxLength": 2}, "`minLength`"),
+        ({"minItems": 3, "maxItems": 2}, "`minItems`"),
+        ({"type": "integer", "minimum": 0.2, "maximum": 0.8}, "`minimum`"),
+        ({"type": "integer", "multipleOf": 999983}, "`multipleOf`"),
+        ({"type": "text"}, "`type`"),
+        ({"required": "a"}, "`required`"),
+        ({"maxLength": -1}, "`maxLength`"),
+        ({"enum": []}, "`enum`"),
+        ({"$ref": "#"}, "`$ref`"),
+        ({"$ref": "#/$defs/missing"}, "`$ref`"),
+        ({"$ref": "other.json"}, "`$ref`"),
+        ({"anyOf": [{"$ref": "#"}, INTEGER]}, "`anyOf`"),
+        ({"$defs": DOUBLING, "$ref": "#/$defs/0"}, "too large"),
+    ],
+)
+def test_what_cannot_be_enforced_is_refused_by_name(schema, named):
+    with pytest.raises(RadeonChatError) as refusal:
+        parser(schema)
+    assert refusal.value.finding.cause == "invalid_request"
+    assert named in refusal.value.finding.title
