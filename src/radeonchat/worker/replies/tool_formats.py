@@ -158,15 +158,16 @@ class Tagged(ToolFormat):
         return f"{_layout_rule(self._call[0], name)} ({body}) {_layout_rule(self._call[1])}"
 
     def read(self, text: str, tools: Tools) -> Iterator[Call]:
-        start, end = _layout_pattern(self._call[0], _NAME), _layout_pattern(self._call[1])
-        before, after = _layout_pattern(self._argument[0], "(.*?)"), _layout_pattern(self._argument[1])
-        argument = re.compile(f"{before}(.*?){after}", re.DOTALL)
+        start, end = (_layout_pattern(layout, _NAME) for layout in self._call)
+        before, after = (_layout_pattern(layout, "(.*?)") for layout in self._argument)
         position = 0
-        while (head := re.compile(start).search(text, position)) and head[1] in tools:
+        while (head := start.search(text, position)) and head[1] in tools:
             arguments, position = {}, head.end()
-            while found := argument.match(text, position):
-                arguments[found[1]], position = _typed(found[2], found[1], tools[head[1]]), found.end()
-            if not re.compile(end).match(text, position):
+            while key := before.match(text, position):
+                if not (found := _value(text, key.end(), after, _types(key[1], tools[head[1]]))):
+                    return
+                arguments[key[1]], position = found
+            if not end.match(text, position):
                 return
             yield head[1], arguments
 
@@ -175,21 +176,26 @@ def _layout_rule(layout: str, name: str = "") -> str:
     return f" {SPACE} ".join(literal(part.replace("NAME", name)) for part in layout.split("~"))
 
 
-def _layout_pattern(layout: str, name: str = "") -> str:
-    return r"\s*".join(re.escape(part).replace("NAME", name) for part in layout.split("~"))
+def _layout_pattern(layout: str, name: str) -> re.Pattern[str]:
+    return re.compile(r"\s*".join(re.escape(part).replace("NAME", name) for part in layout.split("~")))
 
 
-def _typed(text: str, key: str, arguments: Values) -> Any:
-    """Only the schema can tell the number 5 from the string "5"."""
+def _types(key: str, arguments: Values) -> set[str]:
     schemas = [properties(branch).get(key) for branch in arguments.branches(arguments.root)]
     branches = [branch for schema in schemas if schema is not None for branch in arguments.branches(schema)]
-    types = {kind for branch in branches for kind in branch.types}
+    return {kind for branch in branches for kind in branch.types}
+
+
+def _value(text: str, start: int, after: re.Pattern[str], types: set[str]) -> tuple[Any, int] | None:
+    """A value and the end of its closing tag. Only the schema can tell the number 5 from the string "5"."""
     with suppress(ValueError, RecursionError):
-        value = json.loads(text)
+        value, end = json.JSONDecoder().raw_decode(text, start)
         json.dumps(value, allow_nan=False)
-        if type_of(value) in types - {"string"} or (type_of(value) == "integer" and "number" in types):
-            return value
-    return text
+        wanted = type_of(value) in types - {"string"} or (type_of(value) == "integer" and "number" in types)
+        if wanted and (closed := after.match(text, end)):
+            return value, closed.end()
+    closed = after.search(text, start)
+    return (text[start : closed.start()], closed.end()) if closed else None
 
 
 _XML_ARGUMENT = ("<parameter=NAME>\n", "\n</parameter>~")
