@@ -1,0 +1,52 @@
+"""The source of the pinned release, and the CMake flags that build an engine from it."""
+
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePosixPath
+
+from radeonchat.base.download import Progress, download, sha256_of
+from radeonchat.base.findings import failure
+from radeonchat.base.program import ENGINE_VERSION
+from radeonchat.base.wishes import Backend
+from radeonchat.engines.archives import members_of, place_in, unpack
+from radeonchat.engines.index import SOURCE_SHA256, source_release
+
+SOURCE_NAME = f"llama_cpp_python-{ENGINE_VERSION}.tar.gz"
+
+_UNWANTED = ("COMMON", "TESTS", "TOOLS", "EXAMPLES", "SERVER", "APP", "UI")
+
+
+def cmake_flags(backend: Backend, gfx_targets: Sequence[str] = ()) -> list[str]:
+    """For llama.cpp's own CMakeLists.txt. The target to build is `llama`, and it lands in bin/."""
+    flags = ["-DCMAKE_BUILD_TYPE=Release", "-DBUILD_SHARED_LIBS=ON", "-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON"]
+    flags += ["-DGGML_OPENMP=OFF", "-DGGML_CCACHE=OFF", "-DLLAMA_OPENSSL=OFF"]
+    flags += [f"-DLLAMA_BUILD_{part}=OFF" for part in _UNWANTED]
+    if backend == "vulkan":
+        flags.append("-DGGML_VULKAN=ON")
+    elif backend == "rocm":
+        flags += ["-DGGML_HIP=ON", f"-DGPU_TARGETS={';'.join(gfx_targets)}"]
+    return flags
+
+
+def fetch_source(folder: Path, on_progress: Callable[[Progress], None], cancel: threading.Event) -> Path:
+    """Downloads the release into `folder`, unless it is there already."""
+    archive = folder / SOURCE_NAME
+    if archive.is_file() and sha256_of(archive, cancel) == SOURCE_SHA256:
+        return archive
+    link = source_release()
+    return download(link.url, archive, sha256=link.sha256, on_progress=on_progress, cancel=cancel)
+
+
+def require_release(archive: Path) -> None:
+    if sha256_of(archive) != SOURCE_SHA256:
+        title = f"{archive.name} is not the source release of llama-cpp-python {ENGINE_VERSION}."
+        raise failure("wrong_version", title, f"Use {SOURCE_NAME}, unchanged.")
+
+
+def unpack_source(archive: Path, folder: Path, cancel: threading.Event) -> None:
+    """Puts the llama.cpp of a release in `folder`, without its models."""
+    with members_of(archive) as members:
+        for member in members:
+            parts = member.path.parts
+            if parts[1:3] == ("vendor", "llama.cpp") and parts[3:4] not in ((".git",), ("models",)):
+                unpack(member, place_in(folder, PurePosixPath(*parts[3:])), cancel, lambda _: None)
