@@ -1,0 +1,38 @@
+"""The Python packages that a bundle is made from, apart from whatever else the build machine has."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from build_engine import source
+from toolbox import HOME, PROJECT, cached, run
+
+PYINSTALLER = "pyinstaller==6.22.3"
+BINDINGS_NEED = ("diskcache==5.6.3", "typing_extensions")
+# pip judges requirements by the system that it runs on, so it misses those for Windows alone.
+WINDOWS_ONLY = ("colorama==0.4.6", "pefile==2024.8.26", "pywin32-ctypes==0.2.3")
+FOR_WINDOWS = ("--platform=win_amd64", "--python-version=3.11")
+
+
+def packages(system: str) -> Path:
+    """Of llama-cpp-python it holds the bindings alone: the bundle has its own engine."""
+    windows = system == "windows"
+    wheels = [wanted for wanted in PROJECT["dependencies"] if not wanted.startswith("llama-cpp-python")]
+    wheels += [PYINSTALLER, *(WINDOWS_ONLY if windows else ()), *BINDINGS_NEED]
+
+    def install(folder: Path) -> None:
+        options = ["--quiet", "--no-compile", "--no-warn-conflicts", "--only-binary=:all:"]
+        target = ["--target", folder, *(FOR_WINDOWS if windows else ())]
+        run(sys.executable, "-m", "pip", "install", *options, *target, *wheels)
+        shutil.copytree(source() / "llama_cpp", folder / "llama_cpp")
+
+    return cached(HOME / f"{system}-packages", wheels if windows else (wheels, sys.version), install)
+
+
+def link_as_site_packages(site_packages: Path, system: str) -> None:
+    """PyInstaller keeps a wheel's layout of libraries only if it finds the wheel there."""
+    folder = packages(system)
+    if not site_packages.is_symlink():
+        shutil.rmtree(site_packages)
+        site_packages.symlink_to(os.path.relpath(folder, site_packages.parent))

@@ -1,0 +1,70 @@
+# The PyInstaller recipe for both systems. build_linux.py and build_windows.py run it, then add the engine.
+import os
+import sys
+import sysconfig
+from importlib.util import find_spec
+from pathlib import Path
+
+from PyInstaller.utils.hooks import collect_data_files
+
+sys.path.insert(0, SPECPATH)
+from contents import EXCLUDED_MODULES, destination
+
+import radeonchat
+
+windows = sys.platform == "win32"
+package = Path(radeonchat.__file__).parent
+# Commands are imported by name, so no import statement leads to them.
+modules = [".".join(file.relative_to(package.parent).with_suffix("").parts) for file in package.rglob("*.py")]
+# Packages compiled with mypyc import their shared runtime from C.
+modules += [file.name.partition(".")[0] for file in Path(sysconfig.get_path("platlib")).glob("*__mypyc.*")]
+icon_fonts = Path(find_spec("qtawesome").origin).parent
+
+analysis = Analysis(
+    [os.path.join(SPECPATH, "launcher.py")],
+    hiddenimports=[name.removesuffix(".__init__") for name in modules] + ["ziafont.fonts", "ziamath.fonts"],
+    datas=[
+        *(file for name in ("radeonchat", "latex2mathml", "ziafont", "ziamath") for file in collect_data_files(name)),
+        (str(icon_fonts / "__init__.py"), "qtawesome"),
+        (str(icon_fonts / "fonts" / "phosphor*"), "qtawesome/fonts"),
+    ],
+    excludes=list(EXCLUDED_MODULES),
+)
+# This hook would load Qt into the worker and the command line, and put the bundle on their search paths.
+scripts = [script for script in analysis.scripts if script[0] != "pyi_rth_pyside6"]
+files = [
+    (target, origin, kind)
+    for name, origin, kind in analysis.binaries + analysis.datas
+    if (target := destination(name.replace(os.sep, "/"), "windows" if windows else "linux"))
+]
+code = PYZ(analysis.pure)
+
+
+def program(name, console):
+    look = {"icon": os.environ["ICON_FILE"], "version": version_resource(name)} if windows else {}
+    return EXE(code, scripts, exclude_binaries=True, name=name, console=console, upx=False, **look)
+
+
+def version_resource(name):
+    from PyInstaller.utils.win32 import versioninfo as info
+
+    numbers = (*map(int, radeonchat.__version__.split(".")), 0)
+    texts = {
+        "FileDescription": "RadeonChat",
+        "FileVersion": radeonchat.__version__,
+        "LegalCopyright": "MIT licence",
+        "OriginalFilename": f"{name}.exe",
+        "ProductName": "RadeonChat",
+        "ProductVersion": radeonchat.__version__,
+    }
+    english = info.StringTable("040904B0", [info.StringStruct(*text) for text in texts.items()])
+    return info.VSVersionInfo(
+        info.FixedFileInfo(filevers=numbers, prodvers=numbers),
+        [info.StringFileInfo([english]), info.VarFileInfo([info.VarStruct("Translation", [0x409, 1200])])],
+    )
+
+
+programs = [program("radeonchat", console=True)]
+if windows:
+    programs.append(program("RadeonChat-Desktop", console=False))
+COLLECT(*programs, files, upx=False, name="radeonchat")

@@ -1,0 +1,77 @@
+"""Gathers the licences of everything in a bundle, from the packages that it was made of."""
+
+import json
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator
+from importlib.metadata import distributions
+from pathlib import Path
+
+import wine
+from build_engine import source
+from dependencies import packages
+from frozen.contents import CARRIED_FROM_SYSTEM
+from toolbox import RESOURCES, ROOT, require_debian_packages
+
+Notice = tuple[str, str]
+NOT_SHIPPED = {"altgraph", "pefile", "pip", "pywin32-ctypes", "qtpy", "setuptools", "tk", "ucrt", "wheel"}
+LICENCE_FILE = re.compile(r"licen[cs]e|copying|notice", re.IGNORECASE)
+COMMON_LICENCES = Path("/usr/share/common-licenses")
+FONTS = ("fonts-dejavu-core", "fonts-stix")
+LINUX_LIBRARIES = ("libicu72", *(name.replace(".so.", "") for name in CARRIED_FROM_SYSTEM))
+WINDOWS_LIBRARIES = ("gcc-mingw-w64-base", "mingw-w64-common")
+
+
+def write_notices(system: str, folder: Path) -> None:
+    notices = [
+        *_engine(),
+        *_python_packages(packages(system)),
+        *(_windows_python() if system == "windows" else _linux_python()),
+        *_debian(*FONTS, *(WINDOWS_LIBRARIES if system == "windows" else LINUX_LIBRARIES)),
+        *((name, _read(COMMON_LICENCES / name)) for name in ("Apache-2.0", "LGPL-3", "GPL-3")),
+    ]
+    sections = [f"{'=' * 78}\n{title}\n{'=' * 78}\n{text.strip()}\n" for title, text in notices]
+    text = "\n".join([_read(RESOURCES / "notices.txt"), *sections])
+    (folder / "THIRD-PARTY-NOTICES.txt").write_text(text, encoding="utf-8")
+    (folder / "LICENSE.txt").write_text(_read(ROOT / "LICENSE"), encoding="utf-8")
+
+
+def _read(file: Path) -> str:
+    return file.read_text(encoding="utf-8", errors="replace")
+
+
+def _engine() -> Iterator[Notice]:
+    yield "llama-cpp-python", _read(source() / "LICENSE.md")
+    yield "llama.cpp and ggml", _read(source() / "vendor" / "llama.cpp" / "LICENSE")
+
+
+def _python_packages(folder: Path) -> Iterator[Notice]:
+    for package in sorted(distributions(path=[str(folder)]), key=lambda found: found.name.lower()):
+        if package.name.lower() not in NOT_SHIPPED:
+            files = [file for file in package.files or () if LICENCE_FILE.search(str(file))]
+            texts = [_read(Path(file.locate())) for file in files if file.parts[0].endswith(".dist-info")]
+            declared = package.metadata["License-Expression"] or package.metadata["License"]
+            yield f"{package.name} {package.version}", "\n\n".join(texts) or f"Licence: {declared}"
+
+
+def _linux_python() -> Iterator[Notice]:
+    yield f"Python {sys.version.split()[0]}", _read(Path(sysconfig.get_path("stdlib")) / "LICENSE.txt")
+
+
+def _windows_python() -> Iterator[Notice]:
+    for record in sorted((wine.python() / "conda-meta").glob("*.json")):
+        package = json.loads(_read(record))
+        if package["name"] not in NOT_SHIPPED:
+            files = sorted(Path(package["extracted_package_dir"], "info", "licenses").rglob("*"))
+            texts = [_read(file) for file in files if file.is_file() and file.suffix.lower() != ".rtf"]
+            yield (
+                f"{package['name']} {package['version']}",
+                "\n\n".join(texts) or f"Licence: {package['license']}",
+            )
+
+
+def _debian(*names: str) -> Iterator[Notice]:
+    require_debian_packages(*names)
+    for name in names:
+        yield f"{name}, as Debian describes it", _read(Path("/usr/share/doc", name, "copyright"))
