@@ -1,7 +1,26 @@
-"""Native libraries per backend: finding, inspecting, installing and building them, and starting each rightly."""
+"""Native libraries per backend: finding, inspecting, installing and building them, and starting each."""
 
+from radeonchat.engines.build import Recipe, build_engine, prepare_build
 from radeonchat.engines.discovery import Engine, find_engines
 from radeonchat.engines.inspection import Contents, inspect_path
+from radeonchat.engines.install import install_engine, install_from_file, remove_engine
 from radeonchat.engines.launch import Launch, launches
+from radeonchat.engines.status import STATE_NAMES, BackendStatus, backend_statuses
 
-__all__ = ["Contents", "Engine", "Launch", "find_engines", "inspect_path", "launches"]
+__all__ = [
+    "STATE_NAMES",
+    "BackendStatus",
+    "Contents",
+    "Engine",
+    "Launch",
+    "Recipe",
+    "backend_statuses",
+    "build_engine",
+    "find_engines",
+    "inspect_path",
+    "install_engine",
+    "install_from_file",
+    "launches",
+    "prepare_build",
+    "remove_engine",
+]

@@ -1,6 +1,7 @@
 """Finds one file on a Python package index, by the simple HTML form that every index serves."""
 
 import os
+from collections.abc import Iterable
 from html.parser import HTMLParser
 from urllib.parse import parse_qs, unquote, urldefrag, urljoin, urlsplit
 
@@ -11,10 +12,12 @@ from radeonchat.base.network import NetworkError, get, http_client
 from radeonchat.base.program import ENGINE_VERSION
 from radeonchat.base.text import MIB
 from radeonchat.base.wishes import Backend
+from radeonchat.engines.wheels import usable_platforms
 
 MAX_PAGE_BYTES = 16 * MIB
-# The newest release that keeps the library names which upstream's ROCm 7.2 wheel asks for.
+# Of the same major version as the ROCm that upstream's wheel is built with.
 ROCM_RUNTIME_VERSION = "7.14.0"
+SOURCE_NAME = f"llama_cpp_python-{ENGINE_VERSION}.tar.gz"
 SOURCE_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
 
 
@@ -30,27 +33,27 @@ def engine_wheel(backend: Backend, system: str) -> Link:
     return _wheel(f"{base.rstrip('/')}/{flavour}", "llama-cpp-python", ENGINE_VERSION)
 
 
-def rocm_runtime_wheels(gfx: str) -> list[Link]:
+def rocm_runtime_wheels(gfx_targets: Iterable[str]) -> list[Link]:
     index = os.environ.get("RADEONCHAT_ROCM_INDEX") or "https://repo.amd.com/rocm/whl-multi-arch"
-    projects = ("rocm-sdk-core", "rocm-sdk-libraries", f"rocm-sdk-device-{gfx}")
+    projects = ("rocm-sdk-core", "rocm-sdk-libraries", *(f"rocm-sdk-device-{gfx}" for gfx in gfx_targets))
     return [_wheel(index, project, ROCM_RUNTIME_VERSION) for project in projects]
 
 
 def source_release() -> Link:
     index = os.environ.get("PIP_INDEX_URL") or "https://pypi.org/simple"
-    name = f"llama_cpp_python-{ENGINE_VERSION}.tar.gz"
     for link in _links(index, "llama-cpp-python"):
-        if link.name == name:
-            return Link(name, link.url, SOURCE_SHA256)
-    raise failure("engine_missing", f"{_host(index)} does not offer {name}.", "Try another package index.")
+        if link.name == SOURCE_NAME:
+            return Link(link.name, link.url, SOURCE_SHA256)
+    raise failure(
+        "engine_missing", f"{_host(index)} does not offer {SOURCE_NAME}.", "Try another package index."
+    )
 
 
 def _wheel(index: str, project: str, version: str) -> Link:
-    from packaging.tags import platform_tags
     from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
     # Only the libraries are used, so the version of Python that a wheel names does not matter.
-    usable = {"any", *platform_tags()}
+    usable = usable_platforms()
     others = []
     for link in _links(index, project):
         try:

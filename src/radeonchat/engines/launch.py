@@ -30,7 +30,7 @@ class Launch(Struct, frozen=True):
 
 
 def launches(backend: Backend, gpus: Sequence[Gpu], machine: Machine) -> tuple[Launch, ...]:
-    """Best first and never empty. In doubt a launch is offered, since the worker's device list is the judge."""
+    """Best first and never empty. In doubt a launch is offered: the worker's device list is the judge."""
     if backend != "cpu" and gpus and (obstacle := backend_obstacle(gpus[0], backend, machine)):
         raise RadeonChatError(obstacle)
     engines = find_engines()
@@ -91,8 +91,8 @@ def _rocm_notes(fit: RocmFit, wanted: Sequence[Gpu]) -> Iterator[Finding]:
         elif disguise := served[gpu]:
             yield Finding(
                 "gfx_override",
-                f"ROCm has no kernels for this GPU ({gpu.gfx}), so it runs those of its relative {disguise.gfx}.",
-                f"RadeonChat set HSA_OVERRIDE_GFX_VERSION={disguise.version}. If it misbehaves, choose Vulkan.",
+                f"ROCm treats this GPU ({gpu.gfx}) as its relative {disguise.gfx}, whose kernels it has.",
+                f"That is HSA_OVERRIDE_GFX_VERSION={disguise.version}. If it misbehaves, choose Vulkan.",
                 "info",
             )
 

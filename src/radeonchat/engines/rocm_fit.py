@@ -144,6 +144,7 @@ def _no_runtime(engine: Engine, found: Sequence[RocmRuntime], machine: Machine) 
         return finding_for("rocm_runtime_missing", detail=detail)
     title = "The ROCm engine needs AMD's ROCm runtime, which is not installed."
     if found:
-        title = f"{f'ROCm {found[0].version}'.strip()} in {found[0].home} lacks libraries that the ROCm engine needs."
-    fix = "Install AMD's runtime on the Engines page, or with `radeonchat engines install rocm`. It needs no root."
+        name = f"ROCm {found[0].version}".strip()
+        title = f"The {name} in {found[0].home} does not have the libraries that the ROCm engine needs."
+    fix = "Install AMD's runtime on the Engines page, or with `radeonchat engines install rocm`."
     return Finding("rocm_runtime_missing", title, fix, detail=detail, action="open_engines")

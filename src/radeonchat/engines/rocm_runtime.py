@@ -13,6 +13,10 @@ from radeonchat.engines.gfx import in_order, rocblas_target
 from radeonchat.engines.store import rocm_runtime_home
 from radeonchat.hardware import Machine
 
+# The folders that AMD's wheels unpack to, and the names that upstream's Linux wheel asks of a runtime.
+WHEEL_PACKAGES = ("_rocm_sdk_core", "_rocm_sdk_libraries")
+WHEEL_LIBRARIES = ("libamdhip64.so.7", "libhipblas.so.3", "librocblas.so.5")
+
 _LIBRARY = re.compile(r"(lib)?(amdhip64|hipblas|rocblas)[._].*")
 
 
@@ -52,7 +56,7 @@ def _places(machine: Machine, engine_folder: Path | None) -> Iterator[tuple[Path
     if engine_folder:
         yield engine_folder, [engine_folder], False
     for home in (rocm_runtime_home(), Path(sysconfig.get_path("platlib"))):
-        yield home, [home / "_rocm_sdk_core" / inside, home / "_rocm_sdk_libraries" / inside], False
+        yield home, [home / package / inside for package in WHEEL_PACKAGES], False
     for home in rocm_homes(machine):
         yield home, [home / inside, home / "lib64"], home == machine.root / "usr"
     if machine.os == "linux":

@@ -9,9 +9,7 @@ from radeonchat.base.findings import failure
 from radeonchat.base.program import ENGINE_VERSION
 from radeonchat.base.wishes import Backend
 from radeonchat.engines.archives import members_of, place_in, unpack
-from radeonchat.engines.index import SOURCE_SHA256, source_release
-
-SOURCE_NAME = f"llama_cpp_python-{ENGINE_VERSION}.tar.gz"
+from radeonchat.engines.index import SOURCE_NAME, SOURCE_SHA256, source_release
 
 _UNWANTED = ("COMMON", "TESTS", "TOOLS", "EXAMPLES", "SERVER", "APP", "UI")
 

@@ -1,9 +1,10 @@
 """The folders that installed engines live in, and changing them all at once or not at all."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from radeonchat.base import folders
@@ -26,7 +27,7 @@ def engine_home(backend: Backend) -> Path:
 
 
 def fast_cpu_home() -> Path:
-    return engines_root() / ENGINE_VERSION / "with-fast-cpu"
+    return engines_root() / "with-fast-cpu"
 
 
 def rocm_runtime_home() -> Path:
@@ -39,6 +40,23 @@ def downloads_home(backend: Backend) -> Path:
 
 def build_home() -> Path:
     return folders.cache_dir() / "build"
+
+
+def older_homes(backend: Backend) -> list[Path]:
+    """What earlier versions of the app installed."""
+    homes = engines_root().glob(f"[0-9]*/{backend}")
+    return [home for home in homes if _numbers(home.parent.name) < _numbers(ENGINE_VERSION)]
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]
+
+
+def folders_of(backend: Backend) -> list[Path]:
+    """Everything that removing this backend deletes."""
+    runtime = [rocm_runtime_home()] if backend == "rocm" else []
+    mine = [engine_home(backend), *runtime, downloads_home(backend), *older_homes(backend)]
+    return [folder for folder in mine if folder.is_dir()]
 
 
 @contextmanager
@@ -76,6 +94,12 @@ def replacing_folder(home: Path) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
 
+def tidy_after_change(backend: Backend) -> None:
+    """The fast-CPU swap's links would keep replaced files on the disk. A launch makes them again."""
+    for folder in (fast_cpu_home(), *older_homes(backend)):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def discard(folder: Path) -> None:
     """Never leaves half an engine where one would be looked for."""
     shutil.rmtree(_move_aside(folder), ignore_errors=True)
@@ -99,6 +123,7 @@ def folder_bytes(*roots: Path) -> int:
     for root in roots:
         for parent, _, names in os.walk(root):
             for name in names:
-                status = Path(parent, name).lstat()
-                sizes[status.st_dev, status.st_ino] = status.st_size
+                with suppress(FileNotFoundError):  # another process is removing it
+                    status = Path(parent, name).lstat()
+                    sizes[status.st_dev, status.st_ino] = status.st_size
     return sum(sizes.values())

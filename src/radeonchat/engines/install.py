@@ -1,0 +1,107 @@
+"""Installs and removes engines and AMD's runtime, with no pip, root or compiler."""
+
+import shutil
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from radeonchat.base.download import Progress, download
+from radeonchat.base.findings import failure
+from radeonchat.base.wishes import BACKEND_NAMES, Backend
+from radeonchat.engines import index, store
+from radeonchat.engines.discovery import find_engines
+from radeonchat.engines.rocm_runtime import WHEEL_LIBRARIES, WHEEL_PACKAGES
+from radeonchat.engines.status import missing_runtime, offer_for
+from radeonchat.engines.wheels import check_wheel, is_engine_file, unpack_wheel
+from radeonchat.hardware import Gpu, Machine
+
+OnProgress = Callable[[Progress], None]
+
+
+def install_engine(
+    backend: Backend, machine: Machine, gpu: Gpu | None, on_progress: OnProgress, cancel: threading.Event
+) -> None:
+    """Downloads what `backend` lacks for this GPU. After a cancel or a failure, the next call carries on."""
+    offer = offer_for(backend, machine, gpu)
+    with store.exclusive():
+        if offer.wheel:
+            label = f"Downloading the {BACKEND_NAMES[backend]} engine"
+            wheel = _fetch(index.engine_wheel(backend, machine.os), backend, label, on_progress, cancel)
+            _install_wheel(wheel, backend, machine, on_progress, cancel)
+            wheel.unlink()
+        if backend == "rocm" and gpu:
+            engines = [engine for engine in find_engines() if "rocm" in engine.backends]
+            if target := missing_runtime(engines, gpu, machine):
+                _install_runtime(target, on_progress, cancel)
+        shutil.rmtree(store.downloads_home(backend), ignore_errors=True)
+
+
+def install_from_file(
+    wheel: Path, backend: Backend, machine: Machine, on_progress: OnProgress, cancel: threading.Event
+) -> None:
+    """Uses no network."""
+    with store.exclusive():
+        _install_wheel(wheel, backend, machine, on_progress, cancel)
+
+
+def remove_engine(backend: Backend) -> int:
+    """The bytes that it freed."""
+    with store.exclusive():
+        folders = store.folders_of(backend)
+        freed = store.folder_bytes(*folders)
+        for folder in folders:
+            store.discard(folder)
+        store.tidy_after_change(backend)
+    return freed
+
+
+def _fetch(
+    link: index.Link, backend: Backend, label: str, on_progress: OnProgress, cancel: threading.Event
+) -> Path:
+    return download(
+        link.url,
+        store.downloads_home(backend) / link.name,
+        sha256=link.sha256,
+        on_progress=lambda progress: on_progress(replace(progress, label=label)),
+        cancel=cancel,
+    )
+
+
+def _install_wheel(
+    wheel: Path, backend: Backend, machine: Machine, on_progress: OnProgress, cancel: threading.Event
+) -> None:
+    on_progress(Progress(0, None, label="Checking the wheel"))
+    check_wheel(wheel, backend, machine.os)
+    with store.replacing_folder(store.engine_home(backend)) as staging:
+        unpack_wheel(wheel, staging, is_engine_file, on_progress, cancel)
+    store.tidy_after_change(backend)
+
+
+def _install_runtime(target: str, on_progress: OnProgress, cancel: threading.Event) -> None:
+    home = store.rocm_runtime_home()
+    # Kernels that were fetched for another GPU of this machine stay.
+    records = home.glob("rocm_sdk_device_*.dist-info")
+    targets = {
+        target,
+        *(record.name.removeprefix("rocm_sdk_device_").partition("-")[0] for record in records),
+    }
+    links = index.rocm_runtime_wheels(sorted(targets))
+    wheels = [
+        _fetch(
+            link, "rocm", f"Downloading AMD's ROCm runtime ({number} of {len(links)})", on_progress, cancel
+        )
+        for number, link in enumerate(links, 1)
+    ]
+    with store.replacing_folder(home) as staging:
+        for wheel in wheels:
+            unpack_wheel(wheel, staging, lambda _: True, on_progress, cancel)
+        for name in WHEEL_LIBRARIES:
+            if not any((staging / package / "lib" / name).is_file() for package in WHEEL_PACKAGES):
+                title = (
+                    f"AMD's ROCm {index.ROCM_RUNTIME_VERSION} came without {name}, which the engine needs."
+                )
+                raise failure(
+                    "rocm_runtime_missing", title, "Install ROCm 7 with the system's package manager."
+                )
