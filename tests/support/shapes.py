@@ -125,23 +125,7 @@ SHAPES = {
 
 def write_shape(name: str, path: Path, random: bool = True, **changes) -> Path:
     """Writes SHAPES[name] with `changes`. Without `random` the weights are zeros that take no disk space."""
-    shape = replace(SHAPES[name], **changes)
-    writer = gguf.GGUFWriter(path, shape.architecture)
-    writer.add_name(name)
-    _add_metadata(writer, shape)
-    _add_vocabulary(writer, shape.vocabulary)
-    tensors = []
-    for key, dimensions in tensor_dimensions(shape).items():
-        kind = shape.type if _is_matrix(key, dimensions) else Type.F32
-        block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
-        size = math.prod(dimensions) // block * block_bytes
-        writer.add_tensor_info(key, dimensions, np.dtype(np.float32), size, raw_dtype=kind)
-        tensors.append((key, dimensions, kind, size))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_ti_data_to_file()
-    writer.close()
-
+    tensors = write_header(name, path, **changes)
     generator = np.random.default_rng(0)
     pools = {}
     with Path(path).open("r+b") as file:
@@ -160,6 +144,27 @@ def write_shape(name: str, path: Path, random: bool = True, **changes) -> Path:
                     file.write(pool[: size - start])
         file.truncate(offset)
     return Path(path)
+
+
+def write_header(name: str, path: Path, **changes):
+    """Writes the file up to its weights, and returns each tensor's name, dimensions, type and bytes."""
+    shape = replace(SHAPES[name], **changes)
+    writer = gguf.GGUFWriter(path, shape.architecture)
+    writer.add_name(name)
+    _add_metadata(writer, shape)
+    _add_vocabulary(writer, shape.vocabulary)
+    tensors = []
+    for key, dimensions in tensor_dimensions(shape).items():
+        kind = shape.type if _is_matrix(key, dimensions) else Type.F32
+        block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+        size = math.prod(dimensions) // block * block_bytes
+        writer.add_tensor_info(key, dimensions, np.dtype(np.float32), size, raw_dtype=kind)
+        tensors.append((key, dimensions, kind, size))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    writer.close()
+    return tensors
 
 
 def _aligned(size):

@@ -9,7 +9,7 @@ from radeonchat.planning.layout import Layout
 from radeonchat.planning.values import DryRunResult
 
 REMEMBERED = 8  # only the latest dry runs are used, to keep planning instant
-_ROUNDING = 2**16  # the engine logs sizes in hundredths of a MiB
+_ROUNDING = 2**20  # the engine's figure is rounded, and includes a quantised cache's small tables
 
 
 class _Correction(Struct, frozen=True):

@@ -19,6 +19,7 @@ _BLOCK = re.compile(r"blk\.(\d{1,9})\.(.*)")
 _EXPERT = re.compile(EXPERT_TENSORS)
 _LOOKUP_TABLES = ("token_embd.", "position_embd.", "token_types.", "value_embd.", "per_layer_token_embd.")
 _RECURRENT = ("ssm_", "shortconv.", "time_mix_")
+_NODES_PER_ROTATED_BLOCK = 50
 
 Totals = tuple[int, ...]  # [n] covers the layers before n; the last layer is the output
 
@@ -116,7 +117,7 @@ def _layout(keyed: _Keyed, largest_buffer: int | None) -> Layout:
             (width for kind in (keys, values) for n, width in kind.items() if not header.sliding[n]),
             default=0,
         ),
-        can_quantise_cache=can_flash and whole_blocks,
+        can_quantise_cache=can_flash and whole_blocks and not _rotation_overflows(model, attending),
         can_flash=can_flash,
         activations=activations_of(header, layers, attending, used_experts, model.vocab_size),
     )
@@ -140,6 +141,16 @@ def _by_layer(model: ModelInfo, header: Header) -> tuple[dict[str, Tensor], list
         else:
             layers[-1][tensor.name] = tensor
     return tables, layers
+
+
+def _rotation_overflows(model: ModelInfo, attending: dict[int, tuple[int, int]]) -> bool:
+    """A quantised cache adds rotations to the graph, and the engine aborts if they overflow its table.
+
+    It sizes that table by the number of tensors, which is too few where they are fused, as in Phi-4.
+    """
+    rotated = sum(key % 64 == 0 for key, _ in attending.values())
+    table: int = 2 ** (max(8 * len(model.tensors), 1024) - 1).bit_length()
+    return len(model.tensors) + _NODES_PER_ROTATED_BLOCK * rotated > table
 
 
 def _totals(sizes: Iterable[int]) -> Totals:

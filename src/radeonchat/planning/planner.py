@@ -69,6 +69,7 @@ def plan_below(
         notes=advice.notes(layout, wishes, usage),
         most_layers=most_layers,
         most_context=most_context,
+        has_experts=layout.experts[-1] > 0,
     )
 
 

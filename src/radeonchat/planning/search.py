@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from radeonchat.base.text import MIB
-from radeonchat.base.wishes import MAX_CONTEXT, KvType, Wishes
+from radeonchat.base.wishes import MAX_CONTEXT, MIN_CONTEXT, KvType, Wishes
 from radeonchat.planning.buffers import CONTEXT_STEP, Setup, Sizes
 from radeonchat.planning.usage import Meter, Usage
 
@@ -45,7 +45,7 @@ class Search:
     def __init__(self, meter: Meter, wishes: Wishes, ceiling: Ceiling) -> None:
         self._meter, self._wishes, self._ceiling = meter, wishes, ceiling
         self._layout = layout = meter.layout
-        self._longest = min(layout.trained_context or USEFUL_CONTEXT, ceiling.context)
+        self._longest = min(max(layout.trained_context, MIN_CONTEXT), ceiling.context)
         self._flash_attention = layout.can_flash and wishes.flash_attention is not False
         self._kv_types: tuple[KvType, ...] = ("f16",)
         if layout.can_quantise_cache and self._flash_attention:

@@ -65,6 +65,27 @@ class Plan(Struct, frozen=True):
     notes: tuple[Finding, ...] = ()  # wishes that were changed or are unwise
     most_layers: int = 0  # where memory runs out, were only the layers raised
     most_context: int = 0  # the same for the context; 0 if not even the shortest fits
+    has_experts: bool = False
+
+    @property
+    def summary(self) -> str:
+        """Where the model would run, as a sentence."""
+        where = "the GPU" if len(self.gpus) == 1 else f"{len(self.gpus)} GPUs"
+        if not self.gpus:
+            return "The model runs on the CPU."
+        if self.layers < self.total_layers:
+            placed = f"{self.layers} of {self.total_layers} layers run on {where}, the rest on the CPU"
+            placed += ", with the experts" if self.cpu_expert_layers else ""
+        elif self.cpu_expert_layers:
+            placed = f"All layers run on {where}, with the experts of {self.cpu_expert_layers} on the CPU"
+        else:
+            placed = f"The whole model fits on {where}"
+        return placed + ("." if self.kv_type == "f16" else f", using a {self.kv_type.upper()} cache.")
+
+    def loads_like(self, other: "Plan") -> bool:
+        """Whether loading `other` in its place would change nothing that a user sees."""
+        names = ("layers", "cpu_expert_layers", "context", "kv_type")
+        return all(getattr(self, name) == getattr(other, name) for name in names)
 
 
 class DryRunResult(Struct, frozen=True):
