@@ -123,7 +123,7 @@ def _test_and_report(backend: Backend, done: str, as_json: bool) -> None:
     from radeonchat.runtime import Runtime
 
     note(f"The {BACKEND_NAMES[backend]} engine is {done}. Testing it.")
-    with closing(Runtime(SettingsStore())) as runtime:
+    with closing(Runtime(SettingsStore(), interactive=False)) as runtime:
         problem = runtime.self_test(backend).result()
     if as_json:
         status = next(one for one in engines.backend_statuses(*_this_machine()) if one.backend == backend)

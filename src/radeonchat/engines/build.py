@@ -14,7 +14,6 @@ from radeonchat.base.download import Progress, require_space
 from radeonchat.base.findings import failure
 from radeonchat.base.text import GIB
 from radeonchat.base.wishes import BACKEND_NAMES, Backend
-from radeonchat.diagnosis import explain
 from radeonchat.engines import store
 from radeonchat.engines.archives import file_member
 from radeonchat.engines.gfx import GFX_PATTERN, covers
@@ -23,7 +22,6 @@ from radeonchat.engines.names import parse_binary
 from radeonchat.engines.rocm_fit import has_amd_runtime, is_buildable, runnable_targets
 from radeonchat.engines.rocm_runtime import find_rocm_runtimes
 from radeonchat.engines.source import cmake_flags, fetch_source, require_release, unpack_source
-from radeonchat.engines.steps import run_step
 from radeonchat.engines.toolchain import Toolchain, find_toolchain
 from radeonchat.engines.wheels import lacking_backend
 from radeonchat.hardware import Gpu, Machine
@@ -109,6 +107,8 @@ def _compile(
     on_line: Callable[[str], None],
     cancel: threading.Event,
 ) -> None:
+    from radeonchat.engines.steps import run_step  # psutil is not needed to start the window
+
     tools, tail = recipe.tools, deque[str](maxlen=_KEPT_LINES)
     flags = [*tools.flags, *cmake_flags(recipe.backend, recipe.gfx_targets), "-DGGML_NATIVE=ON"]
     steps = {
@@ -145,8 +145,7 @@ def _why_it_failed(recipe: Recipe, tail: Sequence[str]) -> tuple[str, str]:
     # CMake puts its reason on the lines after the place.
     first = re.search(r"^CMake Error.*:\n+ +(.+)|^(.*\berror\b.*)", text, re.MULTILINE | re.IGNORECASE)
     quoted = f": “{(first[1] or first[2]).strip()[:300]}”" if first else ""
-    known = explain(text)
-    return f"{title}{quoted}.", f"{known.fix} {whole}" if known.cause == "build_failed" else whole
+    return f"{title}{quoted}.", f"Mend that error, or use a ready-made engine. {whole}"
 
 
 def _keep(recipe: Recipe, output: Path) -> None:

@@ -1,0 +1,72 @@
+"""“Find the fastest”: runs the race, shows how far it is, and draws the result."""
+
+from PySide6.QtWidgets import QDialog, QLayout, QWidget
+
+from radeonchat.base.findings import Finding
+from radeonchat.runtime import Race
+from radeonchat.ui import theme, widgets
+from radeonchat.ui.background import RuntimeBridge, on_gui_thread, when_done
+from radeonchat.ui.engines.activity import Activity
+from radeonchat.ui.engines.race_chart import RaceChart, describe_run
+from radeonchat.ui.widgets import Banner, button, column, label, row
+
+
+class RaceDialog(QDialog):
+    def __init__(self, bridge: RuntimeBridge, parent: QWidget | None = None) -> None:
+        super().__init__(parent)
+        self._runtime = bridge.runtime
+        self.setWindowTitle("Find the fastest")
+        model = self._runtime.state.model
+        self.words = label(wrap=True, selectable=True)
+        self.activity = Activity()
+        self.activity.cancelled.connect(self.reject)
+        self.again_button = button("Measure again", self._start)
+        self._close_button = button("Close", self.accept)
+        self._result = column()
+        heading = column(label("Find the fastest", "title"), spacing=4)
+        if model:
+            heading.addWidget(widgets.ElidedLabel(model.name, "muted"))
+        buttons = row(self.again_button, None, self._close_button)
+        layout = column(heading, self.words, self._result, self.activity, buttons, spacing=16, margin=24)
+        layout.addStrut(theme.px(600))
+        layout.setSizeConstraint(QLayout.SizeConstraint.SetFixedSize)
+        self.setLayout(layout)
+        self.finished.connect(lambda: self._job.cancel())
+        self._start()
+
+    def _start(self) -> None:
+        widgets.clear(self._result)
+        self._show_running(True)
+        self.words.setText(
+            "Each backend that works here runs this model in turn, and the fastest is kept. "
+            "That can take a few minutes, during which the model cannot answer."
+        )
+        self.activity.start("Getting ready")
+        self._job = self._runtime.find_fastest(on_gui_thread(self, self.activity.advance))
+        when_done(self, self._job, self._show_race, self._show_problem, self._show_stopped)
+
+    def _show_running(self, running: bool) -> None:
+        self.activity.setVisible(running)
+        self.again_button.setVisible(not running)
+        self._close_button.setVisible(not running)
+
+    def _end(self, words: str, result: QWidget | None) -> None:
+        self._show_running(False)
+        self.words.setText(words)
+        if result:
+            self._result.addWidget(result)
+        widgets.announce(self, words)
+
+    def _show_race(self, race: Race) -> None:
+        winner = describe_run(race.winner)
+        if race.changed:
+            words = f"{winner} is the fastest, so this model now runs that way."
+        else:
+            words = f"Nothing was clearly faster than {winner}, so that stays."
+        self._end(words, RaceChart(race))
+
+    def _show_problem(self, finding: Finding) -> None:
+        self._end("Nothing was changed.", Banner(finding, actions=()))
+
+    def _show_stopped(self) -> None:
+        self._end("The measuring was stopped, and nothing was changed.", None)
