@@ -3,6 +3,7 @@
 from radeonchat.diagnosis.causes import finding_for
 from radeonchat.diagnosis.exits import explain_exit
 from radeonchat.diagnosis.log_text import MAX_LOG_BYTES, read_log
+from radeonchat.diagnosis.privacy import without_private
 from radeonchat.diagnosis.signs import explain
 
-__all__ = ["MAX_LOG_BYTES", "explain", "explain_exit", "finding_for", "read_log"]
+__all__ = ["MAX_LOG_BYTES", "explain", "explain_exit", "finding_for", "read_log", "without_private"]

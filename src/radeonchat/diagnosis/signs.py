@@ -24,6 +24,7 @@ class Sign(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Rules(Struct, frozen=True, forbid_unknown_fields=True):
+    cut: tuple[str, ...]
     facts: dict[str, tuple[str, ...]]
     signs: tuple[Sign, ...]
 
@@ -41,13 +42,17 @@ def compiled(pattern: str) -> re.Pattern[str]:
 
 class _Log:
     def __init__(self, lines: list[str]) -> None:
-        self._keep(lines)
-        harmless = set(self.fact("harmless"))
-        self._keep([line for number, line in enumerate(lines) if number not in harmless])
-
-    def _keep(self, lines: list[str]) -> None:
         self.lines = lines
-        self._text = "\n".join(lines).lower()
+        text = "\n".join(lines).lower()
+        for pattern in rules().cut:
+            text = compiled(pattern).sub(lambda match: "\n" * match[0].count("\n"), text)
+        self._search_in(text)
+        harmless = set(self.fact("harmless"))
+        kept = ("" if number in harmless else line for number, line in enumerate(text.split("\n")))
+        self._search_in("\n".join(kept))
+
+    def _search_in(self, text: str) -> None:
+        self._text = text
         self._line_ends = [match.start() for match in re.finditer("\n", self._text)]
         self._facts: dict[str, list[int]] = {}
 

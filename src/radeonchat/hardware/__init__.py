@@ -4,6 +4,8 @@ from radeonchat.hardware.backends import backend_obstacle, usable_bytes
 from radeonchat.hardware.cards import Target, target_info
 from radeonchat.hardware.choice import match_gpu, normal_address, preferred_gpu
 from radeonchat.hardware.detection import detect
+from radeonchat.hardware.installed import VulkanFiles, driver_hip_versions, vulkan_files
+from radeonchat.hardware.leftovers import harmful_variables
 from radeonchat.hardware.machine import Gpu, Machine, Reading, short_name
 from radeonchat.hardware.monitor import Monitor, read_once
 from radeonchat.hardware.spill import SpillWatch
@@ -15,8 +17,11 @@ __all__ = [
     "Reading",
     "SpillWatch",
     "Target",
+    "VulkanFiles",
     "backend_obstacle",
     "detect",
+    "driver_hip_versions",
+    "harmful_variables",
     "match_gpu",
     "normal_address",
     "preferred_gpu",
@@ -24,4 +29,5 @@ __all__ = [
     "short_name",
     "target_info",
     "usable_bytes",
+    "vulkan_files",
 ]

@@ -1,0 +1,76 @@
+"""What the live panel says about one reading."""
+
+from msgspec import Struct
+
+from radeonchat.base.text import GIB, format_bytes
+from radeonchat.hardware import Reading
+from radeonchat.runtime import State
+
+UNKNOWN = "unknown"
+
+
+class Figure(Struct, frozen=True):
+    text: str
+    value: float | None = None  # None leaves a gap in the graph
+    top: float | None = None  # of the graph; None lets it follow the values
+    ours: float | None = None  # the model's part of the value
+    note: str = ""
+
+
+def figures(reading: Reading, state: State) -> dict[str, Figure]:
+    of_gpu = {
+        "vram": _vram(reading, state),
+        "gpu": _measured(reading.gpu_percent, "%", 100),
+        "shared": _shared(reading),
+        "temperature": _measured(reading.temperature_c, " °C", 110),
+        "power": _measured(reading.power_w, " W"),
+    }
+    if reading.asleep:
+        of_gpu = dict.fromkeys(of_gpu, Figure("asleep"))
+    return of_gpu | {
+        "speed": _speed(state),
+        "ram": _memory(reading.ram_used, reading.ram_total),
+        "cpu": _measured(reading.cpu_percent, "%", 100),
+    }
+
+
+def _measured(value: float | None, unit: str, top: float | None = None) -> Figure:
+    return Figure(UNKNOWN) if value is None else Figure(f"{value:.0f}{unit}", value, top)
+
+
+def _memory(used: int | None, total: int | None, ours: int | None = None, note: str = "") -> Figure:
+    if used is None:
+        return Figure(f"{UNKNOWN} of {format_bytes(total)}" if total else UNKNOWN, note=note)
+    text = f"{used / GIB:.1f} of {total / GIB:.1f} GiB" if total else format_bytes(used)
+    return Figure(text, used, total, ours, note)
+
+
+def _vram(reading: Reading, state: State) -> Figure:
+    used, total, ours, when = reading.vram_used, reading.vram_total, reading.vram_ours, ""
+    placed = sum(gpu.total for gpu in state.loaded.placement.gpus.values()) if state.loaded else 0
+    gpus = state.budget.gpus if state.budget else ()
+    budget = next((gpu for gpu in gpus if state.loaded is None or gpu.id == state.loaded.device), None)
+    if used is None and budget and state.loaded:
+        # The OS has no counters for this GPU, so the engine's figures from the load stand in.
+        ours = ours or state.loaded.used_bytes or placed
+        total, when = budget.total_bytes, " at loading"
+        used = min(total, max(0, total - budget.free_bytes) + ours)
+    if used is None or ours is None:
+        return _memory(used, total)
+    others = max(0, used - ours)
+    return _memory(
+        used, total, min(ours, used), f"Model {format_bytes(ours)} · others {format_bytes(others)}{when}"
+    )
+
+
+def _shared(reading: Reading) -> Figure:
+    ours = reading.shared_ours
+    return _memory(reading.shared_used, None, ours, "" if ours is None else f"Model {format_bytes(ours)}")
+
+
+def _speed(state: State) -> Figure:
+    speed = state.tokens_per_second
+    if state.loaded is None or not speed:
+        return Figure("idle" if state.loaded else "no model")
+    text = f"{speed:.0f} tok/s" if speed >= 10 else f"{speed:.1f} tok/s"
+    return Figure(text, speed) if state.phase == "writing" else Figure(text, note="Last reply")

@@ -1,0 +1,80 @@
+"""A small graph of the last minute."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator
+
+from PySide6.QtCore import QPointF, QRectF, QSize, Qt
+from PySide6.QtGui import QPainter, QPainterPath, QPaintEvent, QPen, QPolygonF
+from PySide6.QtWidgets import QSizePolicy, QWidget
+
+from radeonchat.ui import theme
+from radeonchat.ui.theme import Token
+
+SECONDS = 60
+_LONGEST_STEP = 3  # seconds between readings; longer means that nobody was looking
+_HEADROOM = 1.25
+
+
+class Graph(QWidget):
+    """An unknown value is a gap, never a zero."""
+
+    def __init__(self, colour: Token, height: int) -> None:
+        super().__init__()
+        self._colour, self._height = colour, height
+        self._top: float | None = None
+        self.points: deque[tuple[float, float | None, float | None]] = deque()
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+
+    def add(self, time: float, value: float | None, part: float | None, top: float | None) -> None:
+        if self.points and time - self.points[-1][0] > _LONGEST_STEP:
+            self.points.append((time, None, None))
+        self.points.append((time, value, part))
+        while self.points[0][0] < time - SECONDS:
+            self.points.popleft()
+        self._top = top
+        self.update()
+
+    def sizeHint(self) -> QSize:
+        return QSize(theme.px(60), theme.px(self._height))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        frame = QPainterPath()
+        frame.addRoundedRect(QRectF(self.rect()), 4, 4)
+        values = [(time, value) for time, value, _ in self.points]
+        parts = [(time, part) for time, _, part in self.points]
+        top = self._top or _HEADROOM * max((value or 0 for _, value in values), default=0) or 1
+        has_parts = any(part is not None for _, part in parts)
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.fillPath(frame, theme.colour("bubble"))
+            painter.setClipPath(frame)
+            self._draw(painter, values, top, "outline" if has_parts else self._colour)
+            self._draw(painter, parts, top, self._colour)
+
+    def _draw(
+        self, painter: QPainter, series: list[tuple[float, float | None]], top: float, token: Token
+    ) -> None:
+        line, fill = theme.colour(token), theme.colour(token)
+        fill.setAlphaF(0.22)
+        for run in self._runs(series, top):
+            ground = [QPointF(run[-1].x(), self.height()), QPointF(run[0].x(), self.height())]
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(fill)
+            painter.drawPolygon(QPolygonF([*run, *ground]))
+            painter.setPen(QPen(line, 1.5))
+            painter.drawPolyline(QPolygonF(run))
+
+    def _runs(self, series: list[tuple[float, float | None]], top: float) -> Iterator[list[QPointF]]:
+        step, room = self.width() / SECONDS, self.height() - 3
+        for known, group in itertools.groupby(series, key=lambda point: point[1] is not None):
+            if known:
+                run = [
+                    QPointF(
+                        self.width() + (time - series[-1][0]) * step,
+                        2 + room * (1 - min(1, (value or 0) / top)),
+                    )
+                    for time, value in group
+                ]
+                # A reading stands for the second before it, so that a single one shows.
+                yield [run[0] - QPointF(step, 0), *run]
