@@ -1,5 +1,36 @@
 """Conversations: the store, branches, attachments and presets."""
 
+from radeonchat.chat.attachments import read_attachment, with_attachments
+from radeonchat.chat.chats import Chat, Draft, pasted_attachment
+from radeonchat.chat.history import Change
 from radeonchat.chat.messages import Attachment, ChatMessage, Ending
+from radeonchat.chat.presets import (
+    BUILT_IN_PRESETS,
+    DEFAULT_PRESET,
+    Options,
+    has_reasoning_switch,
+    recommended,
+    sampling_for,
+)
+from radeonchat.chat.search import Hit
+from radeonchat.chat.session import Session
 
-__all__ = ["Attachment", "ChatMessage", "Ending"]
+__all__ = [
+    "BUILT_IN_PRESETS",
+    "DEFAULT_PRESET",
+    "Attachment",
+    "Change",
+    "Chat",
+    "ChatMessage",
+    "Draft",
+    "Ending",
+    "Hit",
+    "Options",
+    "Session",
+    "has_reasoning_switch",
+    "pasted_attachment",
+    "read_attachment",
+    "recommended",
+    "sampling_for",
+    "with_attachments",
+]

@@ -1,6 +1,8 @@
 """A message of a conversation, as it is stored and shown."""
 
-from typing import Literal
+import time
+import uuid
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -15,7 +17,7 @@ class Attachment(Struct, frozen=True):
     text: str
 
 
-class ChatMessage(Struct, frozen=True):
+class ChatMessage(Struct, frozen=True, omit_defaults=True):
     id: str
     role: Literal["user", "assistant"]
     text: str = ""
@@ -29,6 +31,8 @@ class ChatMessage(Struct, frozen=True):
     prompt_tokens: int = 0
     tokens_per_second: float = 0.0
     finish_reason: Ending | None = None  # None for the user's messages, and while a reply is written
+    left_out: tuple[tuple[int, int], ...] = ()  # spans [from, to) of earlier messages that it did not see
+    # The rest is worked out for the view, and not stored.
     branch: int = 0  # its place among its siblings, from 0
     branches: int = 1
     left_prompt: bool = False  # the model no longer sees it, because the context is full
@@ -41,3 +45,7 @@ class ChatMessage(Struct, frozen=True):
     def cut_short(self) -> bool:
         """Continue can resume it, if it is the last message."""
         return self.finish_reason in _CUT_SHORT
+
+
+def new_message(role: Literal["user", "assistant"], parent: str | None, **fields: Any) -> ChatMessage:
+    return ChatMessage(uuid.uuid4().hex, role, parent=parent, created=time.time(), **fields)

@@ -1,0 +1,63 @@
+"""What is kept about a conversation apart from its messages."""
+
+import time
+import uuid
+
+from msgspec import Struct
+
+from radeonchat.base.text import without_surrogates
+from radeonchat.chat.attachments.limits import check_length
+from radeonchat.chat.messages import Attachment
+from radeonchat.chat.presets import Options
+
+MAX_TITLE = 200
+_AUTOMATIC_TITLE = 60
+
+
+class Draft(Struct, frozen=True, omit_defaults=True):
+    text: str = ""
+    attachments: tuple[Attachment, ...] = ()
+
+    @property
+    def empty(self) -> bool:
+        return not self.attachments and not self.text.strip()
+
+
+class Chat(Struct, frozen=True, omit_defaults=True):
+    id: str
+    title: str = ""  # empty until the first message
+    pinned: bool = False
+    updated: float = 0.0
+    leaf: str | None = None  # the last message of the branch on show
+    draft: Draft = Draft()
+    options: Options = Options()
+    deleted: bool = False  # it can still be brought back
+
+    @property
+    def name(self) -> str:
+        return self.title or title_for(self.draft) or "New chat"
+
+    @property
+    def blank(self) -> bool:
+        """Nothing in it is worth keeping."""
+        return self.leaf is None and self.draft.empty and not self.title
+
+
+def new_chat(options: Options) -> Chat:
+    return Chat(uuid.uuid4().hex, updated=time.time(), options=options)
+
+
+def pasted_attachment(text: str) -> Attachment:
+    check_length("The pasted text", len(text))
+    return Attachment("Pasted text", without_surrogates(text))
+
+
+def title_for(draft: Draft) -> str:
+    """The opening words, or else the name of the first attachment."""
+    lines = (line.strip().lstrip("#>*- ") for line in draft.text.lstrip()[:2000].splitlines())
+    first = next((line for line in lines if line and not line.startswith("```")), "")
+    title = " ".join(first.split()) or (draft.attachments[0].name if draft.attachments else "")
+    if len(title) <= _AUTOMATIC_TITLE:
+        return title
+    cut = title.rfind(" ", _AUTOMATIC_TITLE // 2, _AUTOMATIC_TITLE)
+    return title[: cut if cut > 0 else _AUTOMATIC_TITLE].rstrip(",;:") + "…"

@@ -1,0 +1,67 @@
+"""Starts and ends, in order, what the window needs: Qt, the settings and the runtime."""
+
+import logging
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from types import TracebackType
+
+from PySide6.QtCore import QMessageLogContext, QtMsgType, qInstallMessageHandler
+from PySide6.QtGui import QIcon
+from PySide6.QtWidgets import QApplication
+
+from radeonchat.base.program import APP_NAME
+from radeonchat.base.settings import SettingsStore
+from radeonchat.ui.single_instance import SingleInstance
+
+log = logging.getLogger(__name__)
+
+
+def run(model: str, on_no_display: Callable[[str], None]) -> int:
+    app = _start_qt(on_no_display)
+    with ExitStack() as ending:
+        instance = SingleInstance()
+        if not instance.claim(model):
+            return 0
+        ending.callback(instance.release)
+
+        from radeonchat.runtime import Runtime
+        from radeonchat.ui import theme
+        from radeonchat.ui.shell.window import MainWindow
+
+        settings = SettingsStore()
+        ending.callback(settings.flush)
+        theme.apply_theme(app, settings.current.theme, settings.current.zoom)
+        app.setWindowIcon(QIcon(str(Path(__file__).with_name("icon.svg"))))
+        runtime = Runtime(settings)
+        ending.callback(runtime.close)
+        window = MainWindow(runtime, settings)
+        ending.callback(window.shut_down)
+
+        def on_bug(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+            window.report_bug(error)
+
+        sys.excepthook = on_bug
+        instance.summoned.connect(window.summon)
+        window.show()
+        window.start(model)
+        return app.exec()
+
+
+def _start_qt(on_no_display: Callable[[str], None]) -> QApplication:
+    said: list[str] = []
+
+    def while_starting(kind: QtMsgType, context: QMessageLogContext, text: str) -> None:
+        said.append(text)
+        if kind == QtMsgType.QtFatalMsg:
+            on_no_display("\n".join(said))
+
+    qInstallMessageHandler(while_starting)
+    QApplication.setApplicationName(APP_NAME)
+    QApplication.setDesktopFileName("radeonchat")
+    app = QApplication(sys.argv[:1])
+    qInstallMessageHandler(None)
+    for text in said:
+        log.info("Qt: %s", text)
+    return app

@@ -1,0 +1,194 @@
+"""Opens the dialogs. Each one's code is imported on first use, which keeps the window quick to start."""
+
+import re
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QStandardPaths, Qt, QUrl, Signal
+from PySide6.QtGui import QAction, QDesktopServices
+from PySide6.QtWidgets import QDialog, QFileDialog, QMessageBox, QWidget
+
+from radeonchat.base import folders
+from radeonchat.base.findings import Finding
+from radeonchat.base.program import APP_NAME
+from radeonchat.base.settings import SettingsStore
+from radeonchat.chat import Chat, Session
+from radeonchat.ui.background import RuntimeBridge, run_in_background
+
+if TYPE_CHECKING:
+    from radeonchat.server import ApiService
+
+_MARKDOWN, _JSON = "Markdown, to read (*.md)", "JSON, to import again (*.json)"
+_SUFFIXES = {_MARKDOWN: ".md", _JSON: ".json"}
+
+
+class Dialogs(QObject):
+    model_chosen = Signal(object)  # Path
+    files_chosen = Signal(object)  # list[Path]
+
+    def __init__(
+        self, window: QWidget, bridge: RuntimeBridge, settings: SettingsStore, session: Session
+    ) -> None:
+        super().__init__(window)
+        self._window, self._bridge, self._settings, self._history = window, bridge, settings, session.history
+        self._service: ApiService | None = None
+        self._service_lock = threading.Lock()
+        self.kept: dict[str, QDialog] = {}
+
+    def close_all(self) -> None:
+        for dialog in self._window.findChildren(QDialog):
+            dialog.close()
+
+    # ---- Those that are kept, since a download or a build goes on after they close ----
+
+    def show_models(self) -> None:
+        from radeonchat.ui.models import ModelsDialog
+
+        def build() -> QDialog:
+            dialog = ModelsDialog(self._bridge, self._settings, self._window)
+            dialog.model_chosen.connect(self.model_chosen)
+            return dialog
+
+        self._show_kept("models", build)
+
+    def show_engines(self) -> None:
+        from radeonchat.ui.engines import EnginesDialog
+
+        self._show_kept("engines", partial(EnginesDialog, self._bridge, self._settings, self._window))
+
+    def _show_kept(self, name: str, build: Callable[[], QDialog]) -> None:
+        if name not in self.kept:
+            self.kept[name] = build()
+        self.kept[name].show()
+        self.kept[name].raise_()
+        self.kept[name].activateWindow()
+
+    # ---- Those that are built each time ----
+
+    def show_race(self) -> None:
+        from radeonchat.ui.engines import RaceDialog
+
+        _show_once(RaceDialog(self._bridge, self._window))
+
+    def show_doctor(self) -> None:
+        from radeonchat.ui.machine import DoctorDialog
+
+        _show_once(DoctorDialog(self._bridge, self._settings, self._window))
+
+    def show_settings(self, on_markdown: Callable[[bool], None]) -> None:
+        from radeonchat.ui.shell.settings_dialog import SettingsDialog
+
+        dialog = SettingsDialog(self._settings, self._window)
+        dialog.markdown.toggled.connect(on_markdown)
+        _show_once(dialog)
+
+    def show_templates(self) -> None:
+        from radeonchat.ui.shell.small_dialogs import TemplateDialog
+
+        _show_once(TemplateDialog(self._bridge.runtime, self._settings, self._window))
+
+    def show_shortcuts(self, actions: Sequence[QAction]) -> None:
+        from radeonchat.ui.shell.small_dialogs import shortcuts_dialog
+
+        _show_once(shortcuts_dialog(actions, self._window))
+
+    def show_about(self) -> None:
+        from radeonchat.ui.shell.small_dialogs import about_dialog
+
+        _show_once(about_dialog(self._window))
+
+    def show_logs(self) -> None:
+        if not QDesktopServices.openUrl(QUrl.fromLocalFile(folders.log_dir())):
+            self._history.report(Finding("logs", f"The logs are in {folders.log_dir()}.", severity="info"))
+
+    def confirm_loss(self, on_confirmed: Callable[[], None]) -> None:
+        box = QMessageBox(self._window)
+        box.setWindowTitle(APP_NAME)
+        box.setText("Your latest changes to your chats could not be saved. Closing now loses them.")
+        box.addButton("Export them…", QMessageBox.ButtonRole.ActionRole).clicked.connect(self.export_all)
+        box.addButton("Close anyway", QMessageBox.ButtonRole.DestructiveRole).clicked.connect(on_confirmed)
+        box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
+        _show_once(box)
+
+    # ---- The API server ----
+
+    def show_api(self) -> None:
+        def show(service: "ApiService") -> None:
+            from radeonchat.ui.api_dialog import ApiDialog
+
+            _show_once(ApiDialog(service, self._settings, self._window))
+
+        run_in_background(self, self._api, show, self._history.report)
+
+    def resume_api(self) -> None:
+        if self._settings.current.api_enabled:
+            run_in_background(self, lambda: self._api().start(), None, self._history.report)
+
+    def stop_api(self) -> None:
+        if self._service:
+            self._service.stop()
+
+    def _api(self) -> "ApiService":
+        with self._service_lock:
+            from radeonchat.server import ApiService
+
+            self._service = self._service or ApiService(self._bridge.runtime, self._settings)
+            return self._service
+
+    # ---- Files ----
+
+    def choose_model_file(self) -> None:
+        model = self._bridge.runtime.state.model
+        start = str(model.path.parent if model else Path.home())
+        kinds = "GGUF models (*.gguf *.GGUF);;All files (*)"
+        if name := QFileDialog.getOpenFileName(self._window, "Open a model", start, kinds)[0]:
+            self.model_chosen.emit(Path(name))
+
+    def choose_attachments(self) -> None:
+        names = QFileDialog.getOpenFileNames(self._window, "Attach text, source, PDF or Word files")[0]
+        self.files_chosen.emit([Path(name) for name in names])
+
+    def export_chat(self, chat_id: str) -> None:
+        if chat := self._history.get(chat_id):
+            self._export(
+                [chat], re.sub(r"[^\w\- ]", "", chat.name)[:50].strip() or "Chat", (_MARKDOWN, _JSON)
+            )
+
+    def export_all(self) -> None:
+        self._export(self._history.chats, f"{APP_NAME} chats", (_JSON, _MARKDOWN))
+
+    def import_chats(self) -> None:
+        if name := QFileDialog.getOpenFileName(self._window, "Import chats", _documents(), "JSON (*.json)")[
+            0
+        ]:
+            run_in_background(
+                self, self._history.importer(Path(name)), self._history.report, self._history.report
+            )
+
+    def _export(self, chats: Sequence[Chat], stem: str, kinds: tuple[str, str]) -> None:
+        dialog = QFileDialog(self._window, "Export", _documents(), ";;".join(kinds))
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        # The dialog adds the suffix itself, so that it asks before replacing the file that is really written.
+        dialog.setDefaultSuffix(_SUFFIXES[kinds[0]])
+        dialog.filterSelected.connect(lambda kind: dialog.setDefaultSuffix(_SUFFIXES.get(kind, "")))
+        dialog.selectFile(stem)
+
+        def write(name: str) -> None:
+            done = Finding("exported", f"Exported to {name}.", severity="info")
+            report = self._history.report
+            run_in_background(self, self._history.exporter(chats, Path(name)), lambda _: report(done), report)
+
+        dialog.fileSelected.connect(write)
+        _show_once(dialog)
+
+
+def _show_once(dialog: QDialog) -> None:
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.open()
+
+
+def _documents() -> str:
+    return QStandardPaths.writableLocation(QStandardPaths.StandardLocation.DocumentsLocation)

@@ -1,0 +1,90 @@
+"""One window for each data folder. A second launch raises the first, and hands it the model to open."""
+
+import hashlib
+import logging
+import os
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from PySide6.QtCore import QLockFile, QObject, Signal
+from PySide6.QtNetwork import QLocalServer, QLocalSocket
+
+from radeonchat.base import folders
+from radeonchat.base.findings import failure
+from radeonchat.base.program import APP_NAME
+
+PATIENCE_SECONDS = 20  # for a first window that is still opening, or just closing
+_MAX_MESSAGE_BYTES = 2**17
+
+log = logging.getLogger(__name__)
+
+
+class SingleInstance(QObject):
+    summoned = Signal(object)  # the model that the second launch was given, or ""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._folder = folders.data_dir().resolve()
+        self._name = "radeonchat-" + hashlib.sha256(os.fsencode(self._folder)).hexdigest()[:16]
+        self._lock = QLockFile(str(self._folder / "window.lock"))
+        self._lock.setStaleLockTime(0)  # a lock is stale only once its process has gone
+        self._server = QLocalServer(self)
+        self._server.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)
+        self._server.newConnection.connect(self._accept)
+
+    def claim(self, model: str) -> bool:
+        """False means that another window has taken over."""
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        # A folder that cannot hold the lock, being full or read-only, does not keep the window shut.
+        while not self._lock.tryLock(0) and self._lock.error() == QLockFile.LockError.LockFailedError:
+            if self._summon(model):
+                return False
+            if time.monotonic() > deadline:
+                title = f"{APP_NAME} is already running, but does not answer."
+                raise failure(
+                    "already_running", title, "Close it, or end it in the task manager, and try again."
+                )
+            time.sleep(0.1)
+        QLocalServer.removeServer(self._name)
+        if not self._server.listen(self._name):
+            log.warning("a second launch cannot reach this window: %s", self._server.errorString())
+        return True
+
+    def release(self) -> None:
+        self._server.close()
+        self._lock.unlock()
+
+    def _summon(self, model: str) -> bool:
+        if sys.platform == "win32":
+            import ctypes
+
+            ctypes.windll.user32.AllowSetForegroundWindow(-1)  # or the first window may only blink
+        # The first window has another working directory.
+        with suppress(OSError):
+            model = str(Path(model).absolute()) if model and Path(model).exists() else model
+        socket = QLocalSocket()
+        socket.connectToServer(self._name)
+        if not socket.waitForConnected(1000):
+            return False
+        socket.write(os.fsencode(model) + b"\0")
+        return socket.waitForReadyRead(PATIENCE_SECONDS * 1000)
+
+    def _accept(self) -> None:
+        socket = self._server.nextPendingConnection()
+        received = bytearray()
+
+        def read() -> None:
+            received.extend(socket.readAll().data())
+            if received.endswith(b"\0"):
+                socket.write(b"\0")
+                socket.disconnectFromServer()
+                self.summoned.emit(os.fsdecode(bytes(received[:-1])))
+            elif len(received) > _MAX_MESSAGE_BYTES:
+                socket.abort()
+
+        socket.readyRead.connect(read)
+        socket.disconnected.connect(socket.deleteLater)

@@ -1,0 +1,93 @@
+import json
+
+import pytest
+
+from radeonchat.base.findings import RadeonChatError
+from radeonchat.chat import Attachment, Options, exchange
+
+
+@pytest.fixture
+def exported(app, tmp_path):
+    app.session.set_options(Options("Be brief."))
+    app.send("你好 🦙", Attachment("notes.txt", "text"))
+    app.answer("First")
+    app.session.regenerate(app.session.messages[-1].id)
+    app.job.write(reasoning="Hmm.")
+    app.answer("```py\nprint(", "length")
+    app.session.new_chat()
+    app.turn("Other", "B")
+    app.history.exporter(app.history.chats, tmp_path / "chats.json")()
+    return tmp_path / "chats.json"
+
+
+@pytest.fixture
+def elsewhere(exported, app, start, monkeypatch, tmp_path):
+    monkeypatch.setenv("RADEONCHAT_HOME", str(tmp_path / "elsewhere"))
+    return start()
+
+
+def bring_in(app, path):
+    report = app.history.importer(path)()
+    app.settle()
+    return report
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_json_brings_back_every_branch_and_setting(app, exported, elsewhere, encoding):
+    exported.write_text(exported.read_text("utf-8"), encoding)
+    assert bring_in(elsewhere, exported).title == "Imported 2 chats."
+    assert elsewhere.history.chats == app.history.chats
+    elsewhere.open("你好 🦙")
+    chat_id = elsewhere.session.chat.id
+    assert elsewhere.history.trees[chat_id].all() == app.history.trees[chat_id].all()
+    assert elsewhere.search("first")
+
+
+def test_importing_again_adds_nothing_and_never_overwrites(app, exported):
+    app.turn("More", "C")
+    assert bring_in(app, exported).message == "Imported 0 chats. Already here: 2."
+    exported.write_text(exported.read_text("utf-8").replace('"B"', '"Changed"'), "utf-8")
+    assert bring_in(app, exported).message == "Imported 1 chat. Already here: 1."
+    assert app.texts == ["Other", "B", "More", "C"] and app.search("changed")
+
+
+def test_a_damaged_chat_in_the_file_hides_no_other(exported, elsewhere):
+    content = json.loads(exported.read_bytes())
+    content["chats"][1]["messages"][0]["role"] = 7
+    content["chats"][0]["messages"][0]["parent"] = content["chats"][0]["messages"][1]["id"]  # a loop
+    exported.write_text(json.dumps(content))
+    assert bring_in(elsewhere, exported).message == "Imported 1 chat. Damaged, and left out: 1."
+    elsewhere.open("Other")
+    assert elsewhere.texts == ["Other", "B"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "bad_import"),
+        (b"\xff\x00\x89PNG", "bad_import"),
+        (b"[" * 100_000, "bad_import"),
+        (b'{"format": "other", "version": 1}', "bad_import"),
+        (b'{"format": "radeonchat-chats", "version": 1, "chats": [{"chat"', "bad_import"),
+        (b'{"format": "radeonchat-chats", "version": 2}', "newer_format"),
+        (b" " * 200_001, "too_large"),
+        (None, "file_not_found"),
+    ],
+    ids=range(8),
+)
+def test_a_file_that_is_no_export_is_refused_with_the_reason(app, tmp_path, monkeypatch, content, cause):
+    monkeypatch.setattr(exchange, "MAX_IMPORT_BYTES", 200_000)
+    if content is not None:
+        (tmp_path / "x.json").write_bytes(content)
+    with pytest.raises(RadeonChatError) as refusal:
+        bring_in(app, tmp_path / "x.json")
+    assert refusal.value.finding.cause == cause and not app.history.chats
+
+
+def test_markdown_shows_the_branch_on_show(exported, start, tmp_path):
+    app = start()
+    app.history.exporter(app.history.chats[1:], tmp_path / "chat.md")()
+    assert (tmp_path / "chat.md").read_text("utf-8") == (
+        "# 你好 🦙\n\n## System prompt\n\nBe brief.\n\n## You\n\n*Attached: notes.txt*\n\n你好 🦙\n\n"
+        "## Assistant\n\n> **Reasoning**\n>\n> Hmm.\n\n```py\nprint(\n```\n"
+    )

@@ -1,0 +1,261 @@
+from types import SimpleNamespace
+
+import pytest
+
+from radeonchat.base.findings import Finding
+from radeonchat.chat import Attachment, Change, Draft, Options, has_reasoning_switch, sampling_for
+from radeonchat.chat.chats import title_for
+from radeonchat.runtime import Sampling, State
+
+TOO_LONG = Finding("prompt_too_long", "The message is 600 tokens, and the limit is 512.")
+CRASH = Finding("engine_crashed", "The engine stopped.")
+
+
+def sent(app):
+    return [(message.role, message.content) for message in app.job.request.messages]
+
+
+def test_a_reply_streams_and_is_recorded(app, start):
+    app.runtime.state = State(
+        model=SimpleNamespace(name="Tiny", metadata={}, chat_template=None),
+        loaded=SimpleNamespace(backend="rocm"),
+    )
+    app.send("Hello")
+    app.job.write(reasoning="A greeting.")
+    app.job.write("Hi")
+    app.settle()
+    assert app.session.busy and app.session.messages[-1].streaming and app.texts == ["Hello", "Hi"]
+    app.answer(" there")
+    reply = start().session.messages[-1]
+    assert (reply.text, reply.reasoning, reply.finish_reason) == ("Hi there", "A greeting.", "stop")
+    assert (reply.model, reply.backend, reply.tokens, reply.tokens_per_second) == ("Tiny", "rocm", 3, 31.0)
+
+
+def test_many_tokens_make_one_update_for_a_window_that_is_behind(app):
+    app.send("Count")
+    app.job.start()
+    app.settle()
+    app.changes.clear()
+    for number in range(500):
+        app.job.write(f"{number} ")
+    app.settle()
+    assert app.changes == [Change.REPLY] and app.texts[-1].endswith("499 ")
+
+
+def test_the_request_holds_the_system_prompt_the_path_and_the_attachments(app):
+    app.runtime.state = State(model=SimpleNamespace(name="", metadata={}, chat_template="enable_thinking"))
+    app.session.set_options(Options("Be brief.", temperature=0.1, max_tokens=9, thinking=False))
+    app.send("Sum up", Attachment("notes.txt", "The ferry leaves at six."))
+    app.job.write("Six.", reasoning="Look at the notes.")
+    app.answer("")
+    app.send("Thanks")
+    request = app.job.request
+    assert [message.role for message in request.messages] == ["system", "user", "assistant", "user"]
+    assert "ferry leaves" in request.messages[1].content and request.messages[2].content == "Six."
+    assert [message.pinned for message in request.messages] == [False, True, False, False]
+    assert (request.sampling.temperature, request.max_tokens, request.thinking) == (0.1, 9, False)
+    assert request.cache_key == app.session.chat.id
+
+
+def test_edit_and_regenerate_make_branches_that_outlive_a_restart(app, start):
+    app.turn("One", "A")
+    app.turn("Two", "B")
+    app.session.regenerate(app.session.messages[3].id)
+    assert sent(app)[-1] == ("user", "Two")
+    app.answer("B2")
+    app.session.switch_branch(app.session.messages[3].id, -1)
+    app.session.edit(app.session.messages[0].id, "Uno")
+    assert sent(app) == [("user", "Uno")]
+    app.answer("C")
+    assert [(message.branch, message.branches) for message in app.session.messages] == [(1, 2), (0, 1)]
+    app.session.switch_branch(app.session.messages[0].id, -1)
+    assert app.texts == ["One", "A", "Two", "B"]
+    app = start()
+    assert app.texts == ["One", "A", "Two", "B"]
+    app.session.switch_branch(app.session.messages[3].id, +1)
+    assert app.texts[-1] == "B2"
+
+
+def test_continue_resumes_a_stopped_reply_in_place(app):
+    app.send("Story")
+    app.job.write("Once upon")
+    app.session.stop()
+    app.settle()
+    assert app.session.messages[-1].finish_reason == "cancelled"
+    app.session.resume(app.session.messages[-1].id)
+    assert app.job.request.continue_last and sent(app)[-1] == ("assistant", "Once upon")
+    app.answer(" a time")
+    assert app.texts == ["Story", "Once upon a time"] and app.session.messages[-1].branches == 1
+
+
+@pytest.mark.parametrize("accepted", [False, True])
+def test_stop_before_the_first_word_returns_the_question_and_leaves_nothing(app, start, accepted):
+    app.send("A long paste")
+    if accepted:
+        app.job.start()
+    app.session.stop()
+    app.settle()
+    app = start()
+    assert (app.texts, app.session.chat.draft.text) == ([], "A long paste")
+    app.send("Hi")
+    assert sent(app) == [("user", "Hi")] and app.session.chat.title == "Hi"
+
+
+def test_a_refused_question_joins_what_was_typed_meanwhile(app):
+    app.turn("One", "A")
+    app.send("Huge", notes := Attachment("a.txt", "text"))
+    app.session.set_draft(Draft("Next"))
+    app.job.refuse(TOO_LONG)
+    app.settle()
+    assert (app.texts, app.session.chat.draft) == (["One", "A"], Draft("Huge\n\nNext", (notes,)))
+    assert [finding.action for finding in app.session.findings] == ["grow_context"]
+
+
+def test_a_refused_edit_keeps_its_text_and_a_refused_regeneration_leaves_no_branch(app):
+    app.turn("One", "A")
+    app.session.regenerate(app.session.messages[1].id)
+    app.job.refuse(TOO_LONG)
+    app.settle()
+    assert app.texts == ["One", "A"] and app.session.messages[1].branches == 1
+    app.session.edit(app.session.messages[0].id, "Edited")
+    app.job.refuse(TOO_LONG)
+    app.settle()
+    assert app.texts == ["Edited", ""]
+    app.session.retry()
+    assert sent(app) == [("user", "Edited")]
+    app.answer("B")
+    assert app.texts == ["Edited", "B"] and not app.causes
+
+
+def test_a_crash_keeps_the_partial_reply_and_retries_only_when_asked(app):
+    app.send("Story")
+    app.job.write("Once")
+    app.job.finish("error", CRASH)
+    app.settle()
+    assert app.texts[-1] == "Once" and len(app.runtime.jobs) == 1
+    assert [finding.action for finding in app.session.findings] == ["retry"]
+    app.session.retry()
+    app.answer("Twice")
+    app.session.switch_branch(app.session.messages[-1].id, -1)
+    assert app.texts[-1] == "Once"
+
+
+def test_messages_that_left_the_prompt_are_marked_until_they_fit_again(app, start):
+    app.session.set_options(Options("Be brief."))
+    for number in range(3):
+        app.turn(f"Q{number}", f"A{number}")
+    app.send("Q3")
+    app.job.start(dropped=(1, 2, 5, 6))
+    app.answer("A3")
+    assert app.causes == ["context_trimmed"] and "4 earlier" in app.session.findings[0].title
+    app = start()
+    assert [message.text for message in app.session.messages if message.left_prompt] == [
+        "Q0",
+        "A0",
+        "Q2",
+        "A2",
+    ]
+    app.turn("Q4", "A4")
+    assert not any(message.left_prompt for message in app.session.messages)
+
+
+def test_a_reply_goes_on_in_its_own_chat_while_another_is_on_show(app):
+    app.send("First")
+    first = app.job
+    app.session.new_chat()
+    assert not app.session.busy
+    app.turn("Second", "B")
+    first.write("A")
+    first.finish()
+    app.settle()
+    assert app.texts == ["Second", "B"]
+    app.open("First")
+    assert app.texts == ["First", "A"]
+
+
+def test_drafts_are_kept_for_each_chat_and_blank_chats_are_not(app, start):
+    app.turn("One", "A")
+    app.session.set_draft(Draft("half a \ud83e thought"))
+    app.session.new_chat()
+    app.session.set_draft(Draft("never mind"))
+    app.session.set_draft(Draft())
+    app.session.new_chat()
+    app.session.set_draft(draft := Draft("unsent", (Attachment("a.txt", "text"),)))
+    app = start()
+    assert app.session.chat.draft == draft
+    assert {chat.draft.text for chat in app.history.chats} == {"unsent", "half a \ufffd thought"}
+
+
+def test_rename_pin_and_delete_with_undo(app, start, database):
+    app.turn("One", "zebra")
+    one = app.session.chat.id
+    app.session.new_chat()
+    app.turn("Two", "B")
+    app.history.rename(one, "  My\nnotes ")
+    app.history.change(one, pinned=True)
+    app.session.delete(one)
+    assert not app.search("zebra") and app.runtime.forgotten == (one,)
+    app.session.restore(one)
+    app = start()
+    assert [chat.name for chat in app.history.chats] == ["My notes", "Two"]
+    app.session.delete(one)
+    assert [chat.name for chat in start().history.chats] == ["Two"]
+    assert b"zebra" not in database.read_bytes()
+
+
+@pytest.mark.parametrize("ending", ["delete", "close"])
+def test_ending_a_chat_in_mid_reply_stops_the_runtime(app, start, ending):
+    app.send("Story")
+    app.job.write("Once")
+    if ending == "delete":
+        app.session.delete(chat_id := app.session.chat.id)
+        app.session.restore(chat_id)
+    reply = start().session.messages[-1]
+    assert app.job.done() and (reply.text, reply.finish_reason) == ("Once", "cancelled")
+
+
+def test_presets_are_kept_and_the_default_starts_new_chats(app, start):
+    app.history.save_preset("Pirate", pirate := Options("Arr.", temperature=1.3))
+    app.session.use_preset("Pirate")
+    app.turn("Ahoy", "Arr")
+    app.history.save_preset("Default", Options("Be kind."))
+    app = start()
+    assert (app.session.preset, app.session.chat.options) == ("Pirate", pirate)
+    app.session.new_chat()
+    assert app.session.chat.options == Options("Be kind.") == start().session.chat.options
+
+
+def test_sampling_starts_from_the_header_and_ignores_impossible_values():
+    header = {"temp": 0.6000000238, "top_k": 20, "top_p": float("nan"), "min_p": "high", "penalty_repeat": -1}
+    state = State(model=SimpleNamespace(metadata={f"general.sampling.{k}": v for k, v in header.items()}))
+    assert sampling_for(Options(), state) == Sampling(temperature=0.6, top_k=20)
+    assert sampling_for(Options(temperature=0, top_k=0), state) == Sampling(temperature=0, top_k=0)
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ("{% if enable_thinking is false %}", True),
+        ("{% if not thinking is defined %}", True),
+        ("{%- if thinking -%}", True),
+        ("{% if message.thinking is defined %}", False),
+        ("You are thinking hard.", False),
+        (None, False),
+    ],
+)
+def test_the_reasoning_switch_is_offered_only_where_the_template_has_one(template, expected):
+    assert has_reasoning_switch(State(model=SimpleNamespace(chat_template=template))) is expected
+
+
+@pytest.mark.parametrize(
+    ("draft", "title"),
+    [
+        (Draft("\n# Plan   a trip\nto Rome"), "Plan a trip"),
+        (Draft("```python\nprint(1)\n```"), "print(1)"),
+        (Draft("word " * 40), " ".join(["word"] * 12) + "…"),
+        (Draft("天" * 100), "天" * 60 + "…"),
+        (Draft("", (Attachment("report.pdf", "text"),)), "report.pdf"),
+    ],
+)
+def test_automatic_titles(draft, title):
+    assert title_for(draft) == title
