@@ -4,6 +4,7 @@ The app sends one command at a time and reads events until its answer or `Failed
 sent in between.
 """
 
+import hashlib
 import struct
 from typing import Any, BinaryIO, Literal
 
@@ -49,6 +50,7 @@ class Sampling(Struct, frozen=True):
 class Request(Struct, frozen=True):
     messages: tuple[Message, ...] = ()
     prompt: str | None = None  # raw text to continue, in place of messages and a template
+    template: str | None = None  # one of TEMPLATE_NAMES, in place of the model's own
     sampling: Sampling = Sampling()
     max_tokens: int | None = None
     stop: tuple[str, ...] = ()
@@ -143,6 +145,7 @@ class Placement(Struct, frozen=True, tag=True):
 
 class LoadSpec(Struct, frozen=True):
     path: bytes  # UTF-8 on Windows, the file system's own bytes elsewhere
+    later_parts: tuple[bytes, ...] = ()  # of a split model
     devices: tuple[str, ...] = ()  # empty means the CPU
     split: tuple[float, ...] = ()  # each device's share of the layers
     layers: int = 0
@@ -161,11 +164,18 @@ class DiskCache(Struct, frozen=True):
     max_bytes: int
 
 
+def cache_file_prefix(cache_key: str) -> str:
+    """How the names of all of a chat's cache files begin."""
+    return hashlib.sha256(cache_key.encode()).hexdigest()[:24]
+
+
 # ---- Commands ----
 
 
 class ListDevices(Struct, frozen=True, tag=True):
     """Answered by `Devices`."""
+
+    ask_vulkan: bool = False  # also ask the Vulkan loader, for limits and drivers
 
 
 class Load(Struct, frozen=True, tag=True):
@@ -182,14 +192,15 @@ class DryRun(Struct, frozen=True, tag=True):
 
 
 class WarmUp(Struct, frozen=True, tag=True):
-    """Compiles the shaders that a chat needs and checks that the logits make sense. Answered by `Done`."""
+    """Checks that the logits make sense. Answered by `Done`."""
+
+    shaders: bool = False  # also run each size of batch that a chat uses, so that the driver compiles it
 
 
 class Complete(Struct, frozen=True, tag=True):
     """Answered by `Reply`, after any number of `ReplyEvent`s."""
 
     request: Request
-    template: str | None = None  # the name of a built-in template, in place of the model's own
 
 
 class Count(Struct, frozen=True, tag=True):
@@ -210,6 +221,7 @@ class Measure(Struct, frozen=True, tag=True):
 
     prompt_tokens: int
     tokens: int
+    seconds: float | None = None  # a slow machine stops each half early, after about this long
 
 
 class SaveCache(Struct, frozen=True, tag=True):
@@ -217,7 +229,7 @@ class SaveCache(Struct, frozen=True, tag=True):
 
 
 class Forget(Struct, frozen=True, tag=True):
-    """The chat was deleted, so its prompt cache goes too. Answered by `Done`."""
+    """The chat was deleted, so its prompt cache must not be saved. Answered by `Done`."""
 
     cache_key: str
 
@@ -235,6 +247,7 @@ Command = (
 
 class Devices(Struct, frozen=True, tag=True):
     gpus: tuple[Device, ...]
+    vulkan_drivers: int = 0  # devices that the Vulkan loader knows, usable or not
 
 
 class Counted(Struct, frozen=True, tag=True):
@@ -254,13 +267,20 @@ class Done(Struct, frozen=True, tag=True):
     pass
 
 
+class Heartbeat(Struct, frozen=True, tag=True):
+    """Sent every second during a command, to tell a slow worker from a frozen one."""
+
+
 class Failed(Struct, frozen=True, tag=True):
-    """The cause "engine_error" means that the reason is in `finding.detail`, as the engine logged it."""
+    """The cause "engine_error" means that the reason is on stderr, before `END_OF_ERRORS`."""
 
     finding: Finding
 
 
-Event = ReplyEvent | Devices | Placement | Reply | Counted | Logits | Speed | Done | Failed
+Event = ReplyEvent | Devices | Placement | Reply | Counted | Logits | Speed | Done | Heartbeat | Failed
+
+END_OF_ERRORS = b"-- end of errors --\n"
+TEMPLATE_NAMES = ("ChatML", "Llama 3", "Gemma", "Mistral", "Phi-3", "Alpaca", "Plain text")
 
 _LENGTH = struct.Struct("<I")
 _encoder = msgspec.msgpack.Encoder()

@@ -1,0 +1,54 @@
+"""`radeonchat bench`: race the backends on one model."""
+
+import click
+
+from radeonchat.base.settings import SettingsStore
+from radeonchat.base.wishes import BACKEND_NAMES, MAX_CONTEXT, MIN_CONTEXT, Wishes
+from radeonchat.cli.output import findings_json, json_option, note, print_json, say
+from radeonchat.cli.running import command_runtime, wait_for
+from radeonchat.models import resolve_model
+from radeonchat.runtime import Run
+
+
+@click.command("bench")
+@click.argument("model")
+@click.option(
+    "--context", type=click.IntRange(MIN_CONTEXT, MAX_CONTEXT), help="Tokens that the model can hold."
+)
+@json_option
+def command(model: str, context: int | None, as_json: bool) -> None:
+    """Find the fastest way to run MODEL here, and use it from now on.
+
+    Every backend that works is timed with flash attention on and off. The winner takes the least time to
+    read 1,000 tokens and write 300.
+    """
+    settings = SettingsStore()
+    path = resolve_model(model, settings.current)
+    with command_runtime(settings, warm_shaders=False) as runtime:
+        wait_for(runtime.load(path, Wishes(context=context)))
+        findings = runtime.state.findings
+        race = wait_for(runtime.find_fastest(lambda text, fraction: note(f"{fraction:4.0%}  {text}")))
+    finished = [run for run in race.runs if not run.problem]
+    problems = dict.fromkeys([*findings, *(run.problem for run in race.runs if run.problem)])
+    if as_json:
+        runs = [_run_json(run) for run in finished]
+        winner = {"winner": race.winner.backend, "winner_flash_attention": race.winner.flash_attention}
+        print_json({"runs": runs, **winner, "changed": race.changed, "findings": findings_json(problems)})
+        return
+    say(f"{'Backend':<9}{'Flash attention':<17}{'Reading tok/s':>14}{'Writing tok/s':>15}{'Exchange':>10}")
+    for run in finished:
+        speeds = f"{run.prompt_tokens_per_second:>14,.0f}{run.tokens_per_second:>15.1f}"
+        exchange = f"{run.exchange_seconds:>8.1f} s{'  <- winner' if run == race.winner else ''}"
+        say(f"{BACKEND_NAMES[run.backend]:<9}{'on' if run.flash_attention else 'off':<17}{speeds}{exchange}")
+    for problem in problems:
+        note(problem.message)
+
+
+def _run_json(run: Run) -> dict[str, object]:
+    return {
+        "backend": run.backend,
+        "flash_attention": run.flash_attention,
+        "prompt_tokens_per_second": round(run.prompt_tokens_per_second, 2),
+        "tokens_per_second": round(run.tokens_per_second, 2),
+        "exchange_seconds": round(run.exchange_seconds, 3),
+    }

@@ -1,0 +1,82 @@
+"""Checks that the user asks for: the race, and a fresh self-test. They run on the supervisor's thread."""
+
+import threading
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from radeonchat.base.findings import Finding, RadeonChatError
+from radeonchat.base.wishes import Backend
+from radeonchat.runtime.publisher import StatePublisher
+from radeonchat.runtime.race import Entrant, Race, run_race
+from radeonchat.runtime.records import Winner
+from radeonchat.runtime.routes import Route, find_routes
+from radeonchat.runtime.self_test import check_cpu, switches_needed
+from radeonchat.runtime.supervisor import Supervisor
+from radeonchat.runtime.tuning import installed_backends, store_winner
+from radeonchat.worker.protocol import Measure, Speed
+
+_MEASURE = Measure(prompt_tokens=1024, tokens=64, seconds=1.5)
+_SAMPLES = 2
+
+
+def find_fastest(
+    supervisor: Supervisor,
+    publisher: StatePublisher,
+    on_progress: Callable[[str, float], None],
+    cancel: threading.Event,
+) -> Race:
+    """Leaves the model unloaded, and the winner on record for its next load."""
+    on_progress("Loading the model", 0.0)
+    holder = supervisor.running.loaded if supervisor.running else supervisor.reload(cancel)
+    model, wishes, machine = publisher.state.model, publisher.state.wishes, publisher.state.machine
+    assert model is not None and machine is not None
+    supervisor.unload()
+    backends = installed_backends(machine)
+    entrants = [(holder.backend, holder.placement.flash_attention)]
+    entrants += [
+        (backend, flash) for backend in backends for flash in (True, False) if (backend, flash) != entrants[0]
+    ]
+
+    def measure(entrant: Entrant) -> list[Speed]:
+        backend, flash = entrant
+        # Everyone gets the same context, or the one with the least would look best.
+        fair = replace(
+            wishes,
+            backend=backend,
+            flash_attention=flash,
+            context=holder.plan.context,
+            kv_type=wishes.kv_type if flash else None,
+        )
+        running, _findings = supervisor.start(model, fair, cancel, strict=True, racing=True)
+        with running.worker as worker:
+            # The first run compiles shaders and fills caches.
+            return [worker.call(_MEASURE, Speed, cancel, stop_seconds=0) for _ in range(1 + _SAMPLES)][1:]
+
+    with supervisor.busy():
+        publisher.change(phase="measuring")
+        race = run_race(entrants, measure, on_progress)
+    # "On" is stored as the engine's own choice, which is on wherever the device supports it.
+    flash_attention = None if race.winner.flash_attention else False
+    store_winner(supervisor.records, model, machine, Winner(race.winner.backend, flash_attention))
+    return race
+
+
+def self_test(
+    supervisor: Supervisor, backend: Backend, device: str | None, cancel: threading.Event
+) -> Finding | None:
+    supervisor.records.forget_tests()
+    problem = None
+    for route in find_routes(backend, supervisor.refresh(), device, False, supervisor.records, cancel):
+        try:
+            if not isinstance(route, Route):
+                raise RadeonChatError(route)
+            if route.targets:
+                switches_needed(route, route.targets[0], supervisor.records, cancel)
+            else:
+                check_cpu(route, cancel)
+        except RadeonChatError as error:
+            problem = error.finding
+        else:
+            return None
+    return problem

@@ -1,0 +1,201 @@
+"""The one door to running models. Every method returns at once, from any thread."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from radeonchat import hardware
+from radeonchat.base.findings import Finding
+from radeonchat.base.settings import SettingsStore
+from radeonchat.base.text import without_surrogates
+from radeonchat.base.wishes import Backend, Wishes
+from radeonchat.models import ModelInfo
+from radeonchat.planning import Plan
+from radeonchat.runtime import checks
+from radeonchat.runtime.jobs import CONTROL, Job, JobQueue
+from radeonchat.runtime.previews import Previews
+from radeonchat.runtime.publisher import StatePublisher
+from radeonchat.runtime.race import Race
+from radeonchat.runtime.requests import checked
+from radeonchat.runtime.state import Loaded, State
+from radeonchat.runtime.supervisor import Supervisor
+from radeonchat.runtime.watch import Watch
+from radeonchat.worker.protocol import Reply, ReplyEvent, Request
+
+T = TypeVar("T")
+_CLOSE_SECONDS = 4.0
+
+
+class Runtime:
+    def __init__(
+        self,
+        settings: SettingsStore,
+        detect: Callable[[], hardware.Machine] = hardware.detect,
+        *,
+        interactive: bool = True,
+        warm_shaders: bool = True,
+    ) -> None:
+        """A runtime that is not `interactive` leaves the settings alone and makes no offers."""
+        self._settings, self._interactive = settings, interactive
+        self._publisher = StatePublisher()
+        self._watch = Watch(self._publisher)
+        self._supervisor = Supervisor(
+            settings, detect, self._publisher, self._watch, warm_shaders=warm_shaders, interactive=interactive
+        )
+        self._previews = Previews(self._publisher, settings, self._supervisor.records)
+        self._queue = JobQueue()
+        self._current: Job[Any] | None = None
+        self._latest_change: Job[Any] | None = None
+        self._thread = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
+        self.refresh()
+        self._thread.start()
+
+    # ---- Watching. Callbacks come on the runtime's threads. ----
+
+    @property
+    def state(self) -> State:
+        return self._publisher.state
+
+    def subscribe(self, callback: Callable[[State], None]) -> Callable[[], None]:
+        return self._publisher.subscribers.add(callback)
+
+    def subscribe_readings(self, callback: Callable[[hardware.Reading], None]) -> Callable[[], None]:
+        return self._watch.subscribers.add(callback)
+
+    def set_readings_visible(self, visible: bool) -> None:
+        self._watch.set_visible(visible)
+
+    def dismiss(self, finding: Finding) -> None:
+        self._publisher.remove_finding(finding)
+
+    def refresh(self) -> Job[None]:
+        def work(_cancel: threading.Event) -> None:
+            self._supervisor.refresh()
+            if self._interactive:
+                self._previews.survey()
+
+        return self._queue.put(CONTROL, Job(work))
+
+    # ---- Changing the model. Each of these stops what is running, and overtakes an earlier change. ----
+
+    def load(self, path: Path, wishes: Wishes | None = None, *, strict: bool = False) -> Job[Loaded]:
+        """Without `wishes`, those remembered for this model apply."""
+        return self._change(lambda cancel: self._supervisor.load(path, wishes, cancel, strict=strict))
+
+    def select(self, path: Path) -> Job[ModelInfo]:
+        """Chooses a model without loading it; the next request does."""
+        return self._change(lambda _cancel: self._supervisor.select(path, None))
+
+    def apply(self, wishes: Wishes) -> Job[Loaded]:
+        """Reloads. The wishes are remembered for this model, and the GPU for all."""
+        self._remember(wishes)
+        return self._change(lambda cancel: self._supervisor.reload(cancel, wishes))
+
+    def unload(self) -> Job[None]:
+        return self._change(lambda _cancel: self._supervisor.unload())
+
+    def retest(self) -> Job[None]:
+        """Forgets which engines passed or failed, and loads the model again if there is one."""
+
+        def work(cancel: threading.Event) -> None:
+            self._supervisor.records.forget_tests()
+            self._supervisor.refresh()
+            if self.state.model:
+                self._supervisor.reload(cancel)
+
+        return self._change(work)
+
+    def find_fastest(self, on_progress: Callable[[str, float], None]) -> Job[Race]:
+        def work(cancel: threading.Event) -> Race:
+            race = checks.find_fastest(self._supervisor, self._publisher, on_progress, cancel)
+            if self._interactive:
+                on_progress("Loading the winner", 1.0)
+                automatic = replace(self.state.wishes, backend=None, flash_attention=None)
+                self._remember(automatic)
+                self._supervisor.reload(cancel, automatic)
+            return race
+
+        return self._change(work)
+
+    def self_test(self, backend: Backend) -> Job[Finding | None]:
+        """The result is None if the backend passed."""
+        device = self._settings.current.gpu or None
+        return self._queue.put(
+            CONTROL, Job(lambda cancel: checks.self_test(self._supervisor, backend, device, cancel))
+        )
+
+    def set_template(self, name: str | None) -> None:
+        if model := self.state.model:
+            others = {k: v for k, v in self._settings.current.model_templates.items() if k != str(model.path)}
+            self._settings.update(model_templates=others | ({str(model.path): name} if name else {}))
+
+    # ---- Using the model ----
+
+    def complete(
+        self, request: Request, on_event: Callable[[ReplyEvent], None] | None = None, *, client: str = "chat"
+    ) -> Job[Reply]:
+        """A stop or a crash in mid-reply still gives a Reply, with the text so far. A refusal raises."""
+        return self._queue.put(
+            client, Job(lambda cancel: self._supervisor.complete(checked(request), on_event, cancel))
+        )
+
+    def count_tokens(self, text: str) -> Job[int]:
+        """Exact while a model is loaded, and otherwise an estimate."""
+        return self._queue.put(
+            "count", Job(lambda cancel: self._supervisor.count_tokens(without_surrogates(text), cancel))
+        )
+
+    def forget_chat(self, cache_key: str) -> Job[None]:
+        return self._queue.put(CONTROL, Job(lambda _cancel: self._supervisor.forget_chat(cache_key)))
+
+    def stop(self) -> None:
+        if job := self._current:
+            job.cancel()
+
+    # ---- Planning ----
+
+    def preview(self, wishes: Wishes) -> Plan | None:
+        return self._previews.plan(wishes)
+
+    def refine(self, wishes: Wishes) -> None:
+        self._previews.refine(wishes)
+
+    def grown_wishes(self) -> Wishes | None:
+        """The current wishes with a larger context that still fits, if there is one."""
+        return self._previews.grown_wishes()
+
+    def close(self) -> None:
+        """Waits, a few seconds at most, for the prompt cache to be saved and the worker to go."""
+        self._queue.close()
+        self.stop()
+        self._previews.close()
+        self._thread.join(_CLOSE_SECONDS)
+        self._watch.close()
+
+    def _change(self, work: Callable[[threading.Event], T]) -> Job[T]:
+        if self._latest_change:
+            self._latest_change.cancel()
+        # Queued first, so that no waiting request slips in when the running one stops.
+        running = self._current
+        job = self._latest_change = self._queue.put(CONTROL, Job(work))
+        if running:
+            running.cancel()
+        return job
+
+    def _remember(self, wishes: Wishes) -> None:
+        if model := self.state.model:
+            remembered = self._settings.current.model_wishes | {str(model.path): replace(wishes, device=None)}
+            self._settings.update(model_wishes=remembered, gpu=wishes.device or self._settings.current.gpu)
+
+    def _supervise(self) -> None:
+        while (job := self._queue.take(1.0 if self._supervisor.running else None)) or not self._queue.closed:
+            if job is None:
+                Job(lambda _cancel: self._supervisor.tend()).run()
+                continue
+            self._current = job
+            job.run()
+            self._current = None
+        self._supervisor.unload(exiting=True)

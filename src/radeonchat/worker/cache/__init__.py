@@ -1,0 +1,1 @@
+"""Not reading a prompt twice: in the context, and on disk."""

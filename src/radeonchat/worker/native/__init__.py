@@ -1,0 +1,1 @@
+"""Thin wrappers over llama.cpp. Importing any of them loads the engine."""

@@ -1,0 +1,67 @@
+"""Between text and tokens."""
+
+import ctypes
+from functools import cached_property
+
+from radeonchat.worker.native.library import llama
+
+_SPECIAL = (
+    llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_USER_DEFINED | llama.LLAMA_TOKEN_ATTR_UNKNOWN
+)
+
+
+class Vocabulary:
+    def __init__(self, model: int) -> None:
+        self.handle: int = llama.llama_model_get_vocab(model)
+        self.size: int = llama.llama_vocab_n_tokens(self.handle)
+        self.bos: int = llama.llama_vocab_bos(self.handle)
+        self.adds_bos: bool = llama.llama_vocab_get_add_bos(self.handle) and self.bos >= 0
+        self._pieces: dict[int, tuple[bytes, bool]] = {}
+
+    @property
+    def bos_text(self) -> str:
+        return self._text(self.bos)
+
+    @property
+    def eos_text(self) -> str:
+        return self._text(llama.llama_vocab_eos(self.handle))
+
+    @cached_property
+    def special_texts(self) -> frozenset[str]:
+        attributes = llama.llama_vocab_get_attr
+        return frozenset(self._text(t) for t in range(self.size) if attributes(self.handle, t) & _SPECIAL)
+
+    @cached_property
+    def suppressed(self) -> list[int]:
+        """Tokens that the model's makers say must never be written."""
+        count = ctypes.c_int32()
+        tokens = llama.llama_vocab_get_suppress_tokens(self.handle, ctypes.byref(count))
+        return [token for token in tokens[: count.value] if 0 <= token < self.size] if count.value else []
+
+    def _text(self, token: int) -> str:
+        if not 0 <= token < self.size:
+            return ""
+        return str(llama.llama_vocab_get_text(self.handle, token).decode(errors="replace"))
+
+    def encode(self, text: str) -> list[int]:
+        """Special tokens in `text` are recognised, and none is added."""
+        raw = text.encode()
+        room = len(raw) + 16
+        while True:
+            tokens = (llama.llama_token * room)()
+            count = llama.llama_tokenize(self.handle, raw, len(raw), tokens, room, False, True)
+            if count >= 0:
+                return list(tokens[:count])
+            room = -count
+
+    def piece(self, token: int) -> tuple[bytes, bool]:
+        """A token's bytes, and whether it is a control token."""
+        if token not in self._pieces:
+            size = -llama.llama_token_to_piece(self.handle, token, None, 0, 0, True)
+            memory = ctypes.create_string_buffer(max(size, 1))
+            size = llama.llama_token_to_piece(self.handle, token, memory, len(memory), 0, True)
+            self._pieces[token] = memory.raw[:size], llama.llama_vocab_is_control(self.handle, token)
+        return self._pieces[token]
+
+    def ends_reply(self, token: int) -> bool:
+        return bool(llama.llama_vocab_is_eog(self.handle, token))
