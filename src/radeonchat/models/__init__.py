@@ -2,20 +2,49 @@
 
 from radeonchat.models.address import Address, hub_endpoint, looks_like_address, parse_address
 from radeonchat.models.architectures import is_supported_architecture, unsupported_architecture
+from radeonchat.models.downloads import Download, Downloads
 from radeonchat.models.header import Tensor
 from radeonchat.models.header_cache import cached_model
 from radeonchat.models.hub import Hub, SearchHit, SearchPage
 from radeonchat.models.info import ModelInfo, read_model
 from radeonchat.models.library import LibraryEntry, resolve_model, scan_library
-from radeonchat.models.pulling import download_folder, order, order_address, pull
-from radeonchat.models.receipts import Receipt, delete_model
+from radeonchat.models.pulling import download_folder, fetch, order, order_address
+from radeonchat.models.receipts import Receipt, delete_model, download_title
 from radeonchat.models.repository import Repository, Variant
 from radeonchat.models.starters import TINY_MODEL, Starter, starters
+from radeonchat.models.stores import with_folder, without_folder
 
 __all__ = [
-    "TINY_MODEL", "Address", "Hub", "LibraryEntry", "ModelInfo", "Receipt", "Repository", "SearchHit",
-    "SearchPage", "Starter", "Tensor", "Variant", "cached_model", "delete_model", "download_folder",
-    "hub_endpoint", "is_supported_architecture", "looks_like_address", "order", "order_address",
-    "parse_address", "pull", "read_model", "resolve_model", "scan_library", "starters",
+    "TINY_MODEL",
+    "Address",
+    "Download",
+    "Downloads",
+    "Hub",
+    "LibraryEntry",
+    "ModelInfo",
+    "Receipt",
+    "Repository",
+    "SearchHit",
+    "SearchPage",
+    "Starter",
+    "Tensor",
+    "Variant",
+    "cached_model",
+    "delete_model",
+    "download_folder",
+    "download_title",
+    "fetch",
+    "hub_endpoint",
+    "is_supported_architecture",
+    "looks_like_address",
+    "order",
+    "order_address",
+    "parse_address",
+    "read_model",
+    "resolve_model",
+    "scan_library",
+    "starters",
     "unsupported_architecture",
-]  # fmt: skip
+    "with_folder",
+    "without_folder",
+]

@@ -19,6 +19,7 @@ from radeonchat.base.network import NetworkError, check_cancelled, get, http_cli
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import MIB, without_surrogates
 from radeonchat.models.address import Address, hub_endpoint, is_repo_name, is_safe_path
+from radeonchat.models.architectures import is_supported_architecture
 from radeonchat.models.header import ListSpans, read_header
 from radeonchat.models.info import ModelInfo, Part, assemble
 from radeonchat.models.names import is_gguf_name
@@ -39,6 +40,12 @@ class SearchHit(Struct, frozen=True):
     gated: bool
     licence: str
     architecture: str
+
+    @property
+    def caveat(self) -> str:
+        if self.architecture and not is_supported_architecture(self.architecture):
+            return "Cannot run here"
+        return "Needs a token" if self.gated else ""
 
 
 class SearchPage(Struct, frozen=True):

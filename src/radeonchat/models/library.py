@@ -73,7 +73,7 @@ def scan_library(
     )
 
 
-def resolve_model(name_or_path: str, settings: Settings) -> Path:
+def resolve_model(name_or_path: str, settings: Settings, *, usable: bool = True) -> Path:
     """An existing path wins. A name may be in any case, and may leave out the quantisation or ":latest"."""
     path = Path(os.path.expanduser(name_or_path))  # noqa: PTH111  (Path.expanduser raises on an unknown user)
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110  (Path.exists raises on too long a name)
@@ -88,7 +88,7 @@ def resolve_model(name_or_path: str, settings: Settings) -> Path:
         raise failure(
             "ambiguous_model", f"Several models answer to “{name_or_path}”.", f"Choose one of: {names}."
         )
-    if matches and matches[0].problem:
+    if matches and matches[0].problem and usable:
         raise RadeonChatError(matches[0].problem)
     if matches:
         return matches[0].path

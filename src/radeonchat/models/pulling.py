@@ -34,43 +34,37 @@ def download_folder(settings: Settings) -> Path:
     )
 
 
-def pull(
+def order_address(
     spec: str,
     settings: Settings,
-    on_progress: OnProgress | None = None,
     cancel: threading.Event | None = None,
     *,
     choose: Choose,
     any_architecture: bool = False,
-) -> Path:
-    """`choose` picks the quantisation when `spec` names none."""
-    with Hub(settings, cancel) as hub:
-        receipt = order_address(hub, spec, settings, choose, any_architecture)
-    return fetch(receipt, settings, on_progress, cancel)
-
-
-def order_address(
-    hub: Hub, spec: str, settings: Settings, choose: Choose, any_architecture: bool = False
 ) -> Receipt:
+    """`choose` picks the quantisation when `spec` names none."""
     address = parse_address(spec)
-    repository = hub.repository(address)
-    if address.wanted:
-        variant = repository.variant(address.wanted)
-    elif repository.variants[0].converted or len(repository.variants) == 1:
-        variant = repository.variants[0]
-    else:
-        variant = choose(hub, repository)
-    if not variant.converted and not any_architecture:
-        architecture = hub.remote_model(repository, variant).architecture
-        if not is_supported_architecture(architecture):
-            raise RadeonChatError(unsupported_architecture(architecture))
+    with Hub(settings, cancel) as hub:
+        repository = hub.repository(address)
+        if address.wanted:
+            variant = repository.variant(address.wanted)
+        elif repository.variants[0].converted or len(repository.variants) == 1:
+            variant = repository.variants[0]
+        else:
+            variant = choose(hub, repository)
+        if not variant.converted and not any_architecture:
+            architecture = hub.remote_model(repository, variant).architecture
+            if not is_supported_architecture(architecture):
+                raise RadeonChatError(unsupported_architecture(architecture))
     return order(repository, variant, settings)
 
 
 def order(repository: Repository, variant: Variant, settings: Settings) -> Receipt:
     """Settles where the files go. Writes nothing."""
     variant.require_whole()
-    receipt = Receipt(repository.name, repository.commit, variant, str(download_folder(settings)))
+    receipt = Receipt(
+        repository.name, repository.commit, variant, str(download_folder(settings)), repository.licence
+    )
     if earlier := receipt_for(receipt.path):
         unchanged = earlier.variant == variant and all(
             (earlier.folder / name).exists() for name in earlier.model_files
@@ -82,7 +76,10 @@ def order(repository: Repository, variant: Variant, settings: Settings) -> Recei
 
 
 def fetch(
-    receipt: Receipt, settings: Settings, on_progress: OnProgress | None, cancel: threading.Event | None
+    receipt: Receipt,
+    settings: Settings,
+    on_progress: OnProgress | None = None,
+    cancel: threading.Event | None = None,
 ) -> Path:
     """Starts or resumes. After a cancel or a failure, the same receipt carries on where this stopped."""
     report = on_progress or (lambda progress: None)

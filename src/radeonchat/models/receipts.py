@@ -23,6 +23,7 @@ class Receipt(Struct, frozen=True):
     commit: str
     variant: Variant
     root: str  # the download folder at the time
+    licence: str = ""
     found_there: tuple[str, ...] = ()  # files that were in place already, and so are not ours
     finished: bool = False
     format: int = FORMAT_VERSION
@@ -37,7 +38,7 @@ class Receipt(Struct, frozen=True):
 
     @property
     def title(self) -> str:
-        return f"{self.name.removesuffix('-GGUF')} {self.variant.label}"
+        return download_title(self.repo, self.variant)
 
     @property
     def model_files(self) -> tuple[str, ...]:
@@ -61,6 +62,10 @@ class Receipt(Struct, frozen=True):
             with suppress(OSError):
                 total += min(file.size, target.stat().st_size if target.exists() else partial_bytes(target))
         return total
+
+
+def download_title(repo: str, variant: Variant) -> str:
+    return f"{repo.partition('/')[2].removesuffix('-GGUF')} {variant.label}"
 
 
 def _records() -> Path:

@@ -51,6 +51,15 @@ def find_stores(settings: Settings) -> list[Store]:
     return list(unique.values())
 
 
+def with_folder(settings: Settings, folder: Path) -> tuple[str, ...]:
+    return (*without_folder(settings, folder), os.path.abspath(folder))  # noqa: PTH100  (links stay unresolved)
+
+
+def without_folder(settings: Settings, folder: Path) -> tuple[str, ...]:
+    gone = Path(os.path.abspath(folder))  # noqa: PTH100
+    return tuple(kept for kept in settings.model_folders if Path(kept) not in (folder, gone))
+
+
 def hugging_face_home() -> Path:
     return _path(os.environ.get("HF_HOME")) or _xdg("XDG_CACHE_HOME", ".cache") / "huggingface"
 
