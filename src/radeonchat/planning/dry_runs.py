@@ -21,11 +21,11 @@ class _Correction(Struct, frozen=True):
 
 
 class _CorrectedSizes(Sizes):
-    def __init__(self, layout: Layout, setup: Setup, correction: _Correction) -> None:
+    def __init__(self, layout: Layout, setup: Setup, correction: _Correction, same_graph: bool) -> None:
         super().__init__(layout, setup)
         self._correction = correction
         # A smaller figure for one kind of graph says nothing about another kind.
-        self._least_factor = 0 if _graph(layout, setup) == _graph(layout, correction.setup) else 1
+        self._least_factor = 0 if same_graph else 1
 
     def cache(self, start: int, end: int) -> int:
         foreseen = round(super().cache(start, end) * self._correction.cache_factor)
@@ -41,25 +41,24 @@ class _CorrectedSizes(Sizes):
 class Corrections:
     def __init__(self, layout: Layout, dry_runs: Sequence[DryRunResult]) -> None:
         self._layout = layout
-        corrections = [_correction(layout, result) for result in reversed(dry_runs[-REMEMBERED:])]
-        self._known = [(_graph(layout, correction.setup), correction) for correction in corrections]
+        self._latest_first = [_correction(layout, result) for result in reversed(dry_runs[-REMEMBERED:])]
+        self._by_graph: dict[object, list[_Correction]] = {}
+        for correction in self._latest_first:
+            self._by_graph.setdefault(_graph(layout, correction.setup), []).append(correction)
 
     def sizes(self, setup: Setup) -> Sizes:
-        if not self._known:
+        if not self._latest_first:
             return Sizes(self._layout, setup)
-        graph = _graph(self._layout, setup)
+        alike = self._by_graph.get(_graph(self._layout, setup))
+        if not alike:
+            return _CorrectedSizes(self._layout, setup, self._latest_first[0], same_graph=False)
 
-        def distance(known: tuple[object, _Correction]) -> tuple[bool, bool, int, int]:
-            other = known[1].setup
+        def distance(correction: _Correction) -> tuple[bool, int, int]:
+            other = correction.setup
             moved = abs(other.layers - setup.layers) + abs(other.cpu_expert_layers - setup.cpu_expert_layers)
-            return (
-                known[0] != graph,
-                other.kv_type != setup.kv_type,
-                abs(other.context - setup.context),
-                moved,
-            )
+            return other.kv_type != setup.kv_type, abs(other.context - setup.context), moved
 
-        return _CorrectedSizes(self._layout, setup, min(self._known, key=distance)[1])
+        return _CorrectedSizes(self._layout, setup, min(alike, key=distance), same_graph=True)
 
 
 def _graph(layout: Layout, setup: Setup) -> tuple[int, bool, bool, bool, int]:

@@ -69,11 +69,12 @@ class Search:
         return runnable or min(misses, key=lambda usage: usage.gpu_shortfall + usage.oversize)
 
     def longest_context(self, placed: Setup, upper: int) -> int:
-        """With the layers and experts where `placed` has them."""
+        """With the layers and experts where `placed` has them, spread over every GPU if need be."""
+        gpus = len(self._meter.budget.gpus) if placed.gpus else 0
+        placed = replace(placed, gpus=gpus, kv_type=self._kv_types[-1])
 
         def overflows(steps: int) -> bool:
-            setup = replace(placed, context=steps * CONTEXT_STEP, kv_type=self._kv_types[-1])
-            return not self._usage(setup).fits
+            return not self._usage(replace(placed, context=steps * CONTEXT_STEP)).fits
 
         steps = range(1, -(-upper // CONTEXT_STEP) + 1)
         return min(bisect_left(steps, True, key=overflows) * CONTEXT_STEP, upper)

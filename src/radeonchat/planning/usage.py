@@ -1,6 +1,6 @@
 """Lays one setup over a budget: what lands on which device, and what is then short."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -90,10 +90,10 @@ class Meter:
         for index, gpu in enumerate(gpus):
             end, later_room = last, sum(rooms[index + 1 :])
             if later_room:
-                ends = range(last + 1)
-                fair = held(last) * rooms[index] // (rooms[index] + later_room)
-                most = bisect_right(ends, rooms[index], start, key=held) - 1
-                end = min(bisect_left(ends, fair, start, key=held), most) if rooms[index] else start
+                room = rooms[index]
+                fair = min(held(last) * room // (room + later_room), room)
+                end = bisect_left(range(last), fair, start, key=held)
+                end -= held(end) > room
             if end > start:
                 spans.append((gpu, start, end))
             start = end

@@ -1,0 +1,211 @@
+"""Planned GPU memory against the driver's figure, and whether automatic plans survive a full context.
+
+python -m benchmarks.memory_accuracy accuracy [--jobs N] [--backend rocm] [--json FILE]
+python -m benchmarks.memory_accuracy survival [--free GIB ...]
+
+Models are full-size shapes with zero weights, in sparse files. Plans use the header alone: no dry run, and no
+overhead remembered for this machine.
+"""
+
+import argparse
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from radeonchat.base.findings import RadeonChatError
+from radeonchat.base.text import GIB, MIB
+from radeonchat.base.wishes import Wishes
+from radeonchat.hardware import detect, read_once
+from radeonchat.models import read_model
+from radeonchat.planning import plan_model
+from radeonchat.runtime.process import WorkerProcess
+from radeonchat.runtime.records import Records
+from radeonchat.runtime.routes import Route, find_routes
+from radeonchat.runtime.starting import load_spec
+from radeonchat.worker import protocol
+from tests.support.shapes import write_shape
+
+ALL = 999
+# Shape, layers, context, cache type, layers whose experts are in RAM, flash attention.
+CALIBRATION = [
+    ("llama-8b-q8", ALL, 8192, "f16", 0, None),
+    ("llama-8b-q8", ALL, 32768, "q8_0", 0, None),
+    ("llama-8b-q8", 28, 8192, "q8_0", 0, None),
+    ("llama-8b-q4", ALL, 16384, "q4_0", 0, None),
+    ("llama-8b-q4", 17, 4096, "f16", 0, None),
+    ("llama-8b-q4", ALL, 8192, "f16", 0, False),
+    ("llama-1b", ALL, 65536, "f16", 0, None),
+    ("llama-1b", 9, 8192, "q8_0", 0, None),
+    ("gemma3-12b", ALL, 32768, "f16", 0, None),
+    ("gemma3-12b", ALL, 8192, "q8_0", 0, None),
+    ("gemma3-12b", 30, 4096, "f16", 0, None),
+    ("qwen3-30b-a3b", ALL, 16384, "f16", 0, None),
+    ("qwen3-30b-a3b", ALL, 8192, "q8_0", 31, None),
+    ("qwen3-30b-a3b", 40, 4096, "f16", 0, None),
+    ("granite4-3b", ALL, 16384, "f16", 0, None),
+    ("granite4-3b", 25, 4096, "q8_0", 0, None),
+    ("deepseek2-16b", ALL, 16384, "f16", 0, None),
+    ("deepseek2-16b", ALL, 8192, "q8_0", 14, None),
+    ("mamba-1.4b", ALL, 2048, "f16", 0, None),
+]
+# No constant of the planner was fitted to a GPU measurement of these.
+HELD_OUT = [
+    ("qwen3-4b", ALL, 32768, "f16", 0, None),
+    ("qwen3-4b", ALL, 16384, "q4_0", 0, None),
+    ("qwen3-4b", 20, 4096, "q8_0", 0, None),
+    ("phi4-14b", ALL, 16384, "f16", 0, None),
+    ("phi4-14b", 30, 4096, "f16", 0, None),
+    ("gemma2-9b", ALL, 8192, "f16", 0, None),
+    ("gemma2-9b", 30, 8192, "q8_0", 0, None),
+    ("gemma4-e4b", ALL, 32768, "f16", 0, None),
+    ("gemma4-e4b", ALL, 8192, "q8_0", 0, None),
+    ("gpt-oss-20b", ALL, 32768, "f16", 0, None),
+    ("gpt-oss-20b", ALL, 8192, "q8_0", 12, None),
+    ("gpt-oss-20b", ALL, 4096, "f16", 0, False),
+    ("qwen3.5-9b", ALL, 32768, "f16", 0, None),
+    ("qwen3.5-9b", ALL, 16384, "q8_0", 0, None),
+    ("qwen3.5-9b", 22, 4096, "f16", 0, None),
+]
+SURVIVORS = ["llama-8b-q8", "gemma3-12b", "qwen3-30b-a3b", "gpt-oss-20b", "qwen3.5-9b"]
+BALLAST = "llama-8b-q4"
+WRITTEN_TOKENS = 8
+
+
+def write_models(names, folder):
+    names = sorted(set(names))
+    with ProcessPoolExecutor() as pool:
+        paths = pool.map(partial(write_shape, random=False), names, [folder / f"{n}.gguf" for n in names])
+        return dict(zip(names, map(read_model, paths), strict=True))
+
+
+def find_route(backend):
+    route = next(find_routes(backend, detect(), None, False, Records(), threading.Event()))
+    if not isinstance(route, Route):
+        sys.exit(route.message)
+    gpu = replace(route.budget.gpus[0], overhead_bytes=None)
+    return replace(route, targets=route.targets[:1], budget=replace(route.budget, gpus=(gpu,)))
+
+
+@contextmanager
+def loaded(route, model, plan):
+    environment, names = route.narrowed(route.targets)
+    with WorkerProcess(environment) as worker:
+        yield (
+            worker,
+            worker.call(protocol.Load(load_spec(model, plan, names)), protocol.Placement).gpus[names[0]],
+        )
+
+
+def drivers_figure(route, pid):
+    gpu = route.targets[0].gpu
+    if gpu and gpu.vendor == "amd":
+        return read_once(gpu, detect(), pid).vram_ours
+    listing = subprocess.check_output(["nvidia-smi", "-q", "-d", "PIDS"], text=True)
+    return int(re.search(rf"Process ID +: {pid}\n.*?Used GPU Memory +: (\d+)", listing, re.S)[1]) * MIB
+
+
+def measure(route, name, model, plan):
+    """Reads a short prompt and then one that fills the context, and writes after each."""
+    began = time.monotonic()
+    try:
+        with loaded(route, model, plan) as (worker, buffers):
+            for length in (40, plan.context):
+                worker.call(protocol.Measure(length, WRITTEN_TOKENS), protocol.Speed)
+            used = drivers_figure(route, worker.pid)
+    except RadeonChatError as error:
+        print(f"{name:15}FAILED: {error.finding.title}\n{error.finding.detail}", flush=True)
+        return {"shape": name, "plan": plan, "error_mib": None}
+    error_mib, buffers_mib = (plan.gpu_bytes - used) / MIB, (plan.gpus[0].buffers - buffers.total) / MIB
+    print(
+        f"{name:15}{plan.layers:6}{plan.cpu_expert_layers:8}{plan.context:8} {plan.kv_type:5}"
+        f"{plan.gpu_bytes // MIB:8}{used // MIB:7}{error_mib:+7.0f}{buffers_mib:+11.0f}"
+        f"{time.monotonic() - began:4.0f}",
+        flush=True,
+    )
+    return {"shape": name, "plan": plan, "engine": buffers, "used": used, "error_mib": error_mib}
+
+
+def summarise(title, results):
+    errors = [abs(result["error_mib"]) for result in results if result["error_mib"] is not None] or [
+        float("nan")
+    ]
+    finished = sum(result["error_mib"] is not None for result in results)
+    figures = f"median error {statistics.median(errors):.0f} MiB, worst {max(errors):.0f} MiB"
+    print(f"{title}: {finished} of {len(results)} ran a full context; {figures}")
+
+
+def accuracy(arguments, folder):
+    cases = CALIBRATION + HELD_OUT
+    models, route = write_models((case[0] for case in cases), folder), find_route(arguments.backend)
+
+    def run(case):
+        name, layers, context, kv_type, experts, flash = case
+        wishes = Wishes(
+            layers=layers, context=context, kv_type=kv_type, cpu_expert_layers=experts, flash_attention=flash,
+            threads=max(route.budget.cpu_cores // arguments.jobs, 1),
+        )  # fmt: skip
+        return measure(route, name, models[name], plan_model(models[name], route.budget, wishes))
+
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        results = list(pool.map(run, cases))
+    summarise("Calibration shapes", results[: len(CALIBRATION)])
+    summarise("Held-out shapes", results[len(CALIBRATION) :])
+    summarise("All", results)
+    return results
+
+
+def ballast_plan(model, budget, size):
+    """Another program's share of the GPU, played by a model with a very long context."""
+
+    def plan(context):
+        return plan_model(model, budget, Wishes(layers=ALL, context=context, kv_type="f16"))
+
+    short, long = plan(8192), plan(16384)
+    per_token = (long.gpu_bytes - short.gpu_bytes) / 8192
+    return plan(max(8192 + int((size - short.gpu_bytes) / per_token) // 256 * 256, 256))
+
+
+def survival(arguments, folder):
+    models, empty = write_models([*SURVIVORS, BALLAST], folder), find_route(arguments.backend)
+    results = []
+    for free in arguments.free:
+        size = empty.budget.gpus[0].free_bytes - free * GIB
+        with loaded(empty, models[BALLAST], ballast_plan(models[BALLAST], empty.budget, size)):
+            route = find_route(arguments.backend)
+            print(f"{route.budget.gpus[0].free_bytes // MIB} MiB free")
+            for name in SURVIVORS:
+                results.append(measure(route, name, models[name], plan_model(models[name], route.budget)))
+    summarise("Automatic plans", results)
+    return results
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=["accuracy", "survival"])
+    parser.add_argument("--backend", choices=["vulkan", "rocm"], default="vulkan")
+    parser.add_argument("--jobs", type=int, default=1, help="models at once, on a GPU with room for them")
+    parser.add_argument("--free", type=float, nargs="+", default=[4, 8, 16], metavar="GIB")
+    parser.add_argument("--json", type=Path, metavar="FILE")
+    arguments = parser.parse_args()
+    print("shape          layers experts context cache planned driver  error of buffers   s")
+    with tempfile.TemporaryDirectory() as folder:
+        results = {"accuracy": accuracy, "survival": survival}[arguments.part](arguments, Path(folder))
+    if arguments.json:
+        arguments.json.write_text(json.dumps(msgspec.to_builtins(results)))
+    return any(result["error_mib"] is None for result in results)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,126 @@
+"""radeonchat plan: how a model would be fitted, without loading it."""
+
+import click
+from msgspec.structs import replace
+
+from radeonchat.base.findings import RadeonChatError
+from radeonchat.base.settings import Settings, SettingsStore
+from radeonchat.base.text import MIB, format_bytes
+from radeonchat.base.wishes import MAX_CONTEXT, MIN_CONTEXT, KvType, Wishes
+from radeonchat.cli.output import findings_json, json_option, print_json, say
+from radeonchat.hardware import detect
+from radeonchat.models import (
+    ModelInfo,
+    is_supported_architecture,
+    read_model,
+    resolve_model,
+    unsupported_architecture,
+)
+from radeonchat.planning import Budget, GpuBudget, Plan, knows_architecture, plan_model
+from radeonchat.runtime import current_budget, dry_run_on_cpu
+
+_MEMORY = click.IntRange(0, 2**30)
+
+
+@click.command()
+@click.argument("model")
+@click.option("--vram", type=_MEMORY, metavar="MIB", multiple=True, help="Free memory of a GPU; repeatable.")
+@click.option("--ram", type=_MEMORY, metavar="MIB", help="Free RAM.")
+@click.option("--layers", type=click.IntRange(0), metavar="N", help="Layers on the GPU.")
+@click.option("--context", type=click.IntRange(MIN_CONTEXT, MAX_CONTEXT), metavar="N", help="In tokens.")
+@click.option("--kv-type", type=click.Choice(["f16", "q8_0", "q4_0"], case_sensitive=False))
+@click.option("--cpu-experts", type=click.IntRange(0), metavar="N", help="Layers whose experts stay in RAM.")
+@click.option("--flash-attention/--no-flash-attention", default=None)
+@json_option
+def command(
+    model: str,
+    vram: tuple[int, ...],
+    ram: int | None,
+    layers: int | None,
+    context: int | None,
+    kv_type: KvType | None,
+    cpu_experts: int | None,
+    flash_attention: bool | None,
+    as_json: bool,
+) -> None:
+    """Show how MODEL would fit, without loading it.
+
+    What you do not fix is chosen automatically. --vram plans for a GPU that need not be present.
+
+    \b
+    radeonchat plan model.gguf
+    radeonchat plan model.gguf --vram 8192 --context 16384
+    """
+    settings = SettingsStore().current
+    info = read_model(resolve_model(model, settings))
+    if not is_supported_architecture(info.architecture):
+        raise RadeonChatError(unsupported_architecture(info.architecture))
+    budget = _budget(settings, vram, ram)
+    wishes = Wishes(
+        layers=layers, context=context, kv_type=kv_type, cpu_expert_layers=cpu_experts,
+        flash_attention=flash_attention,
+    )  # fmt: skip
+    plan = plan_model(info, budget, wishes)
+    if not knows_architecture(info):
+        # The first answer may move the context, and the second then corrects that one's cache.
+        plan = _after_dry_run(info, budget, wishes, _after_dry_run(info, budget, wishes, plan))
+    if as_json:
+        print_json(_as_json(plan))
+    else:
+        _describe(info, budget, plan)
+
+
+def _after_dry_run(model: ModelInfo, budget: Budget, wishes: Wishes, plan: Plan) -> Plan:
+    on_cpu = plan_model(model, budget, replace(wishes, layers=0, context=plan.context, kv_type=plan.kv_type))
+    result = dry_run_on_cpu(model, on_cpu, detect())
+    return plan_model(model, budget, wishes, [result]) if result else plan
+
+
+def _budget(settings: Settings, vram: tuple[int, ...], ram: int | None) -> Budget:
+    if vram:
+        machine = detect()
+        gpus = (
+            GpuBudget(str(n), f"GPU {n}", mib * MIB, mib * MIB, "vulkan") for n, mib in enumerate(vram, 1)
+        )
+        budget = Budget(tuple(gpus), machine.ram_available, machine.cpu_cores)
+    else:
+        budget = current_budget(settings)
+    return budget if ram is None else replace(budget, ram_bytes=ram * MIB)
+
+
+def _as_json(plan: Plan) -> dict[str, object]:
+    names = (
+        "fits", "layers", "total_layers", "cpu_expert_layers", "context", "kv_type", "kv_bytes", "gpu_bytes",
+        "ram_bytes", "flash_attention", "micro_batch", "threads", "mmap", "most_layers", "most_context",
+    )  # fmt: skip
+    gpus = [
+        {
+            "id": gpu.id, "layers": int(gpu.share), "weights_bytes": gpu.weights, "kv_bytes": gpu.cache,
+            "working_bytes": gpu.working, "overhead_bytes": gpu.overhead,
+        }
+        for gpu in plan.gpus
+    ]  # fmt: skip
+    return {name: getattr(plan, name) for name in names} | {
+        "gpus": gpus,
+        "expected_tokens_per_second": round(plan.expected_tokens_per_second, 1),
+        "findings": findings_json(filter(None, (plan.problem, *plan.notes))),
+    }
+
+
+def _describe(model: ModelInfo, budget: Budget, plan: Plan) -> None:
+    say(f"{model.name}: {plan.problem.message if plan.problem else plan.summary}")
+    say(f"  Layers   {plan.layers} of {plan.total_layers} on the GPU")
+    say(f"  Context  {plan.context:,} tokens, {format_bytes(plan.kv_bytes)} as {plan.kv_type.upper()}")
+    known = {gpu.id: gpu for gpu in budget.gpus}
+    for gpu in plan.gpus:
+        free = format_bytes(known[gpu.id].free_bytes)
+        parts = f"weights {format_bytes(gpu.weights)}, context {format_bytes(gpu.cache)}"
+        parts += f", working buffers {format_bytes(gpu.working + gpu.overhead)}"
+        say(f"  VRAM     {format_bytes(gpu.total)} of {free} free on {known[gpu.id].name} ({parts})")
+    say(f"  RAM      {format_bytes(plan.ram_bytes)} of {format_bytes(budget.ram_bytes)} free")
+    if plan.fits:
+        say(f"  Speed    about {plan.expected_tokens_per_second:,.1f} tokens/s (an estimate)")
+    for finding in plan.notes:
+        say(finding.message)
+    if not budget.gpus:
+        say("No usable GPU was found. `radeonchat doctor` says why, and --vram plans for one.")

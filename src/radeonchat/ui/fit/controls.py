@@ -1,0 +1,122 @@
+"""Inputs whose value is either automatic (None) or fixed by the user."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from PySide6.QtCore import QEvent, QObject, QRectF, QSignalBlocker, Qt, Signal
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import QCheckBox, QComboBox, QSlider, QSpinBox, QWidget
+
+from radeonchat.ui import theme
+from radeonchat.ui.widgets import column, label, row, set_tooltip
+
+_HANDLE_RADIUS = 8
+
+
+class _WheelGuard(QObject):
+    """Scrolling the panel must not change whichever input passes under the pointer."""
+
+    def __init__(self, widget: QWidget) -> None:
+        super().__init__(widget)
+        widget.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        widget.installEventFilter(self)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Wheel and isinstance(watched, QWidget) and not watched.hasFocus():
+            event.ignore()
+            return True
+        return False
+
+
+class Choice(QComboBox):
+    chosen = Signal(object)
+
+    def __init__(self, name: str, options: Sequence[tuple[str, object]] = ()) -> None:
+        super().__init__()
+        self._options: Sequence[tuple[str, object]] = ()
+        self.setAccessibleName(name)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.set_options(options)
+        self.activated.connect(lambda index: self.chosen.emit(self._options[index][1]))
+        _WheelGuard(self)
+
+    def set_options(self, options: Sequence[tuple[str, object]]) -> None:
+        if options != self._options:
+            self._options = options
+            self.clear()
+            self.addItems([text for text, _ in options])
+
+    def display(self, value: object) -> None:
+        self.setCurrentIndex(next((n for n, option in enumerate(self._options) if option[1] == value), 0))
+
+
+class MarkedSlider(QSlider):
+    def __init__(self) -> None:
+        super().__init__(Qt.Orientation.Horizontal)
+        self.mark: float | None = None  # the position past which memory runs out
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if self.mark is None or not self.maximum():
+            return
+        travel = self.width() - 2 * _HANDLE_RADIUS
+        x = _HANDLE_RADIUS + travel * self.mark / self.maximum()
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            for top in (0, self.height() - 5):
+                painter.fillRect(QRectF(x - 1, top, 2, 5), theme.colour("error"))
+            painter.fillRect(QRectF(x, self.height() - 1, self.width() - x, 1), theme.colour("error"))
+
+
+class Amount(QWidget):
+    """A slider with a typed value. Touching either fixes the value; ticking Auto frees it again."""
+
+    chosen = Signal(object)
+
+    def __init__(self, name: str, explanation: str) -> None:
+        super().__init__()
+        self._stops: Sequence[int] = ()
+        self.number, self.slider, self.automatic = QSpinBox(), MarkedSlider(), QCheckBox("Auto")
+        self.number.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
+        self.number.setGroupSeparatorShown(True)
+        self.number.setAlignment(Qt.AlignmentFlag.AlignRight)
+        self.number.setFixedWidth(theme.px(88))
+        self.slider.setPageStep(4)
+        self.automatic.setAccessibleName(f"{name}: automatic")
+        for widget in (self.number, self.slider):
+            widget.setAccessibleName(name)
+            _WheelGuard(widget)
+        title = label(name)
+        set_tooltip(title, explanation)
+        self.setLayout(column(row(title, None, self.automatic, self.number), self.slider, spacing=4))
+        self.number.valueChanged.connect(self.chosen.emit)
+        self.slider.valueChanged.connect(lambda index: self.chosen.emit(self._stops[index]))
+        self.automatic.clicked.connect(lambda on: self.chosen.emit(None if on else self.number.value()))
+
+    def set_range(self, stops: Sequence[int], typed: range | None = None) -> None:
+        """`typed` holds what may be entered by hand, if that is more than the slider reaches."""
+        if stops != self._stops:
+            self._stops, allowed = stops, typed or stops
+            with QSignalBlocker(self.slider), QSignalBlocker(self.number):
+                self.slider.setRange(0, len(stops) - 1)
+                self.number.setRange(allowed[0], allowed[-1])
+
+    def display(self, value: int, *, automatic: bool, most: int | None = None) -> None:
+        self.automatic.setChecked(automatic)
+        with QSignalBlocker(self.slider), QSignalBlocker(self.number):
+            self.slider.setValue(round(self._position(value)))
+            if self.number.value() != value:  # setting it anyway would wipe what is being typed
+                self.number.setValue(value)
+        runs_out = most is not None and most < self._stops[-1]
+        self.slider.mark = self._position(most or 0) if runs_out else None
+        description = f"Memory runs out past {most:,}, at the red mark." if runs_out else ""
+        self.slider.setAccessibleDescription(description)
+        set_tooltip(self.slider, description)
+        self.slider.update()
+
+    def _position(self, value: int) -> float:
+        above = bisect_left(self._stops, value)
+        if above in (0, len(self._stops)):
+            return min(above, len(self._stops) - 1)
+        low, high = self._stops[above - 1], self._stops[above]
+        return above - (high - value) / (high - low)

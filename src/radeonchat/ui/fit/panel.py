@@ -1,0 +1,237 @@
+"""Edits a draft of the wishes and shows its plan. Nothing is loaded until Apply."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtWidgets import QGridLayout, QMessageBox, QWidget
+
+from radeonchat.base.findings import Finding
+from radeonchat.base.settings import SettingsStore
+from radeonchat.base.text import format_bytes
+from radeonchat.base.wishes import BACKEND_NAMES, MAX_CONTEXT, MAX_THREADS, MIN_CONTEXT, Wishes
+from radeonchat.planning import Plan
+from radeonchat.ui.background import RuntimeBridge
+from radeonchat.ui.fit.controls import Amount, Choice
+from radeonchat.ui.fit.memory import MemoryBars, stacks_of
+from radeonchat.ui.widgets import (
+    FoldButton,
+    button,
+    column,
+    label,
+    primary_button,
+    row,
+    set_role,
+    set_tooltip,
+)
+
+if TYPE_CHECKING:
+    from radeonchat.runtime import State
+
+_REFINE_DELAY_MS = 600
+_ALL_GPUS = "all"
+_AUTOMATIC = ("Automatic", None)
+
+
+class FitPanel(QWidget):
+    open_engines = Signal()
+
+    def __init__(self, bridge: RuntimeBridge, settings: SettingsStore) -> None:
+        super().__init__()
+        self._runtime, self._settings = bridge.runtime, settings
+        self._state: State = self._runtime.state
+        self._draft = self._applied = self._wishes_in_force()
+        self._refine_timer = QTimer(self, singleShot=True, interval=_REFINE_DELAY_MS)
+        self._refine_timer.timeout.connect(lambda: self._runtime.refine(self._draft))
+
+        self.gpu = Choice("GPU")
+        backends = [(BACKEND_NAMES[backend], backend) for backend in ("vulkan", "rocm", "cpu")]
+        self.backend = Choice("Backend", [_AUTOMATIC, *backends])
+        self.layers = Amount("GPU layers", "How much of the model runs on the GPU. The rest runs on the CPU.")
+        self.context = Amount("Context", "How many tokens of a chat the model can see. A word is about 1.3.")
+        self.experts = Amount("CPU experts", "The layers whose experts stay in RAM and run on the CPU.")
+        self.threads = Amount("Threads, at most", "For work on the CPU. Fewer run while it is busy.")
+        caches = [("F16, exact", "f16"), ("Q8_0, half the size", "q8_0"), ("Q4_0, less accurate", "q4_0")]
+        self.cache_type = Choice("Cache type", [_AUTOMATIC, *caches])
+        self.flash_attention = Choice("Flash attention", [_AUTOMATIC, ("On", True), ("Off", False)])
+        self.memory = MemoryBars()
+        self.verdict, self.notes = label(wrap=True), label(role="warning", wrap=True)
+        self.figures = label(role="caption", wrap=True)
+        self.apply_button = primary_button("Apply", self._ask_or_apply)
+        self.unload_button = button("Unload", self._runtime.unload)
+        self.reset_button = button("Reset", self._reset, flat=True)
+        set_tooltip(self.apply_button, "Loads the model with these settings. The conversation is kept.")
+        set_tooltip(self.reset_button, "Makes every setting automatic again.")
+        self._hint = label("Choose a model to see how it fits.", "muted", wrap=True)
+        self._fitting = QWidget()
+        self._lay_out()
+
+        self.gpu.chosen.connect(self._choose_gpu)
+        inputs: dict[str, Amount | Choice] = {
+            "backend": self.backend, "layers": self.layers, "context": self.context,
+            "kv_type": self.cache_type, "cpu_expert_layers": self.experts,
+            "flash_attention": self.flash_attention, "threads": self.threads,
+        }  # fmt: skip
+        for name, widget in inputs.items():
+            widget.chosen.connect(partial(self._choose, name))
+        bridge.state_changed.connect(self._on_state)
+        self._show()
+
+    def _lay_out(self) -> None:
+        advanced = QWidget()
+        advanced.setLayout(column(_form(self.cache_type, self.flash_attention), self.experts, self.threads))
+        self.advanced_button = FoldButton("Advanced", advanced)
+        self._fitting.setLayout(
+            column(
+                self.layers, self.context, self.memory, self.verdict, self.notes, self.figures,
+                row(self.apply_button, self.unload_button, None, self.reset_button),
+                row(self.advanced_button, None), advanced,
+            )
+        )  # fmt: skip
+        engines = button("Engines…", self.open_engines.emit, flat=True)
+        heading = row(label("Where the model runs", "section"), None, engines)
+        self.setLayout(column(heading, _form(self.gpu, self.backend), self._hint, self._fitting))
+
+    def _choose(self, name: str, value: object) -> None:
+        self._edit(**{name: value})
+
+    def _choose_gpu(self, device: str | None) -> None:
+        everywhere = device == _ALL_GPUS
+        self._edit(device=None if everywhere else device, all_gpus=everywhere)
+
+    def _reset(self) -> None:
+        self._draft = Wishes()
+        self._edit()
+
+    def _edit(self, **changes: Any) -> None:
+        self._draft = replace(self._draft, **changes)
+        self._refine_timer.start()
+        self._show()
+
+    def _on_state(self, state: "State") -> None:
+        before, self._state = self._state, state
+        paths = [model and model.path for model in (before.model, state.model)]
+        if (wishes := self._wishes_in_force()) != self._applied or paths[0] != paths[1]:
+            self._draft = self._applied = wishes
+        self._show()
+
+    def _wishes_in_force(self) -> Wishes:
+        """The chosen GPU is remembered for all models, and holds while that GPU is present."""
+        wishes, chosen = self._state.wishes, self._settings.current.gpu
+        present = any(device == chosen for _, device in _gpu_options(self._state))
+        return replace(wishes, device=chosen) if present and not wishes.device else wishes
+
+    def _show(self) -> None:
+        state, draft = self._state, self._draft
+        self.gpu.set_options(_gpu_options(state))
+        self.gpu.display(_ALL_GPUS if draft.all_gpus else draft.device)
+        self.backend.display(draft.backend)
+        self.gpu.setEnabled(state.model is not None and draft.backend != "cpu")
+        self.backend.setEnabled(state.model is not None)
+        preview = self._runtime.preview(draft)
+        self._hint.setVisible(state.model is None)
+        self._fitting.setVisible(preview is not None)
+        if preview is None or state.model is None or state.budget is None:
+            return
+        running = state.loaded.plan if state.loaded and draft == self._applied else None
+        plan = running or preview
+
+        self.layers.set_range(range(plan.total_layers + 1))
+        has_gpu = bool(state.budget.gpus) and draft.backend != "cpu"
+        most_layers = preview.most_layers if has_gpu else None
+        self.layers.display(plan.layers, automatic=draft.layers is None, most=most_layers)
+        self.layers.setEnabled(has_gpu)
+        self.context.set_range(
+            _context_stops(state.model.trained_context), range(MIN_CONTEXT, MAX_CONTEXT + 1)
+        )
+        self.context.display(plan.context, automatic=draft.context is None, most=preview.most_context)
+        self.experts.setVisible(plan.has_experts and has_gpu)
+        self.experts.set_range(range(plan.total_layers))
+        self.experts.display(plan.cpu_expert_layers, automatic=draft.cpu_expert_layers is None)
+        self.threads.set_range(range(1, 2 * max(state.budget.cpu_cores, 1) + 1), range(1, MAX_THREADS + 1))
+        self.threads.display(plan.threads, automatic=draft.threads is None)
+        self.cache_type.display(draft.kv_type)
+        self.flash_attention.display(draft.flash_attention)
+
+        ram_total = state.machine.ram_total if state.machine else 0
+        self.memory.display(stacks_of(plan, state.budget, ram_total))
+        self.verdict.setText(plan.problem.message if plan.problem else plan.summary)
+        whole = plan.layers == plan.total_layers and not plan.cpu_expert_layers
+        set_role(self.verdict, "error" if plan.problem else "ok" if whole else "warning")
+        self.notes.setText("\n".join(note.message for note in plan.notes))
+        self.notes.setVisible(bool(plan.notes))
+        self.figures.setText("\n".join(_figures(plan, state if running else None)))
+
+        self.apply_button.setText("Load" if state.loaded is None and state.phase == "idle" else "Apply")
+        loading = state.loaded is None and state.phase != "idle" and draft == self._applied
+        self.apply_button.setEnabled(not loading and (running is None or not running.loads_like(preview)))
+        self.unload_button.setEnabled(state.loaded is not None)
+        self.reset_button.setEnabled(draft != Wishes())
+
+    def _ask_or_apply(self) -> None:
+        draft = self._draft
+        plan = self._runtime.preview(draft)
+        if plan is None or plan.problem is None:
+            self._apply(draft)
+            return
+        question = _over_limit_question(self, plan.problem)
+        question.accepted.connect(lambda: self._apply(draft))
+        question.open()
+
+    def _apply(self, wishes: Wishes) -> None:
+        self._settings.update(gpu=wishes.device or "")
+        self._runtime.apply(wishes)
+
+
+def _form(*choices: Choice) -> QGridLayout:
+    grid = QGridLayout()
+    grid.setColumnStretch(1, 1)
+    for number, choice in enumerate(choices):
+        grid.addWidget(label(choice.accessibleName()), number, 0)
+        grid.addWidget(choice, number, 1)
+    return grid
+
+
+def _gpu_options(state: "State") -> list[tuple[str, object]]:
+    names = {gpu.pci: gpu.short_name for gpu in (state.machine.gpus if state.machine else ())}
+    names |= {gpu.id: gpu.name for gpu in (state.budget.gpus if state.budget else ())}
+    twins = len(set(names.values())) < len(names)
+    options = [(f"{name} ({device})" if twins else name, device) for device, name in names.items()]
+    return [_AUTOMATIC, *options, *([("All together", _ALL_GPUS)] if len(options) > 1 else [])]
+
+
+def _context_stops(trained: int) -> list[int]:
+    """Four stops for each doubling, so that short contexts get as much of the slider as long ones."""
+    stops = (2**power * quarters // 4 for power in range(10, 24) for quarters in range(4, 8))
+    longest = max(min(trained, MAX_CONTEXT), MIN_CONTEXT)
+    return [*(stop for stop in (256, 512, *stops) if stop < longest), longest]
+
+
+def _figures(plan: Plan, running: "State | None") -> list[str]:
+    lines = []
+    if running and running.tokens_per_second:
+        lines.append(f"{_speed(running.tokens_per_second)} tokens/s, measured")
+    elif plan.fits:
+        lines.append(f"About {_speed(plan.expected_tokens_per_second)} tokens/s (an estimate)")
+    if plan.gpus:
+        planned = f"Planned {format_bytes(plan.gpu_bytes)}"
+        if running and running.loaded and running.loaded.used_bytes is not None:
+            planned += f", using {format_bytes(running.loaded.used_bytes)}"
+        lines.append(f"{planned}; {format_bytes(plan.ram_bytes)} of RAM")
+    return lines
+
+
+def _speed(tokens_per_second: float) -> str:
+    return f"{tokens_per_second:.0f}" if tokens_per_second >= 10 else f"{tokens_per_second:.1f}"
+
+
+def _over_limit_question(parent: QWidget, problem: Finding) -> QMessageBox:
+    question = QMessageBox(parent)
+    question.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    question.setTextFormat(Qt.TextFormat.PlainText)
+    question.setWindowTitle("Load it anyway?")
+    question.setText(f"{problem.title} It may fail to load, or run very slowly.\n\n{problem.fix}")
+    question.addButton("Load anyway", QMessageBox.ButtonRole.AcceptRole)
+    question.setDefaultButton(question.addButton(QMessageBox.StandardButton.Cancel))
+    return question

@@ -1,0 +1,69 @@
+"""The planner's weights and cache against what the real engine allocates."""
+
+import sys
+import threading
+
+import pytest
+
+from radeonchat.base.text import MIB
+from radeonchat.base.wishes import Wishes
+from radeonchat.hardware import detect
+from radeonchat.models import read_model
+from radeonchat.planning import knows_architecture, plan_model
+from radeonchat.runtime.process import WorkerProcess
+from radeonchat.runtime.records import Records
+from radeonchat.runtime.routes import find_routes
+from radeonchat.runtime.starting import load_spec
+from radeonchat.worker.protocol import DryRun, Load, Placement
+from tests.support.planning import budget
+from tests.support.shapes import SHAPES, write_shape
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs Mesa's software Vulkan driver")
+
+LOGGED_STEP = 0.01 * MIB  # the engine reports each buffer in these
+ROTATION_TABLES = 0.17 * MIB  # that come with a quantised cache
+
+
+@pytest.fixture
+def engine(lavapipe):
+    """Asks one worker where a plan's buffers lie: those on the GPU, and those in RAM."""
+    route = next(find_routes("vulkan", detect(), None, False, Records(), threading.Event()))
+    environment, names = route.narrowed(route.targets)
+    with WorkerProcess(environment) as worker:
+
+        def place(model, plan, command=Load):
+            return worker.call(command(load_spec(model, plan, names)), Placement)
+
+        yield place
+
+
+@pytest.mark.parametrize("name", [name for name in SHAPES if name.startswith("tiny-")])
+def test_weights_and_cache_equal_the_engines(name, engine, tmp_path):
+    model = read_model(write_shape(name, tmp_path / "model.gguf"))
+    assert knows_architecture(model)
+    for wishes in [
+        Wishes(context=8192),
+        Wishes(context=5000, kv_type="q8_0"),
+        Wishes(context=8192, kv_type="q4_0"),
+        Wishes(context=300, flash_attention=False),
+        Wishes(context=4096, flash_attention=False, layers=2),
+        Wishes(context=4096, cpu_expert_layers=2),
+    ]:
+        plan = plan_model(model, budget(4), wishes)
+        placement = engine(model, plan)
+        (planned,), (placed,) = plan.gpus, placement.gpus.values()
+        slack = LOGGED_STEP + ROTATION_TABLES * (plan.kv_type != "f16")
+        assert (plan.layers, plan.total_layers) == (placement.layers, placement.total_layers)
+        assert planned.weights == pytest.approx(placed.weights, abs=LOGGED_STEP), wishes
+        assert planned.cache == pytest.approx(placed.cache, abs=slack), wishes
+        assert plan.kv_bytes == pytest.approx(placed.cache + placement.ram.cache, abs=slack), wishes
+
+
+@pytest.mark.parametrize(
+    ("name", "free"), [("llama-8b-q8", 7.5), ("qwen3-30b-a3b", 7.5), ("gemma3-12b", 16), ("phi4-14b", 8)]
+)
+def test_working_buffers_of_full_size_models_are_close(name, free, engine, tmp_path):
+    model = read_model(write_shape(name, tmp_path / "model.gguf", random=False))
+    plan = plan_model(model, budget(free))
+    (placed,) = engine(model, plan, DryRun).gpus.values()
+    assert plan.gpus[0].working == pytest.approx(placed.working, abs=50 * MIB)

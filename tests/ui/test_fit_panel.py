@@ -1,0 +1,136 @@
+import sys
+from contextlib import closing
+
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QMessageBox
+
+from radeonchat.base.settings import SettingsStore
+from radeonchat.base.text import GIB, MIB
+from radeonchat.base.wishes import Wishes
+from radeonchat.hardware import detect
+from radeonchat.runtime import Runtime
+from radeonchat.ui.background import RuntimeBridge
+from radeonchat.ui.fit import FitPanel
+from tests.support.machines import RAPHAEL_IGPU, RX_7600_XT, device_folder, lay_out, write
+from tests.support.shapes import write_shape
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="lays out a Linux machine")
+PATIENCE_MS = 120_000
+
+
+@pytest.fixture
+def settings():
+    return SettingsStore()
+
+
+@pytest.fixture
+def runtime(settings, tmp_path):
+    root = lay_out(tmp_path / "machine", RX_7600_XT, RAPHAEL_IGPU)
+    with closing(Runtime(settings, lambda: detect(root))) as runtime:
+        yield runtime
+
+
+@pytest.fixture
+def open_panel(qtbot, runtime, settings, tmp_path):
+    bridge = RuntimeBridge(runtime)
+
+    def open_with(shape):
+        panel = FitPanel(bridge, settings)
+        qtbot.addWidget(panel)
+        panel.show()
+        assert not panel.apply_button.isVisible()
+        runtime.select(write_shape(shape, tmp_path / "model.gguf", random=shape.startswith("tiny")))
+        qtbot.waitUntil(panel.apply_button.isVisible, timeout=PATIENCE_MS)
+        return panel
+
+    return open_with
+
+
+def segment(panel, name):
+    return next(part.size for part in panel.memory.stacks[0].legend if part.name.startswith(name))
+
+
+def choose(choice, text):
+    choice.activated.emit(choice.findText(text, Qt.MatchFlag.MatchStartsWith))
+
+
+def test_untouched_it_shows_the_automatic_plan(open_panel):
+    panel = open_panel("llama-8b-q8")
+    assert (panel.layers.number.value(), panel.context.number.value()) == (33, 32768)
+    assert panel.layers.automatic.isChecked() and panel.context.automatic.isChecked()
+    assert panel.verdict.text() == "The whole model fits on the GPU."
+    assert "an estimate" in panel.figures.text()
+    assert (segment(panel, "Other programs"), segment(panel, "Context")) == (300 * MIB, 4 * GIB)
+    assert panel.layers.slider.mark is None
+    assert panel.context.slider.value() < panel.context.slider.mark < panel.context.slider.maximum()
+
+
+def test_a_slider_fixes_its_value_and_the_other_adapts_until_auto_is_ticked(open_panel, qtbot, runtime):
+    panel = open_panel("llama-8b-q8")
+    qtbot.keyClick(panel.context.slider, Qt.Key.Key_End)
+    assert (panel.context.number.value(), panel.context.automatic.isChecked()) == (131072, False)
+    assert panel.layers.number.value() == panel.layers.slider.mark < 33
+    assert runtime.state.wishes == Wishes() and runtime.state.loaded is None
+    panel.context.automatic.click()
+    assert (panel.layers.number.value(), panel.context.number.value()) == (33, 32768)
+
+
+def test_a_typed_context_is_taken_as_it_is(open_panel, qtbot):
+    panel = open_panel("llama-8b-q8")
+    panel.context.number.selectAll()
+    qtbot.keyClicks(panel.context.number, "10000")
+    assert (panel.context.number.value(), segment(panel, "Context")) == (10000, 1280 * MIB)
+
+
+def test_the_bar_follows_other_programs(open_panel, qtbot, runtime, tmp_path):
+    panel = open_panel("llama-8b-q8")
+    readings = []
+    runtime.subscribe_readings(readings.append)
+    runtime.set_readings_visible(True)
+    qtbot.waitUntil(lambda: bool(readings), timeout=PATIENCE_MS)
+    write(device_folder(tmp_path / "machine", RX_7600_XT), "mem_info_vram_used", 10 * GIB)
+    qtbot.waitUntil(lambda: segment(panel, "Other programs") == 10 * GIB, timeout=PATIENCE_MS)
+    assert panel.layers.number.value() < 33
+
+
+def test_over_the_limit_it_turns_red_and_asks_before_loading(open_panel, runtime, monkeypatch):
+    applied = []
+    monkeypatch.setattr(runtime, "apply", applied.append)
+    panel = open_panel("llama-8b-q8")
+    panel.context.number.setValue(131072)
+    panel.layers.number.setValue(33)
+    choose(panel.cache_type, "F16")
+    assert panel.verdict.property("role") == "error" and "more GPU memory" in panel.verdict.text()
+    assert segment(panel, "Too much") > 8 * GIB
+    for answer, expected in ("Cancel", []), ("Load", [Wishes(layers=33, context=131072, kv_type="f16")]):
+        panel.apply_button.click()
+        question = next(box for box in panel.findChildren(QMessageBox) if box.isVisible())
+        next(button for button in question.buttons() if answer in button.text()).click()
+        assert applied == expected
+
+
+def test_apply_loads_and_remembers_and_unload_frees(open_panel, qtbot, runtime, settings):
+    panel = open_panel("tiny-moe")
+    choose(panel.backend, "CPU")
+    panel.context.number.setValue(1024)
+    assert panel.memory.stacks[0].title == "RAM" and not panel.layers.isEnabled()
+    panel.apply_button.click()
+    qtbot.waitUntil(panel.unload_button.isEnabled, timeout=PATIENCE_MS)
+    assert runtime.state.loaded.placement.context == 1024
+    assert list(settings.current.model_wishes.values()) == [Wishes(backend="cpu", context=1024)]
+    assert not panel.apply_button.isEnabled()
+    panel.unload_button.click()
+    qtbot.waitUntil(lambda: panel.apply_button.text() == "Load", timeout=PATIENCE_MS)
+    panel.reset_button.click()
+    assert (panel.backend.currentText(), panel.context.number.value()) == ("Automatic", 8192)
+
+
+def test_the_remembered_gpu_is_shown_and_can_be_given_up(open_panel, runtime, settings, monkeypatch):
+    monkeypatch.setattr(runtime, "apply", lambda wishes: None)
+    settings.update(gpu=RAPHAEL_IGPU.pci)
+    panel = open_panel("tiny-llama")
+    assert panel.gpu.currentText() == panel.memory.stacks[0].title != "RX 7600 XT"
+    choose(panel.gpu, "Automatic")
+    panel.apply_button.click()
+    assert settings.current.gpu == ""
