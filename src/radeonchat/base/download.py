@@ -137,10 +137,6 @@ def download(
             part.replace(target)
     except OSError as error:
         raise RadeonChatError(describe_os_error(error, target)) from error
-    finally:
-        with suppress(OSError):
-            if not part.stat().st_size:
-                part.unlink()
     return target
 
 
@@ -157,6 +153,10 @@ def _sole_writer(target: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        with suppress(OSError):
+            for part in partial_files(target):
+                if not part.stat().st_size:
+                    part.unlink()
         lock.release()
         with suppress(OSError):
             Path(lock.lock_file).unlink()
@@ -248,12 +248,16 @@ class _Transfer:
             span = re.fullmatch(
                 r"bytes (\d{1,19})-\d+/(\d{1,19}|\*)", response.headers.get("Content-Range", "")
             )
+            length = span[2] if span else response.headers.get("Content-Length", "")
+            is_page = response.headers.get("Content-Type", "").startswith("text/html")
+            # Checked before starting over, so that a sign-in page does not cost what has arrived.
+            if is_page or (length.isdecimal() and self._total not in (None, int(length))):
+                raise self._wrong_file(response)
             if response.status_code != 206:
                 self.start_over()
             elif not span or int(span[1]) != self.done:
                 self.start_over()
                 raise broken
-            length = span[2] if span else response.headers.get("Content-Length", "")
             if self._total is None and length.isdecimal():
                 self._total = int(length)
                 require_space(self._folder, self._total - self.done)
@@ -264,14 +268,17 @@ class _Transfer:
                 self._digest.update(block)
                 self.done += len(block)
                 if self._total is not None and self.done > self._total:
-                    self.start_over()
-                    title = f"{response.url.host} sent more than the file's published size."
-                    raise failure("checksum_mismatch", title, "Nothing was kept. Try again later.")
+                    raise self._wrong_file(response)
                 self._meter.update(self.done, self._total)
             if self.done != self._total:
                 check_cancelled(self._cancel)
                 if self._total is not None:
                     raise broken
+
+    def _wrong_file(self, response: httpx2.Response) -> RadeonChatError:
+        title = f"What {response.url.host} sent is not the file that was asked for."
+        fix = "Try again later. If this network has a sign-in page, open it in a browser first."
+        return failure("checksum_mismatch", title, fix)
 
 
 @contextmanager

@@ -38,7 +38,7 @@ def convert(
     stored = {key: tensor for file in weights for key, tensor in list_tensors(file).items()}
     slots = list(_slots(recipe.config))
     _check_tensors(slots, stored, name)
-    part = target.with_name(f"{target.name}.converting")
+    part = weights[0].with_name("converting")
     writer = gguf.GGUFWriter(part, "llama")
     writer.add_name(name)
     writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quantisation}"])

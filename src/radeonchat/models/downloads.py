@@ -15,7 +15,7 @@ from radeonchat.base.files import describe_os_error
 from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.models.pulling import fetch
-from radeonchat.models.receipts import Receipt, all_receipts, discard
+from radeonchat.models.receipts import Receipt, abandon, all_receipts
 
 log = logging.getLogger(__name__)
 
@@ -148,8 +148,7 @@ class Downloads:
             return
         with job.turn:
             try:
-                if not job.receipt.finished:
-                    discard(job.receipt)
+                abandon(job.receipt)
             except OSError as error:
                 with self._lock:
                     self._show(job, phase="failed", problem=_finding(error))

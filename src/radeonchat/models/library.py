@@ -48,11 +48,18 @@ def scan_library(
 ) -> tuple[LibraryEntry, ...]:
     """Sorted by name, with the unusable last. `on_entry` hears of each as it is found."""
     receipts = {receipt.path: receipt for receipt in all_receipts()}
-    unfinished = {r.folder / name for r in receipts.values() if not r.finished for name in r.model_files}
+    unfinished = {
+        receipt.folder / name
+        for receipt in receipts.values()
+        if not (receipt.finished or receipt.replaces or receipt.found_there)
+        for name in receipt.model_files
+    }
     entries: dict[Hashable, LibraryEntry] = {}
     taken: set[str] = set()
     for candidate in _candidates(settings, list(receipts.values())):
         check_cancelled(cancel)
+        if candidate.path in unfinished:
+            continue
         identity = _identity(candidate.path)
         known = entries.get(identity)
         if known is not None and known.problem is None:
@@ -60,7 +67,7 @@ def scan_library(
             entries[identity] = replace(known, other_names=tuple(sorted(names - {known.name, ""})))
             continue
         entry = _describe(candidate)
-        if entry is None or (entry.problem and (known or candidate.path in unfinished)):
+        if entry is None or (entry.problem and known):
             continue
         receipt = receipts.get(entry.path)
         name = _unused_name(entry, taken)
@@ -121,7 +128,7 @@ def _identity(path: Path) -> Hashable:
     try:
         status = path.stat()
     except OSError:
-        return path
+        return Path(os.path.realpath(path.parent), path.name)
     return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
 
 

@@ -16,7 +16,7 @@ from radeonchat.models.address import parse_address
 from radeonchat.models.architectures import is_supported_architecture, unsupported_architecture
 from radeonchat.models.hub import Hub
 from radeonchat.models.info import read_model
-from radeonchat.models.receipts import Receipt, discard, receipt_for, save_receipt
+from radeonchat.models.receipts import Receipt, abandon, receipt_for, save_receipt
 from radeonchat.models.recipe import cannot_convert, read_config, read_recipe
 from radeonchat.models.repository import DESCRIPTION_FILES, RemoteFile, Repository, Variant
 
@@ -65,14 +65,16 @@ def order(repository: Repository, variant: Variant, settings: Settings) -> Recei
     receipt = Receipt(
         repository.name, repository.commit, variant, str(download_folder(settings)), repository.licence
     )
-    if earlier := receipt_for(receipt.path):
-        unchanged = earlier.variant == variant and all(
-            (earlier.folder / name).exists() for name in earlier.model_files
-        )
-        return replace(receipt, found_there=earlier.found_there, finished=earlier.finished and unchanged)
-    return replace(
-        receipt, found_there=tuple(name for name in receipt.model_files if (receipt.folder / name).exists())
-    )
+    present = tuple(name for name in receipt.model_files if (receipt.folder / name).exists())
+    earlier = receipt_for(receipt.path)
+    if earlier is None:
+        return replace(receipt, found_there=present)
+    receipt = replace(receipt, found_there=tuple(name for name in earlier.found_there if name in present))
+    usable = (earlier if earlier.finished else earlier.replaces) if present == receipt.model_files else None
+    if usable and usable.variant == variant:
+        return replace(receipt, finished=True)
+    # Parts are replaced one by one, so an older split model cannot stay in use meanwhile.
+    return replace(receipt, replaces=usable if len(present) == 1 else None)
 
 
 def fetch(
@@ -97,14 +99,10 @@ def fetch(
                 _download(hub, receipt, receipt.variant.files, report, cancel)
     except RadeonChatError as error:
         hopeless = error.finding.cause in ("unsupported_architecture", "corrupt_model")
-        if (
-            error.finding.cause != "busy"
-            and not receipt.path.exists()
-            and (hopeless or not receipt.bytes_on_disk())
-        ):
-            discard(receipt)
+        if error.finding.cause != "busy" and (hopeless or not receipt.bytes_on_disk()):
+            abandon(receipt)
         raise
-    save_receipt(replace(receipt, finished=True))
+    save_receipt(replace(receipt, finished=True, replaces=None))
     return receipt.path
 
 

@@ -26,6 +26,7 @@ class Receipt(Struct, frozen=True):
     licence: str = ""
     found_there: tuple[str, ...] = ()  # files that were in place already, and so are not ours
     finished: bool = False
+    replaces: "Receipt | None" = None  # an older version, which stays usable until this one is whole
     format: int = FORMAT_VERSION
 
     @property
@@ -60,7 +61,8 @@ class Receipt(Struct, frozen=True):
         for file in self.variant.files:
             target = self.arrivals / file.path
             with suppress(OSError):
-                total += min(file.size, target.stat().st_size if target.exists() else partial_bytes(target))
+                whole = target.exists() and (self.variant.converted or not self.replaces)
+                total += min(file.size, target.stat().st_size if whole else partial_bytes(target))
         return total
 
 
@@ -99,24 +101,35 @@ def receipt_for(path: Path) -> Receipt | None:
 
 def delete_model(path: Path) -> None:
     receipt = receipt_for(path)
-    if receipt is None:
+    if receipt is None or receipt.found_there:
         title = f"RadeonChat did not download {path.name}, so it will not delete it."
         raise failure(
             "not_ours", title, "Delete it in the program that it belongs to, or in your file manager."
         )
-    discard(receipt)
+    _discard(receipt)
 
 
-def discard(receipt: Receipt) -> None:
-    """Removes all that this download wrote, finished or not, and nothing else."""
+def abandon(receipt: Receipt) -> None:
+    """Undoes an unfinished download. A model that was usable before stays."""
+    if receipt.finished or receipt.replaces:
+        _remove_partial_files(receipt)
+        save_receipt(receipt.replaces or receipt)
+    else:
+        _discard(receipt)
+
+
+def _remove_partial_files(receipt: Receipt) -> None:
     if receipt.variant.converted:
         shutil.rmtree(receipt.arrivals, ignore_errors=True)
     for name in receipt.model_files:
-        target = receipt.folder / name
-        for part in partial_files(target):
+        for part in partial_files(receipt.folder / name):
             part.unlink()
-        if name not in receipt.found_there:
-            target.unlink(missing_ok=True)
+
+
+def _discard(receipt: Receipt) -> None:
+    _remove_partial_files(receipt)
+    for name in set(receipt.model_files) - set(receipt.found_there):
+        (receipt.folder / name).unlink(missing_ok=True)
     _record_of(receipt).unlink(missing_ok=True)
     with suppress(OSError):
         for folder in receipt.path.relative_to(receipt.root).parents[:-1]:

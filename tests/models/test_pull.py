@@ -1,0 +1,172 @@
+import queue
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from radeonchat.base import folders
+from radeonchat.base.settings import Settings, SettingsStore
+from radeonchat.models import Downloads, delete_model, fetch, order_address, read_model, scan_library
+from radeonchat.models.receipts import receipt_for
+from tests.support.model_files import refusal, write_model
+
+DEFAULTS = Settings()
+
+
+def prepare(settings, cancel=None):
+    return order_address("a/m-GGUF:Q4_0", settings, cancel, choose=None)
+
+
+def pull(settings=DEFAULTS, on_progress=None):
+    return fetch(prepare(settings), settings, on_progress)
+
+
+def files_in(folder):
+    return sorted(path.name for path in folder.rglob("*") if path.is_file())
+
+
+@pytest.fixture
+def parts(hub, tmp_path):
+    found = read_model(write_model(tmp_path / "published/m-Q4_0.gguf", parts=2, rows=4000)).parts
+    hub.add("a/m-GGUF", {f"Q4_0/{part.name}": part for part in found})
+    return found
+
+
+def test_every_part_arrives_and_can_be_deleted(parts):
+    seen = []
+    path = pull(on_progress=seen.append)
+    assert path == folders.models_dir() / "a/m-GGUF/Q4_0" / parts[0].name
+    assert [part.read_bytes() for part in read_model(path).parts] == [part.read_bytes() for part in parts]
+    done = [progress.done for progress in seen]
+    assert done == sorted(done)
+    assert done[-1] == seen[0].total == sum(part.stat().st_size for part in parts)
+    (entry,) = scan_library(DEFAULTS)
+    assert (entry.path, entry.source, entry.deletable) == (path, "RadeonChat", True)
+    delete_model(path)
+    assert list(folders.models_dir().iterdir()) == []
+
+
+def test_half_a_download_is_not_in_the_library_and_resumes(hub, parts):
+    receipt = prepare(DEFAULTS)
+    hub.cuts, hub.sent = [10**9, 5000, 0, 0, 0], 0
+    assert refusal(fetch, receipt, DEFAULTS).cause == "connection_lost"
+    assert scan_library(DEFAULTS) == ()
+    assert read_model(fetch(receipt, DEFAULTS)).bytes == hub.sent
+
+
+def test_pulling_again_repairs_damage(parts):
+    path = pull()
+    path.write_bytes(path.read_bytes()[:-4] + b"oops")
+    assert pull().read_bytes() == parts[0].read_bytes()
+
+
+def test_a_wrong_checksum_leaves_no_model(hub, parts):
+    parts[0].write_bytes(parts[0].read_bytes()[:-4] + b"oops")
+    assert refusal(pull).cause == "checksum_mismatch"
+    assert files_in(folders.data_dir()) == []
+
+
+def test_the_space_for_all_parts_is_checked_first(hub, parts, monkeypatch):
+    receipt, room = prepare(DEFAULTS), 64 * 2**20 + parts[0].stat().st_size + 1
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=room))
+    hub.requests.clear()
+    assert refusal(fetch, receipt, DEFAULTS).cause == "disk_full"
+    assert hub.requests == []
+
+
+def test_a_chosen_folder_is_remembered_and_its_absence_explained(parts, tmp_path):
+    drive = tmp_path / "Диск 模型"
+    path = pull(Settings(download_folder=str(drive)))
+    assert [(entry.path, entry.deletable) for entry in scan_library(DEFAULTS)] == [(path, True)]
+    drive.rename(tmp_path / "unplugged")
+    assert "drive" in scan_library(DEFAULTS)[0].problem.fix
+
+
+def test_files_of_the_user_are_neither_overwritten_nor_adopted(parts, tmp_path):
+    settings = Settings(download_folder=str(tmp_path / "theirs"))
+    theirs = Path(shutil.copytree(parts[0].parent, tmp_path / "theirs/a/m-GGUF/Q4_0"))
+    path = pull(settings)
+    assert not scan_library(settings)[0].deletable
+    assert refusal(delete_model, path).cause == "not_ours"
+    path.write_bytes(b"my own work")
+    assert refusal(pull, settings).cause == "file_exists"
+    assert (path.read_bytes(), len(files_in(theirs))) == (b"my own work", 2)
+
+
+def test_an_architecture_that_cannot_run_is_refused_before_the_download(hub, tmp_path):
+    hub.add("a/m-GGUF", {"m-Q4_0.gguf": write_model(tmp_path / "m.gguf", "novel", rows=4000)})
+    assert refusal(pull).cause == "unsupported_architecture"
+    assert files_in(folders.data_dir()) == []
+
+
+class Watched:
+    def __init__(self):
+        self.changes = queue.Queue()
+        self.downloads = Downloads(SettingsStore(), self.changes.put)
+
+    def until(self, phase, done=0):
+        while True:
+            change = self.changes.get(timeout=60)
+            if change.phase == phase and (not done or (change.progress and change.progress.done >= done)):
+                return change
+
+
+def interrupted(hub):
+    """A download that has lost its connection after 200,000 bytes."""
+    receipt, app = prepare(DEFAULTS), Watched()
+    hub.cuts = [200_000, 0, 0, 0]
+    app.downloads.start("m", lambda settings, cancel: receipt)
+    assert app.until("failed").problem.cause == "connection_lost"
+    return app
+
+
+def test_pause_and_resume(hub, parts):
+    app = interrupted(hub)
+    hub.stall_after = 0
+    app.downloads.resume(0)
+    app.until("running", done=200_000)
+    app.downloads.pause(0)
+    assert app.until("paused").progress.done == 200_000
+    hub.flow.set()
+    app.downloads.resume(0)
+    assert app.until("done").path.read_bytes() == parts[0].read_bytes()
+    assert hub.ranges()[-2:] == ["bytes=200000-", None]
+
+
+def test_a_restart_finds_the_download_paused_and_resumes_it(hub, parts):
+    interrupted(hub)
+    hub.requests.clear()
+    app = Watched()
+    app.downloads.restore()
+    (waiting,) = app.downloads.current
+    assert (waiting.title, waiting.phase, waiting.progress.done, hub.requests) == (
+        "m Q4_0",
+        "paused",
+        200_000,
+        [],
+    )
+    app.downloads.start("asked for by another name", prepare)
+    app.until("done")
+    assert len(app.downloads.current) == 1
+    assert "bytes=200000-" in hub.ranges()
+
+
+def test_cancel_removes_what_arrived(hub, parts, qtbot):
+    app = interrupted(hub)
+    app.downloads.cancel(0)
+    assert app.downloads.current == ()
+    qtbot.waitUntil(lambda: not (folders.models_dir() / "a").exists(), timeout=60_000)
+    assert files_in(folders.data_dir()) == []
+
+
+def test_an_old_version_outlives_a_cancelled_update(hub, tmp_path, qtbot):
+    hub.add("a/m-GGUF", {"m-Q4_0.gguf": write_model(tmp_path / "old.gguf")})
+    path = pull()
+    hub.add("a/m-GGUF", {"m-Q4_0.gguf": write_model(tmp_path / "new.gguf", rows=4000)})
+    app = interrupted(hub)
+    assert [entry.path for entry in scan_library(DEFAULTS)] == [path]
+    app.downloads.cancel(0)
+    qtbot.waitUntil(lambda: receipt_for(path).finished, timeout=60_000)
+    assert (files_in(path.parent), path.read_bytes()) == ([path.name], (tmp_path / "old.gguf").read_bytes())
+    assert pull().read_bytes() == (tmp_path / "new.gguf").read_bytes()
