@@ -16,8 +16,8 @@ _CAUSE_OF_EXIT = {
     0xC0000017: "out_of_ram",  # STATUS_NO_MEMORY
     0xC000012D: "out_of_ram",  # STATUS_COMMITMENT_LIMIT
 }
-# A log may show these, but they kill no process.
-_NOT_DEADLY = ("none", "unknown", "no_layers_offloaded", "cpu_only_build", "spilled_to_ram")
+# A log may show these, but they do not say why a process died.
+_NOT_DEADLY = ("unknown", "cpu_only_build", "wrong_results")
 _TAIL_LINES = 12
 
 
@@ -29,7 +29,7 @@ def explain_exit(returncode: int, log: str) -> Finding:
     detail = "\n".join([*tail, f"The engine ended with {ending}."])
     if code in _CAUSE_OF_EXIT:
         return finding_for(_CAUSE_OF_EXIT[code], detail=detail)
-    logged = explain(log)
+    logged = explain(f"{log}\nThe process has terminated.")  # rules out the signs of a slow but living engine
     if logged.cause in _NOT_DEADLY:
         return finding_for("engine_crashed", detail=detail)
     if logged.detail not in detail:

@@ -78,7 +78,7 @@ def _route_text(route: Route, gpu: Gpu) -> str:
     words = [f"{STATE_NAMES[route.state]}."]
     if route.reason:
         words.append(route.reason.title)
-    if gpu.integrated and route.usable_bytes:
+    if gpu.integrated and route.usable_bytes and not route.reason:
         words.append(f"It can use {format_bytes(route.usable_bytes)} now.")
     return " ".join(words)
 
@@ -94,7 +94,8 @@ def _drivers_section(report: Report) -> Section:
         rows.append(("Driver's HIP", ", ".join(map(str, report.driver_hip)) or "none"))
     radeons = [gpu for gpu in report.machine.gpus if gpu.vendor == "amd" and gpu.render_node]
     files = {str(gpu.render_node): gpu.render_access for gpu in radeons}
-    files |= {"/dev/kfd": gpu.compute_access for gpu in radeons if gpu.compute_access != "unsupported"}
+    if compute := [gpu.compute_access for gpu in radeons if gpu.compute_access != "unsupported"]:
+        files["/dev/kfd"] = compute[0]
     return Section("Vulkan and ROCm", (*rows, *((name, _ACCESS[access]) for name, access in files.items())))
 
 

@@ -28,7 +28,7 @@ class Linux:
             ram_total=total or 0,
             ram_available=available or 0,
             cpu_cores=self._usable_cores([processor for processor in processors if "processor" in processor]),
-            cpu_name=processors[0].get("model name", ""),
+            cpu_name=" ".join(processors[0].get("model name", "").split()),
             findings=(finding_for("wsl"),) if files.exists(self._root / "dev/dxg") else (),
             root=self._root,
             os_version=kernel,

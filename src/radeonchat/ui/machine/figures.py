@@ -19,7 +19,7 @@ class Figure(Struct, frozen=True):
 
 def figures(reading: Reading, state: State) -> dict[str, Figure]:
     of_gpu = {
-        "vram": _vram(reading, state),
+        "vram": _vram(reading),
         "gpu": _measured(reading.gpu_percent, "%", 100),
         "shared": _shared(reading),
         "temperature": _measured(reading.temperature_c, " °C", 110),
@@ -45,22 +45,12 @@ def _memory(used: int | None, total: int | None, ours: int | None = None, note: 
     return Figure(text, used, total, ours, note)
 
 
-def _vram(reading: Reading, state: State) -> Figure:
-    used, total, ours, when = reading.vram_used, reading.vram_total, reading.vram_ours, ""
-    placed = sum(gpu.total for gpu in state.loaded.placement.gpus.values()) if state.loaded else 0
-    gpus = state.budget.gpus if state.budget else ()
-    budget = next((gpu for gpu in gpus if state.loaded is None or gpu.id == state.loaded.device), None)
-    if used is None and budget and state.loaded:
-        # The OS has no counters for this GPU, so the engine's figures from the load stand in.
-        ours = ours or state.loaded.used_bytes or placed
-        total, when = budget.total_bytes, " at loading"
-        used = min(total, max(0, total - budget.free_bytes) + ours)
-    if used is None or ours is None:
+def _vram(reading: Reading) -> Figure:
+    used, total, ours = reading.vram_used, reading.vram_total, reading.vram_ours
+    if used is None or not ours:
         return _memory(used, total)
-    others = max(0, used - ours)
-    return _memory(
-        used, total, min(ours, used), f"Model {format_bytes(ours)} · others {format_bytes(others)}{when}"
-    )
+    note = f"Model {format_bytes(ours)} · other programs {format_bytes(max(0, used - ours))}"
+    return _memory(used, total, min(ours, used), note)
 
 
 def _shared(reading: Reading) -> Figure:

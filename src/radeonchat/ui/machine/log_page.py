@@ -48,7 +48,7 @@ class LogPage(QWidget):
         self.box.file_given.connect(self.explain_file)
         self.box.long_text_given.connect(self._explain_long_text)
         self._answer = column()
-        intro = "From RadeonChat, llama.cpp, Ollama, LM Studio, KoboldCpp or the kernel. It stays on this computer."
+        intro = "A log from RadeonChat, llama.cpp, Ollama, LM Studio or KoboldCpp. It stays on this computer."
         buttons = row(
             button("Open a log file…", self._choose_file, icon="folder-open"),
             button("Clear", self._clear),

@@ -1,0 +1,26 @@
+import io
+import json
+import sys
+
+from radeonchat.cli.main import run
+
+LOG = "loading\r\n\x1b[31mROCm error: out of memory\x1b]0;title\x07\r\n"
+
+
+def test_a_log_from_powershell(tmp_path, capsys):
+    (tmp_path / "run.log").write_bytes(LOG.encode("utf-16"))
+    assert run(["explain", str(tmp_path / "run.log"), "--json"]) == 0
+    answer = json.loads(capsys.readouterr().out)
+    assert answer["cause"] == "out_of_vram" and "ran out of memory" in answer["title"] and answer["fix"]
+
+
+def test_stdin_is_quoted_without_its_control_characters(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(LOG.encode())))
+    assert run(["explain", "-"]) == 0
+    printed = capsys.readouterr().out
+    assert "The log says: ROCm error: out of memory" in printed and "\x1b" not in printed
+
+
+def test_a_missing_log_is_an_error(tmp_path, capsys):
+    assert run(["explain", str(tmp_path / "gone.log"), "--json"]) == 1
+    assert json.loads(capsys.readouterr().out)["error"]["cause"] == "file_not_found"

@@ -1,0 +1,91 @@
+import io
+import random
+import string
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from radeonchat.base.findings import RadeonChatError
+from radeonchat.diagnosis import explain, log_text, read_log
+from radeonchat.diagnosis.causes import causes
+from radeonchat.diagnosis.signs import compiled, rules
+
+BLOCKS = Path(__file__).with_name("logs.txt").read_text("utf-8").split("\n== ")[1:]
+LOGS = dict(block.split("\n", 1) for block in BLOCKS)
+LOST = "ggml_vulkan: device lost on Vulkan0"
+
+
+def coloured(text):
+    return "".join(f"\x1b[1;31m{word}\x1b[0m " for word in text.split(" "))
+
+
+SAVED = {
+    "as it is": lambda text: text.encode(),
+    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "big-endian": lambda text: text.encode("utf-16-be"),
+    "appended and cut": lambda text: b"start\n" + text.encode("utf-16-le") + b"\n",
+    "coloured": lambda text: coloured(text).encode(),
+    "stray bytes": lambda text: b"\xef\xbb\xbf\xff\xe9\n" + text.encode(),
+}
+
+
+@pytest.mark.parametrize("title", LOGS)
+def test_a_log_has_one_cause_however_it_was_saved(title):
+    found = {way: explain(read_log(io.BytesIO(save(LOGS[title])))).cause for way, save in SAVED.items()}
+    assert found == dict.fromkeys(SAVED, title.partition(":")[0])
+
+
+def test_every_sign_has_a_log_words_and_known_facts():
+    shown = {title.partition(":")[0] for title in LOGS}
+    used = {"harmless", "gave_up"}
+    for sign in rules().signs:
+        assert sign.cause in shown and sign.cause in causes()
+        used |= {*sign.needs, *sign.unless, sign.recovered_by} - {None}
+    assert used == set(rules().facts)
+
+
+def test_no_pattern_is_lost_to_capitals_or_matches_nothing_at_all():
+    groups = (rules().cut, *rules().facts.values(), *(sign.patterns for sign in rules().signs))
+    for pattern in (pattern for group in groups for pattern in group):
+        plain = pattern.replace(r"\S", "").replace(r"\W", "").replace(r"\Z", "")
+        assert plain == plain.lower() and " ?" not in pattern and " *" not in pattern
+        assert compiled(pattern).search("") is None
+
+
+def test_the_telling_line_is_quoted_as_written():
+    assert explain(f"loading\n\x1b[31m{LOST}\x1b[0m\nAborted\n").detail == LOST
+
+
+def test_an_empty_log_is_called_empty():
+    assert explain(" \n").title == "The log is empty."
+
+
+@pytest.mark.parametrize("middle", [LOST, ""])
+@pytest.mark.parametrize("filler", ["repeats", "prose", "one line"])
+def test_a_cause_in_the_middle_of_a_long_log_is_found(filler, middle):
+    words = random.Random(1)
+    half = {
+        "repeats": lambda: "".join(
+            f"slot release: id 0 | task {n} | no error so far\n" for n in range(30_000)
+        ),
+        "prose": lambda: "".join(
+            "".join(words.choices(string.ascii_lowercase[:4], k=60)) + "\n" for _ in range(20_000)
+        ),
+        "one line": lambda: "tensor " * 200_000,
+    }[filler]
+    assert explain(f"{half()}{middle}\n{half()}").cause == ("device_lost" if middle else "none")
+
+
+def test_a_log_over_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(log_text, "MAX_LOG_BYTES", 2048)
+    assert read_log(io.BytesIO(b"x" * 2048))
+    with pytest.raises(RadeonChatError, match="larger than 2 KiB"):
+        read_log(io.BytesIO(b"x" * 2049))
+
+
+@given(st.text() | st.binary().map(lambda content: read_log(io.BytesIO(content))))
+def test_any_text_gets_a_known_cause(text):
+    assert explain(text).cause in causes()

@@ -1,0 +1,117 @@
+import sys
+
+import pytest
+from PySide6.QtCore import QMimeData, QUrl
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QLabel
+
+from radeonchat.base.settings import SettingsStore
+from radeonchat.hardware import Reading, detect
+from radeonchat.runtime import Runtime, doctor
+from radeonchat.ui import theme
+from radeonchat.ui.background import RuntimeBridge
+from radeonchat.ui.machine import DoctorDialog, LivePanel
+from radeonchat.ui.machine.graph import Graph
+from radeonchat.ui.machine.log_page import LogPage
+from tests.support import machines as m
+from tests.support.machines import GIB, device_folder, lay_out, write
+
+PATIENCE_MS = 60_000
+linux_tree = pytest.mark.skipif(sys.platform == "win32", reason="lays out a Linux file tree")
+
+
+@pytest.fixture
+def bridge(qapp, tmp_path, monkeypatch):
+    theme.apply_theme(qapp, "light")
+    lay_out(tmp_path, m.RX_7600_XT)
+    monkeypatch.setattr(doctor, "detect", lambda root: detect(tmp_path))
+    runtime = Runtime(SettingsStore(), lambda: detect(tmp_path))
+    bridge = RuntimeBridge(runtime)
+    yield bridge
+    bridge.close()
+    runtime.close()
+
+
+def figures(panel):
+    return {key: tile.value.text() for key, tile in panel.tiles.items()}
+
+
+@linux_tree
+def test_the_shown_panel_follows_the_card(qtbot, bridge, tmp_path):
+    panel = LivePanel(bridge)
+    qtbot.addWidget(panel)
+    assert set(figures(panel).values()) == {"unknown", "no model"}
+    panel.show()
+    qtbot.waitUntil(lambda: figures(panel)["temperature"] == "41 °C", timeout=PATIENCE_MS)
+    assert (figures(panel)["vram"], figures(panel)["power"]) == ("0.3 of 16.0 GiB", "17 W")
+    write(device_folder(tmp_path, m.RX_7600_XT), "hwmon/hwmon4/temp1_input", "")
+    qtbot.waitUntil(lambda: figures(panel)["temperature"] == "unknown", timeout=PATIENCE_MS)
+    write(device_folder(tmp_path, m.RX_7600_XT), "power/runtime_status", "suspended")
+    qtbot.waitUntil(lambda: figures(panel)["gpu"] == "asleep", timeout=PATIENCE_MS)
+
+
+@linux_tree
+def test_readings_are_wanted_only_while_shown(qtbot, bridge, monkeypatch):
+    wanted = []
+    monkeypatch.setattr(bridge.runtime, "set_readings_visible", wanted.append)
+    panel = LivePanel(bridge)
+    qtbot.addWidget(panel)
+    panel.show()
+    panel.hide()
+    assert wanted == [True, False]
+
+
+@linux_tree
+def test_vram_is_split_between_the_model_and_other_programs(qtbot, bridge):
+    panel = LivePanel(bridge)
+    qtbot.addWidget(panel)
+    bridge.reading.emit(Reading(16 * GIB, 10 * GIB, 8 * GIB, gpu_percent=0))
+    assert panel.tiles["vram"].note.text() == "Model 8.0 GiB · other programs 2.0 GiB"
+    assert (figures(panel)["gpu"], figures(panel)["power"]) == ("0%", "unknown")
+
+
+def test_a_graph_keeps_one_minute_and_leaves_unknown_values_out(qtbot):
+    graph = Graph("accent", 40)
+    qtbot.addWidget(graph)
+    graph.resize(240, 40)
+    for second in range(200):
+        graph.add(second, None if 160 <= second < 180 else 90, None, 100)
+    assert len(graph.points) == 61
+    picture = graph.grab().toImage()
+    before, gap, after = (picture.pixelColor(x, 30) for x in (40, 120, 200))
+    assert before == after != gap and gap == theme.colour("bubble")
+
+
+@linux_tree
+def test_the_doctor_shows_and_copies_its_report(qtbot, bridge, monkeypatch):
+    monkeypatch.setenv("HIP_PATH", "/home/ada/<b>gone")
+    dialog = DoctorDialog(bridge, SettingsStore())
+    qtbot.addWidget(dialog)
+    page = dialog.report_page
+    qtbot.waitUntil(page.copy_button.isEnabled, timeout=PATIENCE_MS)
+    shown = "\n".join(label.text() for label in page.findChildren(QLabel))
+    assert "AMD Radeon RX 7600 XT" in shown and "HIP_PATH" in shown
+    page.copy_button.click()
+    copied = QGuiApplication.clipboard().text()
+    assert "gfx1102" in copied and "HIP_PATH" in copied and "/ada" not in copied
+    monkeypatch.delenv("HIP_PATH")
+    page.again_button.click()
+    qtbot.waitUntil(page.copy_button.isEnabled, timeout=PATIENCE_MS)
+    assert not any("HIP_PATH" in finding.title for finding in page.report.findings)
+
+
+@pytest.mark.parametrize("way", ["pasted", "long", "dropped", "gone"])
+def test_a_log_is_explained_however_it_arrives(qtbot, tmp_path, way):
+    page = LogPage()
+    qtbot.addWidget(page)
+    log = "slot idle\n" * (50_000 if way == "long" else 2) + "ggml_vulkan: device lost on Vulkan0"
+    given = QMimeData()
+    if way in ("pasted", "long"):
+        given.setText(log)
+    else:
+        (tmp_path / "dropped").write_bytes(log.encode("utf-16"))
+        given.setUrls([QUrl.fromLocalFile(tmp_path / way)])
+    page.box.insertFromMimeData(given)
+    qtbot.waitUntil(lambda: page.banner is not None, timeout=PATIENCE_MS)
+    assert page.banner.finding.cause == ("file_not_found" if way == "gone" else "device_lost")
+    assert page.box.toPlainText() == (log if way == "pasted" else "")
