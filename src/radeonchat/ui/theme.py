@@ -148,19 +148,21 @@ class _GlyphEngine(QIconEngine):
 
     def pixmap(self, size: QSize, mode: QIcon.Mode, state: QIcon.State) -> QPixmap:
         token = "disabled" if mode == QIcon.Mode.Disabled else self._token
-        return QPixmap(_glyph(self._code, getattr(current(), token), min(size.width(), size.height())))
+        return QPixmap(_glyph(self._code, getattr(current(), token), size.width(), size.height()))
 
 
 @cache
-def _glyph(code: str, ink: str, side: int) -> QPixmap:
-    pixmap = QPixmap(max(side, 1), max(side, 1))
+def _glyph(code: str, ink: str, width: int, height: int) -> QPixmap:
+    """At the left of a wider box, which gives a button room between its icon and its words."""
+    side = max(min(width, height), 1)
+    pixmap = QPixmap(max(width, 1), max(height, 1))
     pixmap.fill(Qt.GlobalColor.transparent)
     glyphs = QFont(_phosphor()[0])
-    glyphs.setPixelSize(pixmap.height())
+    glyphs.setPixelSize(side)
     glyphs.setHintingPreference(QFont.HintingPreference.PreferNoHinting)
     glyphs.setStyleStrategy(QFont.StyleStrategy.NoSubpixelAntialias)
     with QPainter(pixmap) as painter:
         painter.setFont(glyphs)
         painter.setPen(QColor(ink))
-        painter.drawText(pixmap.rect(), Qt.AlignmentFlag.AlignCenter, chr(int(code, 16)))
+        painter.drawText(QRect(0, 0, side, height), Qt.AlignmentFlag.AlignCenter, chr(int(code, 16)))
     return pixmap

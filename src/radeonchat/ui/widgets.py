@@ -156,6 +156,7 @@ def button(text: str, on_click: Click | None = None, *, icon: str = "", flat: bo
     widget = QPushButton(literal(text))
     widget.setAutoDefault(False)
     widget.setFlat(flat)
+    widget.setIconSize(QSize(theme.px(20), theme.px(16)))
     if icon:
         widget.setIcon(theme.icon(icon))
     _wire(widget, on_click)

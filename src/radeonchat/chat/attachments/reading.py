@@ -65,7 +65,7 @@ def _text_of(path: Path, name: str) -> str:
             text = word_text(file, name)
         else:
             _check_size(name, status.st_size, limits.MAX_TEXT_FILE_BYTES)
-            text = _decoded(_TERMINAL_COLOURS.sub(b"", file.read(limits.MAX_TEXT_FILE_BYTES)))
+            text = decoded_text(_TERMINAL_COLOURS.sub(b"", file.read(limits.MAX_TEXT_FILE_BYTES)))
     if text is None:
         raise _not_text(name)
     return text
@@ -76,7 +76,8 @@ def _check_size(name: str, size: int, limit: int) -> None:
         raise limits.too_large(name, f"it is {format_bytes(size)}, and the limit is {format_bytes(limit)}")
 
 
-def _decoded(data: bytes) -> str | None:
+def decoded_text(data: bytes) -> str | None:
+    """None if the bytes are not text."""
     import chardet
 
     # Without the space, chardet takes a text that starts with "BMI" for a bitmap.

@@ -1,0 +1,5 @@
+"""The conversation on screen."""
+
+from radeonchat.ui.transcript.view import Transcript
+
+__all__ = ["Transcript"]

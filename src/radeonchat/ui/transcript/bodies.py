@@ -1,0 +1,129 @@
+"""What a message shows between its header and its footer. `fit(width)` arranges each and gives its height."""
+
+import math
+from itertools import groupby
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from radeonchat.ui import theme
+from radeonchat.ui.transcript.blocks import Code, Paragraph, Table, shared_start
+from radeonchat.ui.transcript.code import CodeView
+from radeonchat.ui.transcript.markdown import MarkdownStream
+from radeonchat.ui.transcript.prose import ProseView, TableView, indent_of
+from radeonchat.ui.transcript.text_view import PlainView
+
+_Section = list[Paragraph] | Code | Table
+_View = ProseView | CodeView | TableView
+_VIEWS: dict[type, type[_View]] = {list: ProseView, Code: CodeView, Table: TableView}
+
+
+def discard(widget: QWidget) -> None:
+    widget.hide()
+    widget.deleteLater()
+
+
+class MarkdownBody(QWidget):
+    resized = Signal()
+
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.resize(parent.width(), 0)
+        self._stream = MarkdownStream()
+        self._shown = "", False
+        self._sections: list[_Section] = []
+        self._views: list[_View] = []
+
+    def set_text(self, text: str, *, finished: bool) -> None:
+        if (text, finished) == self._shown:
+            return
+        self._shown = text, finished
+        sections: list[_Section] = []
+        for kind, blocks in groupby(self._stream.update(text, finished=finished), type):
+            if kind is Paragraph:
+                sections.append([block for block in blocks if isinstance(block, Paragraph)])
+            else:
+                sections += [block for block in blocks if not isinstance(block, Paragraph)]
+        reusable = shared_start([*map(type, self._sections)], [*map(type, sections)])
+        # From one before the change: a block of code is complete once something follows it.
+        first = max(shared_start(self._sections, sections) - 1, 0)
+        for view in self._views[reusable:]:
+            discard(view)
+        del self._views[reusable:]
+        self._sections = sections
+        for index, section in enumerate(sections[first:], first):
+            if index == len(self._views):
+                self._views.append(self._new_view(section))
+            _fill(self._views[index], section, complete=finished or index < len(sections) - 1)
+
+    def _new_view(self, section: _Section) -> _View:
+        view = _VIEWS[type(section)](self)
+        if not isinstance(view, CodeView):
+            view.resized.connect(self.resized)
+        view.show()
+        return view
+
+    def fit(self, width: int) -> int:
+        top, gap = 0, theme.px(12)
+        for view, section in zip(self._views, self._sections, strict=True):
+            left = 0 if isinstance(section, list) else indent_of(section.depth)
+            height = view.fit(width - left)
+            view.setGeometry(left, top, width - left, height)
+            top += height + gap
+        return max(top - gap, 0)
+
+
+def _fill(view: _View, section: _Section, *, complete: bool) -> None:
+    if isinstance(view, ProseView) and isinstance(section, list):
+        view.set_paragraphs(section)
+    elif isinstance(view, CodeView) and isinstance(section, Code):
+        view.set_code(section, complete=complete)
+    elif isinstance(view, TableView) and isinstance(section, Table):
+        view.set_table(section)
+
+
+class Bubble(QWidget):
+    """The user's own words, as typed."""
+
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._view = PlainView(self, "Your message")
+        self._natural_width = 0
+
+    def set_text(self, text: str) -> None:
+        self._view.set_text(text)
+        self._view.fit(theme.px(2000))
+        self._natural_width = math.ceil(self._view.document().idealWidth()) + 1
+
+    def fit(self, width: int) -> int:
+        side, top = theme.px(16), theme.px(12)
+        inside = min(self._natural_width, width * 4 // 5 - 2 * side)
+        height = self._view.fit(inside)
+        self._view.setGeometry(width - side - inside, top, inside, height)
+        return height + top + theme.px(8)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(theme.colour("bubble"))
+            painter.drawRoundedRect(self.rect().adjusted(self._view.x() - theme.px(16), 0, 0, 0), 14, 14)
+
+
+class Thoughts(QWidget):
+    """A reply's reasoning, set off by a line at its side."""
+
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.view = PlainView(self, "Reasoning", theme.font(), "muted")
+
+    def fit(self, width: int) -> int:
+        left = theme.px(24)
+        height = self.view.fit(width - left)
+        self.view.setGeometry(left, 0, width - left, height)
+        return height + theme.px(8)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.fillRect(theme.px(11), 0, 2, self.view.height(), theme.colour("hairline"))

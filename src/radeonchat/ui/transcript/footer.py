@@ -1,0 +1,124 @@
+"""The line under a message: what can be done with it, and how a reply came about."""
+
+from PySide6.QtWidgets import QWidget
+
+from radeonchat.base.wishes import BACKEND_NAMES
+from radeonchat.chat import ChatMessage
+from radeonchat.ui import theme, widgets
+from radeonchat.ui.transcript.controls import Controls
+from radeonchat.ui.transcript.dialogs import show_text
+
+ENDINGS = {
+    "stop": "Finished",
+    "length": "Stopped at the length limit",
+    "context_full": "Stopped: the context is full",
+    "tool_calls": "Stopped to call a tool",
+    "cancelled": "Stopped by you",
+    "error": "Stopped by an error",
+    "interrupted": "Interrupted when the app closed",
+}
+
+
+def facts_of(reply: ChatMessage) -> list[str]:
+    """The most telling first, since a narrow window cuts the line short."""
+    speed = reply.tokens_per_second
+    facts = (
+        {str(key): name for key, name in BACKEND_NAMES.items()}.get(reply.backend, reply.backend),
+        f"{speed:.{0 if speed >= 10 else 1}f} tok/s" if speed else "",
+        f"{reply.tokens:,} token{'s' * (reply.tokens != 1)}" if reply.tokens else "",
+        reply.model,
+    )
+    return [fact for fact in facts if fact]
+
+
+class Footer(QWidget):
+    def __init__(self, parent: QWidget, message: ChatMessage, controls: Controls) -> None:
+        super().__init__(parent)
+        self._message, self._controls = message, controls
+        self._pager: _Pager | None = None
+        self._facts = widgets.ElidedLabel("", "caption")
+        self._edit = widgets.IconButton("pencil-simple", "Edit", self._start_editing, size=16)
+        self._copy = widgets.CopyButton(self._text, "Copy the message")
+        self._row = widgets.row(self._copy, self._edit, spacing=0)
+        self._changing = [self._edit]
+        if message.role == "user":
+            self._row.insertWidget(0, self._facts, 1)
+        else:
+            again = widgets.IconButton("arrows-clockwise", "Regenerate", self._regenerate, size=16)
+            self._changing.append(again)
+            self._row.addWidget(again)
+            self._row.addWidget(widgets.IconButton("code", "View the source", self._show_source, size=16))
+            self._row.addSpacing(theme.px(8))
+            self._row.addWidget(self._facts, 1)
+        self.setLayout(self._row)
+
+    def set_message(self, message: ChatMessage) -> None:
+        self._message = message
+        for button in self._changing:
+            button.setEnabled(not self._controls.busy)
+        if message.branches > 1 and self._pager is None:
+            self._pager = _Pager(self._controls)
+            self._row.insertWidget(3 if message.role == "user" else 0, self._pager)
+        if self._pager:
+            self._pager.set_message(message)
+        if message.finish_reason:
+            facts = facts_of(message)
+            self._facts.setText(" · ".join(facts))
+            prompt = [f"The prompt had {message.prompt_tokens:,} tokens"] * bool(message.prompt_tokens)
+            widgets.set_tooltip(self._facts, "\n".join([*facts, *prompt, ENDINGS[message.finish_reason]]))
+
+    def _text(self) -> str:
+        return self._message.text
+
+    def _start_editing(self) -> None:
+        self._controls.edits[self._message.id] = self._message.text
+        self._controls.changed.emit()
+
+    def _regenerate(self) -> None:
+        self._controls.regenerate.emit(self._message.id)
+
+    def _show_source(self) -> None:
+        show_text(self, "Source", self._message.text)
+
+
+class _Pager(QWidget):
+    def __init__(self, controls: Controls) -> None:
+        super().__init__()
+        self._controls, self._id = controls, ""
+        self._back = widgets.IconButton("caret-left", "Previous version", lambda: self._flip(-1), size=16)
+        self._on = widgets.IconButton("caret-right", "Next version", lambda: self._flip(1), size=16)
+        self._place = widgets.label("", "caption")
+        self.setLayout(widgets.row(self._back, self._place, self._on, spacing=0))
+
+    def set_message(self, message: ChatMessage) -> None:
+        self._id = message.id
+        self.setVisible(message.branches > 1)
+        self._place.setText(f"{message.branch + 1}/{message.branches}")
+        self._place.setAccessibleName(f"Version {message.branch + 1} of {message.branches}")
+        self._back.setEnabled(message.branch > 0 and not self._controls.busy)
+        self._on.setEnabled(message.branch < message.branches - 1 and not self._controls.busy)
+
+    def _flip(self, step: int) -> None:
+        self._controls.switch_branch.emit(self._id, step)
+
+
+class Unfinished(QWidget):
+    """Why a reply was cut short, or that a question has none, with the ways forward."""
+
+    def __init__(self, parent: QWidget, controls: Controls) -> None:
+        super().__init__(parent)
+        self._id = ""
+        self._icon = widgets.IconLabel("info")
+        self._reason = widgets.ElidedLabel("", "muted")
+        self._continue = widgets.button("Continue", lambda: controls.resume.emit(self._id), icon="play")
+        self._retry = widgets.button("", lambda: controls.regenerate.emit(self._id), icon="arrows-clockwise")
+        self.setLayout(widgets.row(self._icon, self._reason, self._continue, self._retry, None))
+
+    def set_message(self, message: ChatMessage, *, can_act: bool) -> None:
+        self._id = message.id
+        failed, written = message.finish_reason == "error", bool(message.text or message.reasoning)
+        self._icon.set_icon(*(("warning-circle", "error") if failed else ("info", "muted")))
+        self._reason.setText(ENDINGS.get(message.finish_reason or "", "This message has no reply"))
+        self._continue.setVisible(can_act and message.cut_short and written)
+        self._retry.setText("Retry" if message.role == "assistant" else "Get a reply")
+        self._retry.setVisible(can_act and (failed or not written or message.role == "user"))

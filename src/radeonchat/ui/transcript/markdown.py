@@ -1,0 +1,219 @@
+"""Markdown to blocks, at a cost per token that does not grow with the reply. No HTML is ever made."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, cast
+
+from msgspec.structs import replace
+
+from radeonchat.ui.transcript.blocks import Align, Block, Code, Paragraph, Span, Spans, Table, may_open
+from radeonchat.ui.transcript.maths_syntax import add_maths
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
+
+_BULLETS = "•◦▪"
+_TASKS = {"[ ] ": "☐", "[x] ": "☑", "[X] ": "☑"}
+_STYLES = {"strong": "bold", "em": "italic", "s": "struck"}
+# What CommonMark misses: bare addresses, <br>, and bold next to Chinese or Japanese punctuation.
+_IN_TEXT = re.compile(
+    r"(?P<url>https?://(?:[\w\-.~:/?#@!$&*+,;=%]|\([\w\-.,%]*\))+(?<![.,;:!?*]))"
+    r"|(?P<br><br ?/?>)"
+    r"|\*\*(?P<bold>[“「（《][^*]+|[^*]+[”」）》：，。！？、])\*\*",
+    re.ASCII,
+)
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    parser = MarkdownIt("js-default", {"html": False})
+    parser.validateLink = lambda url: True  # type: ignore[method-assign]  # `may_open` is stricter
+    parser.core.ruler.disable("inline")  # done per paragraph, behind a cache
+    add_maths(parser)
+    return parser
+
+
+class MarkdownStream:
+    """Freezes all but the last two top-level blocks or list items, and parses only what follows them."""
+
+    def __init__(self) -> None:
+        self._restart()
+
+    def _restart(self) -> None:
+        self._frozen: list[Block] = []
+        self._frozen_text = ""
+        self._number: int | None = None  # of the list item with which the rest begins
+
+    def update(self, text: str, *, finished: bool) -> list[Block]:
+        text = text.replace("\r", "")
+        # A link's definition can come anywhere, so only a parse of everything finds them all.
+        if not text.startswith(self._frozen_text) or (finished and "]:" in text):
+            self._restart()
+        rest = text[len(self._frozen_text) :]
+        reader = _Reader(rest, self._number)
+        blocks = self._frozen + reader.blocks
+        if len(reader.starts) > 2:
+            line, count, self._number = reader.starts[-2]
+            self._frozen += reader.blocks[:count]
+            self._frozen_text = text[: len(text) - len(rest.split("\n", line)[line])]
+        return blocks
+
+
+class _Reader:
+    def __init__(self, text: str, first_number: int | None) -> None:
+        self.blocks: list[Block] = []
+        self.starts: list[tuple[int, int, int | None]] = []  # line, blocks before it, its number in a list
+        self._first_number = first_number
+        self._env: dict[str, Any] = {}
+        self._lists: list[int | None] = []  # the next number of each open list
+        self._quotes: tuple[int, ...] = ()
+        self._marker = ""
+        tokens = iter(_parser().parse(text, self._env))
+        for token in tokens:
+            self._note_start(token)
+            self._read(token, tokens)
+
+    def _note_start(self, token: "Token") -> None:
+        if token.map and token.level == 0 and not token.type.endswith("list_open"):
+            self.starts.append((token.map[0], len(self.blocks), None))
+        elif token.map and token.level == 1 and token.type == "list_item_open":
+            self.starts.append((token.map[0], len(self.blocks), self._lists[-1]))
+
+    def _read(self, token: "Token", following: Iterator["Token"]) -> None:
+        match token.type:
+            case "paragraph_open" | "heading_open":
+                self._text(next(following).content, int(token.tag[1]) if token.tag != "p" else 0)
+            case "fence" if token.info.strip() == "math":
+                self._paragraph((Span(token.content.strip(), maths="display"),))
+            case "fence" | "code_block":
+                self._lone_marker()
+                language = next(iter(token.info.split()), "")
+                self.blocks.append(Code(token.content.rstrip("\n"), language, len(self._lists)))
+            case "maths_block" if token.meta:
+                self._paragraph((Span(token.meta["latex"], maths="display"),))
+                if token.meta["after"].strip(".,"):
+                    self._text(token.meta["after"], 0)
+            case "maths_block":
+                self._paragraph((Span(token.content),))
+            case "table_open":
+                self._lone_marker()
+                self.blocks.append(self._table(following))
+            case "hr":
+                self._paragraph((), rule=True)
+            case "blockquote_open":
+                self._quotes += (len(self._lists),)
+            case "blockquote_close":
+                self._quotes = self._quotes[:-1]
+            case "bullet_list_open" | "ordered_list_open":
+                self._lone_marker()
+                number = int(token.attrs.get("start", 1)) if token.tag == "ol" else None
+                self._lists.append(
+                    number if self.starts or self._first_number is None else self._first_number
+                )
+            case "bullet_list_close" | "ordered_list_close":
+                self._lists.pop()
+            case "list_item_open":
+                if (number := self._lists[-1]) is None:
+                    self._marker = _BULLETS[(len(self._lists) - 1) % len(_BULLETS)]
+                else:
+                    self._marker, self._lists[-1] = f"{number}.", number + 1
+            case "list_item_close":
+                self._lone_marker()
+
+    def _lone_marker(self) -> None:
+        if self._marker:
+            self._paragraph(())
+
+    def _paragraph(self, spans: Spans, heading: int = 0, *, rule: bool = False) -> None:
+        self.blocks.append(Paragraph(spans, heading, len(self._lists), self._marker, self._quotes, rule))
+        self._marker = ""
+
+    def _text(self, source: str, heading: int) -> None:
+        if self._marker and source[:4] in _TASKS:
+            self._marker, source = _TASKS[source[:4]], source[4:]
+        for spans in _around_display_maths(self._spans(source)):
+            self._paragraph(spans, heading)
+
+    def _spans(self, source: str) -> Spans:
+        return _parse_spans(source, self._env) if self._env.get("references") else _cached_spans(source)
+
+    def _table(self, tokens: Iterator["Token"]) -> Table:
+        rows: list[list[Spans]] = []
+        aligns: list[Align] = []
+        while (token := next(tokens)).type != "table_close":
+            if token.type == "tr_open":
+                rows.append([])
+            elif token.type == "th_open":
+                aligns.append(cast(Align, str(token.attrs.get("style", "left")).removeprefix("text-align:")))
+            elif token.type == "inline":
+                rows[-1].append(self._spans(token.content))
+        return Table(tuple(map(tuple, rows)), tuple(aligns), len(self._lists))
+
+
+def _around_display_maths(spans: Spans) -> Iterator[Spans]:
+    words: list[Span] = []
+    for span in (*spans, None):
+        if span and span.maths != "display":
+            if words or span.text.strip():
+                words.append(span)
+            continue
+        while words and words[-1].text == "\n":
+            words.pop()
+        if words:
+            yield tuple(words)
+        if span:
+            yield (span,)
+        words = []
+
+
+@lru_cache(maxsize=1024)
+def _cached_spans(source: str) -> Spans:
+    return _parse_spans(source, {})
+
+
+def _parse_spans(source: str, env: dict[str, Any]) -> Spans:
+    tokens: list[Token] = []
+    _parser().inline.parse(source, _parser(), env, tokens)
+    return tuple(span for span in _styled(tokens) if span.text)
+
+
+def _styled(tokens: Sequence["Token"]) -> Iterator[Span]:
+    styles, target = [Span("")], ""
+    for token in tokens:
+        style = styles[-1]
+        if token.type == "link_open":
+            target = str(token.attrs["href"])
+            styles.append(replace(style, link=target if may_open(target) else ""))
+        elif token.nesting == 1:
+            styles.append(replace(style, **{_STYLES[token.tag]: True}))
+        elif token.nesting == -1:
+            styles.pop()
+            if token.type == "link_close" and target and not style.link and token.markup != "autolink":
+                yield Span(f" ({target})")
+        elif token.type == "image":
+            source, name = str(token.attrs["src"]), token.content or "image"
+            yield replace(style, text=name, link=style.link or (source if may_open(source) else ""))
+        elif token.type.endswith("break"):
+            yield Span("\n")
+        elif token.type == "maths":
+            yield replace(style, text=token.content, maths=token.info)
+        elif token.type == "code_inline":
+            yield replace(style, text=token.content, code=True)
+        else:
+            yield from _plain(token.content, style)
+
+
+def _plain(text: str, style: Span) -> Iterator[Span]:
+    done = 0
+    for match in _IN_TEXT.finditer(text):
+        yield replace(style, text=text[done : match.start()])
+        if match["url"]:
+            yield replace(style, text=match["url"], link=style.link or match["url"])
+        else:
+            yield Span("\n") if match["br"] else replace(style, text=match["bold"], bold=True)
+        done = match.end()
+    yield replace(style, text=text[done:])

@@ -1,0 +1,151 @@
+"""The smaller parts of a row: attachments, the wait for a reply, and the editor."""
+
+from functools import partial
+
+from PySide6.QtCore import QEvent, Qt, Signal
+from PySide6.QtGui import QKeyEvent, QTextCursor
+from PySide6.QtWidgets import QPlainTextEdit, QProgressBar, QPushButton, QWidget
+
+from radeonchat.chat import Attachment, ChatMessage
+from radeonchat.ui import theme, widgets
+from radeonchat.ui.transcript.controls import Controls
+from radeonchat.ui.transcript.dialogs import show_text
+from radeonchat.ui.transcript.text_view import CHAT_SCALE
+
+
+def strip(parent: QWidget, *items: widgets.Item) -> QWidget:
+    line = QWidget(parent)
+    line.setLayout(widgets.row(*items))
+    return line
+
+
+class Files(QWidget):
+    """A button for each attachment, which shows the text that the model was given."""
+
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._attachments: tuple[Attachment, ...] = ()
+        self._buttons: list[QPushButton] = []
+
+    def set_attachments(self, attachments: tuple[Attachment, ...]) -> None:
+        if attachments == self._attachments:
+            return
+        for button in self._buttons:
+            button.hide()
+            button.deleteLater()
+        self._attachments, self._buttons = attachments, [self._button(file) for file in attachments]
+
+    def _button(self, file: Attachment) -> QPushButton:
+        name = self.fontMetrics().elidedText(file.name, Qt.TextElideMode.ElideMiddle, theme.px(220))
+        button = widgets.button(name, partial(show_text, self, file.name, file.text), icon="file-text")
+        button.setAccessibleName(f"Attached file {file.name}")
+        widgets.set_tooltip(button, f"{file.name}\nShow the text that the model reads")
+        button.setParent(self)
+        button.show()
+        return button
+
+    def fit(self, width: int) -> int:
+        """Right-aligned lines, filled from the last file back."""
+        gap, right, top, bottom = theme.px(8), width, 0, 0
+        for button in reversed(self._buttons):
+            button.adjustSize()
+            if right < button.width() and right < width:
+                right, top = width, bottom + gap
+            button.move(right - button.width(), top)
+            right, bottom = right - button.width() - gap, top + button.height()
+        for button in self._buttons:
+            button.move(button.x(), bottom - button.y() - button.height())
+        return bottom
+
+
+class Waiting(QWidget):
+    """Stands where the footer will, and is as high, so that nothing jumps when the reply ends."""
+
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._phase = widgets.ElidedLabel("", "muted")
+        self._bar = QProgressBar()
+        self._bar.setFixedWidth(theme.px(120))
+        self.setLayout(widgets.row(self._phase, self._bar, None, spacing=12))
+        self.setMinimumHeight(theme.px(28))
+
+    def set_phase(self, message: ChatMessage, phase: str, fraction: float | None) -> None:
+        written = bool(message.text or message.reasoning)
+        waiting = not written or fraction is not None  # Continue reads the prompt with text on show
+        if not waiting:
+            phase = f"Writing… {message.tokens:,} tokens" if message.tokens > 1 else "Writing…"
+        self._phase.setText(phase or "Waiting for the model…")
+        self._bar.setAccessibleName(self._phase.text())
+        self._bar.setVisible(waiting)
+        self._bar.setRange(0, 0 if fraction is None and waiting else 100)
+        self._bar.setValue(round(100 * (fraction or 0)))
+
+
+class _EditBox(QPlainTextEdit):
+    submitted = Signal()
+    cancelled = Signal()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        shifted = event.modifiers() & Qt.KeyboardModifier.ShiftModifier
+        if event.key() == Qt.Key.Key_Escape:
+            self.cancelled.emit()
+        elif event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            super().keyPressEvent(event)
+        elif shifted:
+            self.insertPlainText("\n")
+        else:
+            self.submitted.emit()
+
+    def event(self, event: QEvent) -> bool:
+        # Esc is also the window's shortcut for Stop.
+        if (
+            isinstance(event, QKeyEvent)
+            and event.type() == QEvent.Type.ShortcutOverride
+            and event.key() == Qt.Key.Key_Escape
+        ):
+            event.accept()
+            return True
+        return super().event(event)
+
+
+class Editor(QWidget):
+    def __init__(self, parent: QWidget, message: ChatMessage, controls: Controls) -> None:
+        super().__init__(parent)
+        self._message, self._controls = message, controls
+        self.box = _EditBox()
+        self.box.setAccessibleName("Edit the message")
+        self.box.setFont(theme.font(CHAT_SCALE))
+        self.box.setTabChangesFocus(True)
+        self.box.setPlainText(controls.edits[message.id])
+        self.box.moveCursor(QTextCursor.MoveOperation.End)
+        self.box.textChanged.connect(self._keep)
+        self.box.submitted.connect(self._submit)
+        self.box.cancelled.connect(self._close)
+        self._save = widgets.primary_button("Send" if message.role == "user" else "Save", self._submit)
+        note = widgets.ElidedLabel("The present version is kept, and you can flip back to it.", "caption")
+        buttons = widgets.row(note, None, widgets.button("Cancel", self._close), self._save)
+        self.setLayout(widgets.column(self.box, buttons))
+
+    def refresh(self) -> None:
+        something = self._controls.edits[self._message.id].strip() or self._message.attachments
+        self._save.setEnabled(bool(something) and not self._controls.busy)
+
+    def fit(self, width: int) -> int:
+        metrics, text = self.box.fontMetrics(), self._controls.edits[self._message.id][:4000]
+        needed = metrics.boundingRect(0, 0, width - 32, 0, Qt.TextFlag.TextWordWrap, text).height()
+        self.box.setFixedHeight(min(max(needed, 2 * metrics.height()), 14 * metrics.height()) + 24)
+        return self.box.height() + 8 + self._save.sizeHint().height()
+
+    def _keep(self) -> None:
+        self._controls.edits[self._message.id] = self.box.toPlainText()
+        self._controls.changed.emit()
+
+    def _submit(self) -> None:
+        if self._save.isEnabled():
+            text = self.box.toPlainText()
+            self._close()
+            self._controls.edited.emit(self._message.id, text)
+
+    def _close(self) -> None:
+        del self._controls.edits[self._message.id]
+        self._controls.changed.emit()

@@ -1,0 +1,163 @@
+"""One message: a stack of parts, each made when the message first needs it."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from PySide6.QtCore import QPoint, Signal
+from PySide6.QtWidgets import QApplication, QWidget
+
+from radeonchat.chat import ChatMessage
+from radeonchat.ui import theme, widgets
+from radeonchat.ui.transcript.bodies import Bubble, MarkdownBody, Thoughts, discard
+from radeonchat.ui.transcript.controls import Controls
+from radeonchat.ui.transcript.dialogs import show_text
+from radeonchat.ui.transcript.footer import Footer, Unfinished
+from radeonchat.ui.transcript.parts import Editor, Files, Waiting, strip
+from radeonchat.ui.transcript.text_view import PlainView, TextView
+
+W = TypeVar("W", bound=QWidget)
+
+# Characters and lines past which a message is folded.
+_QUESTION_FOLD = 2_000, 24
+_REPLY_FOLD = 30_000, 1_000
+MAX_UNFOLDED = 300_000  # characters; a longer message opens in a window of its own
+
+
+class Row(QWidget):
+    resized = Signal()  # by itself, as when a formula is ready
+
+    def __init__(self, parent: QWidget, message: ChatMessage, controls: Controls, width: int) -> None:
+        super().__init__(parent)
+        self.resize(width, 0)
+        self.message, self._controls = message, controls
+        self._parts: dict[str, QWidget] = {}  # from top to bottom
+        self._spare: dict[str, QWidget] = {}
+        self._fitted = False
+
+    def set_message(self, message: ChatMessage, *, last: bool) -> None:
+        self.message, controls = message, self._controls
+        self._spare, self._parts, self._fitted = self._parts, {}, False
+        self.setAccessibleName(
+            "You" if message.role == "user" else f"Reply from {message.model or 'the model'}"
+        )
+        if message.left_prompt:
+            self._part("left", self._left_note)
+        if message.attachments:
+            self._part("files", lambda: Files(self)).set_attachments(message.attachments)
+        if message.reasoning.strip():
+            self._show_reasoning()
+        if message.id in controls.edits:
+            self._part(f"editor {message.id}", lambda: Editor(self, message, controls)).refresh()
+        else:
+            self._show_text()
+            self._show_ending(can_act=last and not controls.busy)
+        for part in self._spare.values():
+            if part.isAncestorOf(QApplication.focusWidget()):
+                cast(QWidget, self.parentWidget()).setFocus()
+            discard(part)
+        self._spare = {}
+
+    def _part(self, name: str, make: Callable[[], W]) -> W:
+        if name not in self._spare:
+            self._spare[name] = make()
+            self._spare[name].show()
+        self._parts[name] = self._spare.pop(name)
+        return cast(W, self._parts[name])
+
+    def _left_note(self) -> QWidget:
+        words = widgets.label("Out of the context: the model no longer sees this", "caption")
+        items = [widgets.IconLabel("eye-slash", "warning"), words, None]
+        return strip(self, *(items if self.message.role == "assistant" else [None, *items[:2]]))
+
+    def _show_reasoning(self) -> None:
+        message, is_open = self.message, self.message.id in self._controls.open_reasoning
+
+        def header() -> QWidget:
+            button = widgets.FoldButton("")
+            button.clicked.connect(self._toggle_reasoning)
+            return strip(self, button, None)
+
+        button = cast(widgets.FoldButton, self._part("fold", header).findChild(widgets.FoldButton))
+        button.setText("Thinking…" if message.streaming and not message.text else "Reasoning")
+        button.setChecked(is_open)
+        if is_open:
+            self._part("thoughts", lambda: Thoughts(self)).view.set_text(message.reasoning.strip())
+
+    def _toggle_reasoning(self) -> None:
+        self._controls.open_reasoning ^= {self.message.id}
+        self._controls.changed.emit()
+
+    def _show_text(self) -> None:
+        message, text = self.message, self._unfolded_text()
+        if not text.strip():
+            return
+        if message.role == "user":
+            self._part("bubble", lambda: Bubble(self)).set_text(text)
+        elif self._controls.markdown:
+            self._part("markdown", self._markdown_body).set_text(text, finished=not message.streaming)
+        else:
+            self._part("plain", lambda: PlainView(self, "Reply text")).set_text(text)
+        if len(text) < len(message.text):
+            self._part(f"more {message.id}", self._more_button)
+
+    def _markdown_body(self) -> MarkdownBody:
+        body = MarkdownBody(self)
+        body.resized.connect(self._refit)
+        return body
+
+    def _refit(self) -> None:
+        self._fitted = False
+        self.resized.emit()
+
+    def _unfolded_text(self) -> str:
+        message = self.message
+        if message.streaming:
+            self._controls.shown_whole.add(message.id)
+        if message.streaming or (
+            message.id in self._controls.shown_whole and len(message.text) <= MAX_UNFOLDED
+        ):
+            return message.text
+        characters, lines = _QUESTION_FOLD if message.role == "user" else _REPLY_FOLD
+        start = "\n".join(message.text[:characters].split("\n")[:lines])
+        return start if len(start) < 0.8 * len(message.text) else message.text
+
+    def _more_button(self) -> QWidget:
+        title = f"Show all {len(self.message.text):,} characters"
+        button = widgets.button(title, self._unfold, icon="caret-down", flat=True)
+        return strip(self, None, button) if self.message.role == "user" else strip(self, button, None)
+
+    def _unfold(self) -> None:
+        if len(self.message.text) > MAX_UNFOLDED:
+            show_text(self, "Message", self.message.text)
+        else:
+            self._controls.shown_whole.add(self.message.id)
+            self._controls.changed.emit()
+
+    def _show_ending(self, *, can_act: bool) -> None:
+        message, controls = self.message, self._controls
+        if message.streaming:
+            self._part("waiting", lambda: Waiting(self)).set_phase(message, *controls.waiting)
+            return
+        if message.cut_short:
+            self._part("cut", lambda: Unfinished(self, controls)).set_message(message, can_act=can_act)
+        self._part("footer", lambda: Footer(self, message, controls)).set_message(message)
+        if message.role == "user" and can_act:
+            self._part("cut", lambda: Unfinished(self, controls)).set_message(message, can_act=True)
+
+    def fit(self, width: int) -> int:
+        if not self._fitted or width != self.width():
+            top, gap = theme.px(8), theme.px(4)
+            for part in self._parts.values():
+                fit = getattr(part, "fit", None)
+                height = fit(width) if fit else max(part.sizeHint().height(), part.minimumHeight())
+                part.setGeometry(0, top, width, height)
+                top += height + gap
+            self.resize(width, top + (theme.px(12) if self.message.role == "assistant" else 0))
+            self._fitted = True
+        return self.height()
+
+    def mark(self, words: list[str]) -> int:
+        """Highlights the words, and gives the height at which the first one stands."""
+        views = self.findChildren(TextView)
+        found = ((view, view.mark(words)) for view in views if view.isVisibleTo(self))
+        return min((view.mapTo(self, QPoint(0, y)).y() for view, y in found if y is not None), default=0)

@@ -1,0 +1,169 @@
+"""The transcript: messages in, the reader's wishes out as signals."""
+
+import time
+from collections.abc import Sequence
+
+from PySide6.QtCore import QTimer, Signal
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QFrame, QWidget
+
+from radeonchat.chat import ChatMessage
+from radeonchat.ui import theme, widgets
+from radeonchat.ui.transcript.controls import Controls
+from radeonchat.ui.transcript.footer import ENDINGS
+from radeonchat.ui.transcript.parts import Editor
+from radeonchat.ui.transcript.row import Row
+from radeonchat.ui.transcript.scroller import Scroller
+
+_TICK_MS = 40
+_ANNOUNCED_CHARACTERS = 1000
+
+
+class Transcript(Scroller):
+    edited = Signal(str, str)  # a message's id and its new text
+    regenerate = Signal(str)  # a reply's id, or that of a question with no reply
+    resume = Signal(str)
+    switch_branch = Signal(str, int)  # -1 or +1
+
+    def __init__(self, parent: QWidget | None = None) -> None:
+        super().__init__(parent)
+        self.setAccessibleName("Conversation")
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        widgets.set_surface(self, "page")
+        self._messages: list[ChatMessage] = []
+        self._editing: set[str] = set()
+        self._controls = Controls(self)
+        self._controls.edited.connect(self.edited)
+        self._controls.regenerate.connect(self.regenerate)
+        self._controls.resume.connect(self.resume)
+        self._controls.switch_branch.connect(self._flip)
+        self._controls.changed.connect(self._on_reader_change)
+        self._tick = QTimer(self, singleShot=True, interval=_TICK_MS)
+        self._tick.timeout.connect(self._catch_up)
+        self._jump = widgets.button("Jump to latest", self.scroll_to_end, icon="arrow-down")
+        self._jump.setParent(self)
+        self._jump.hide()
+        self.arranged.connect(self._place_jump)
+        theme.changed.connect(self._rebuild)
+
+    def set_messages(self, messages: Sequence[ChatMessage]) -> None:
+        """Another chat, which opens at its end."""
+        self.set_count(0)
+        self._messages = list(messages)
+        self.set_count(len(messages))
+        self.scroll_to_end()
+
+    def update_messages(self, messages: Sequence[ChatMessage]) -> None:
+        """The same chat, in which anything may have changed."""
+        old = self._messages[-1] if self._messages else None
+        self._messages = list(messages)
+        self.set_count(len(messages))
+        new = messages[-1] if messages else None
+        if new and new.streaming and not (old and old.streaming):
+            self.following = True  # the reader has just asked for this reply
+        if old and new and old.id == new.id and old.streaming and new.finish_reason:
+            ending = f"{ENDINGS[new.finish_reason]}. " if new.cut_short else ""
+            widgets.announce(self, ending + new.text[:_ANNOUNCED_CHARACTERS])
+        self._refresh()
+
+    def update_message(self, message: ChatMessage) -> None:
+        """The last message has grown. Drawn at the next tick, however often this is called."""
+        if message.streaming and self._messages and self._messages[-1].id == message.id:
+            self._messages[-1] = message
+            self._schedule()
+        else:
+            self.update_messages([message if old.id == message.id else old for old in self._messages])
+
+    def set_waiting(self, phase: str, fraction: float | None = None) -> None:
+        self._controls.waiting = phase, fraction
+        self._schedule()
+
+    def set_busy(self, busy: bool) -> None:
+        if busy != self._controls.busy:
+            self._controls.busy = busy
+            self._refresh()
+
+    def set_markdown(self, render: bool) -> None:
+        if render != self._controls.markdown:
+            self._controls.markdown = render
+            self._refresh()
+
+    def reveal(self, message_id: str, query: str = "") -> None:
+        """Scrolls to a message, and highlights the words of `query` in it."""
+        index = next(
+            (index for index, message in enumerate(self._messages) if message.id == message_id), None
+        )
+        if index is None:
+            return
+        self._controls.shown_whole.add(message_id)
+        self._refresh()
+        self.scroll_to(index, theme.px(24))
+        if row := self.rows.get(index):
+            found = row.mark(query.replace('"', " ").split())
+            self.scroll_to(index, min(theme.px(24), self.viewport().height() // 3 - found))
+
+    def edit_last(self) -> None:
+        index = next(
+            (i for i in reversed(range(len(self._messages))) if self._messages[i].role == "user"), None
+        )
+        if index is not None and not self._controls.busy:
+            self._controls.edits.setdefault(self._messages[index].id, self._messages[index].text)
+            self._editing.discard(self._messages[index].id)
+            if index not in self.rows:
+                self.scroll_to(index, theme.px(24))
+            self._on_reader_change()
+
+    def copy_last(self) -> None:
+        replies = (message for message in reversed(self._messages) if message.role == "assistant")
+        if reply := next(replies, None):
+            QGuiApplication.clipboard().setText(reply.text)
+
+    def make_row(self, index: int, width: int) -> Row:
+        row = Row(self.viewport(), self._messages[index], self._controls, width)
+        row.set_message(self._messages[index], last=index == len(self._messages) - 1)
+        row.resized.connect(self._schedule)
+        return row
+
+    def _schedule(self) -> None:
+        if not self._tick.isActive():
+            self._tick.start()
+
+    def _catch_up(self) -> None:
+        started, last = time.perf_counter(), len(self._messages) - 1
+        if (row := self.rows.get(last)) and row.message.streaming:
+            row.set_message(self._messages[last], last=True)
+        self.arrange()
+        # One endless paragraph is redrawn whole, so it is redrawn less often.
+        self._tick.setInterval(min(max(_TICK_MS, round(5000 * (time.perf_counter() - started))), 500))
+
+    def _refresh(self) -> None:
+        for index, row in list(self.rows.items()):
+            if row.message.role == self._messages[index].role:
+                row.set_message(self._messages[index], last=index == len(self._messages) - 1)
+            else:
+                self.drop_row(index)
+        self.arrange()
+
+    def _rebuild(self) -> None:
+        for index in list(self.rows):
+            self.drop_row(index)
+        self.arrange()
+
+    def _flip(self, message_id: str, step: int) -> None:
+        self.following &= self._messages[-1].id == message_id  # so the arrows stay under the pointer
+        self.switch_branch.emit(message_id, step)
+
+    def _on_reader_change(self) -> None:
+        self.following &= self._messages[-1].streaming  # what was clicked stays where it is
+        self._refresh()
+        opened, self._editing = self._controls.edits.keys() - self._editing, set(self._controls.edits)
+        for row in list(self.rows.values()):
+            if row.message.id in opened and (editor := row.findChildren(Editor)):
+                editor[-1].box.setFocus()
+                self.bring_into_view(editor[-1])
+
+    def _place_jump(self) -> None:
+        self._jump.setVisible(not self.following)
+        if not self.following:
+            self._jump.adjustSize()
+            self._jump.move((self.width() - self._jump.width()) // 2, self.height() - self._jump.height() - 8)
