@@ -134,7 +134,6 @@ def test_a_required_call_streams(api):
         messages=user("Hi"),
         tools=TOOLS,
         tool_choice="required",
-        parallel_tool_calls=False,
         temperature=0,
         max_tokens=80,
     ) as stream:

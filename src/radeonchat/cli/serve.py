@@ -2,7 +2,7 @@
 
 import signal
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from typing import Literal
 
 import click
@@ -12,6 +12,7 @@ from radeonchat.base.findings import Finding
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.wishes import MAX_CONTEXT, MIN_CONTEXT, Backend, Wishes
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
+from radeonchat.cli.running import command_runtime, wait_for
 from radeonchat.models import resolve_model
 from radeonchat.runtime import Runtime
 from radeonchat.server import LOOPBACK, ApiService
@@ -57,15 +58,12 @@ def command(
         stack.callback(
             signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
         )
-        runtime = stack.enter_context(closing(Runtime(settings, interactive=False)))
+        runtime = stack.enter_context(command_runtime(settings, warm_shaders=True))
         service = ApiService(runtime, settings)
         stack.callback(service.stop)
         # Before the load, so that a port in use is reported at once.
         url = service.start(host, port, api_key)
-        job = runtime.load(path, wishes)
-        while not job.done():
-            time.sleep(0.05)  # on Windows, Ctrl+C does not end a wait for a lock
-        job.result()
+        wait_for(runtime.load(path, wishes))
         with suppress(KeyboardInterrupt):
             _announce(url, runtime, as_json)
             _report_findings(runtime)

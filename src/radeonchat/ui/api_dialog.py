@@ -65,6 +65,7 @@ class ApiDialog(QDialog):
         layout.addWidget(self._pages, 1)
         layout.addLayout(row(None, button("Close", self.accept)))
         self.setLayout(layout)
+        self.setMinimumSize(theme.px(660), theme.px(540))
         self.resize(theme.px(720), theme.px(560))
         timer = QTimer(self, interval=_REFRESH_MS)
         timer.timeout.connect(self._refresh)
@@ -73,18 +74,20 @@ class ApiDialog(QDialog):
 
     def _controls(self) -> QWidget:
         now = self._settings.current
-        self.switch = QCheckBox("Let other programs use the model", checked=now.api_enabled)
+        self.switch = QCheckBox("Let other programs use the model")
+        self.switch.setChecked(now.api_enabled)
         self.switch.toggled.connect(lambda on: self._change(api_enabled=on))
         self.address = ElidedLabel(role="code")
         self.address.setAccessibleName("Address")
         self.model = ElidedLabel()
         self._copy_address = CopyButton(self.address.text, "Copy the address")
         self._copy_model = CopyButton(self.model.text, "Copy the model's name")
-        self.port = QSpinBox(minimum=0, maximum=65535, value=now.api_port, keyboardTracking=False)
+        self.port = QSpinBox(minimum=0, maximum=65535, value=now.api_port)
+        self.port.setKeyboardTracking(False)
         self.port.setSpecialValueText("Any free")
         self.port.setAccessibleName("Port")
         self.port.valueChanged.connect(lambda port: self._change(api_port=port))
-        self.key = QLineEdit(now.api_key, placeholderText="None needed")
+        self.key = QLineEdit(now.api_key, placeholderText="No key")
         self.key.setEchoMode(QLineEdit.EchoMode.PasswordEchoOnEdit)
         self.key.setAccessibleName("Key")
         self.key.editingFinished.connect(lambda: self._change(api_key=self.key.text().strip()))
@@ -113,7 +116,8 @@ class ApiDialog(QDialog):
         header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         header.setSectionResizeMode(_COLUMNS.index("Request"), QHeaderView.ResizeMode.Stretch)
         pages = QStackedWidget()
-        pages.addWidget(empty_state("plug", "No requests yet. Their text is never recorded."))
+        pages.setMinimumHeight(theme.px(64))  # it gives way to a banner
+        pages.addWidget(empty_state("terminal", "No requests yet. Their text is never recorded."))
         pages.addWidget(self.requests)
         return pages
 

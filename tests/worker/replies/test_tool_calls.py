@@ -118,16 +118,23 @@ def test_whatever_a_forced_call_may_be_is_read_as_valid(vocabulary, template, na
         jsonschema.validate(arguments, PARAMETERS if forced == "write" else {"const": {}})
 
 
-def test_text_may_come_before_calls_unless_one_is_required(vocabulary):
+def test_text_may_come_before_calls_unless_one_is_required(vocabulary, template):
+    source = template("Qwen-Qwen2.5-7B-Instruct")
     text = f"I will, as a < b.\n\n{CALL}\n{CALL}"
-    reader = parser()
+    reader = parser(source)
     assert read(reader, letters(text)) == ("I will, as a < b.", [("write", {"path": "a", "line": 1})] * 2)
     assert len({call.id for call in reader.tool_calls}) == 2
     assert vocabulary.admits(reader.grammar, text)
     assert vocabulary.admits(reader.grammar, "No call.")
-    assert not vocabulary.admits(parser(tool_choice="required").grammar, "No call.")
-    assert not vocabulary.admits(parser(parallel_tool_calls=False).grammar, text)
+    assert not vocabulary.admits(parser(source, tool_choice="required").grammar, "No call.")
+    assert not vocabulary.admits(parser(source, parallel_tool_calls=False).grammar, text)
     assert not vocabulary.admits(reader.grammar, CALL.replace("write", "erase"))
+
+
+def test_a_model_without_a_format_makes_one_call(vocabulary):
+    grammar = parser(tool_choice="required").grammar
+    assert vocabulary.admits(grammar, CALL)
+    assert not vocabulary.admits(grammar, CALL + CALL)
 
 
 def test_a_call_that_was_cut_short_is_no_call():

@@ -63,6 +63,12 @@ class Hermes(ToolFormat):
         return _json_calls(rf'"name": "{_NAME}", "arguments":', text)
 
 
+class Taught(Hermes):
+    """For a model that knows the format only from its prompt. Allowed a second call, it seldom stops."""
+
+    parallel = False
+
+
 class Llama3(ToolFormat):
     """A call is the whole reply. Only a tool's name tells it from an answer in JSON."""
 
@@ -216,7 +222,7 @@ def tool_format(template_source: str) -> ToolFormat:
     if uses_channels(template_source):
         return GptOss()
     if not knows_tools(template_source):
-        return Hermes()
+        return Taught()
     for signs, known in _SIGNS:
         if all(sign in template_source for sign in signs):
             return known
