@@ -105,8 +105,7 @@ def main() -> None:
         print(f"{count:,} messages, {format_bytes(size)} on disk")
         theme.apply_theme(QApplication([]))
         settings = SettingsStore()
-        runtime = Runtime(settings)
-        window = MainWindow(runtime, settings)
+        window = MainWindow(lambda: Runtime(settings), settings)
         window.show()
         window.start()
         wait(3000)
@@ -120,7 +119,6 @@ def main() -> None:
             f"stalls while typing: 99th percentile {slow * 1000:.1f} ms, longest {max(stalls) * 1000:.0f} ms"
         )
         window.shut_down()
-        runtime.close()
         settings.flush()
 
 

@@ -72,7 +72,7 @@ class Driver:
         self.runtime, self.settings = runtime or ScriptedRuntime(), settings or SettingsStore()
         self._posted = queue.SimpleQueue()
         self.changes = []
-        self.session = Session(self.runtime, self.settings, self._posted.put, self.changes.append)
+        self.session = Session(lambda: self.runtime, self.settings, self._posted.put, self.changes.append)
         self.history = self.session.history
         self.session.start()
         self.settle()

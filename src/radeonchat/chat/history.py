@@ -67,9 +67,10 @@ class History:
             self.own_presets = result[1] | self.own_presets
             self.purge()
             self._on_change(Change.CHATS | Change.PRESETS)
-            on_done()
 
-        self._when_done(self.archive.use(read), loaded)
+        reading = self.archive.use(read)
+        self._when_done(reading, loaded)
+        reading.add_done_callback(lambda _: self._post(on_done))  # whether it worked or not
 
     def close(self) -> None:
         self.purge()

@@ -1,10 +1,16 @@
 """What the user is told about a reply, each with the one action that helps."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Action, Finding
 from radeonchat.chat.messages import ChatMessage
-from radeonchat.runtime import Reply
+
+if TYPE_CHECKING:
+    from radeonchat.runtime import Reply
 
 TRIMMED = "context_trimmed"
 

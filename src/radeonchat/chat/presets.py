@@ -1,12 +1,16 @@
 """A chat's system prompt and sampling, and named sets of them."""
 
+from __future__ import annotations
+
 import re
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
-from radeonchat.runtime import Sampling, State
+if TYPE_CHECKING:
+    from radeonchat.runtime import Sampling, State
+
 
 DEFAULT_PRESET = "Default"  # what a new chat starts with
 
@@ -59,6 +63,8 @@ def recommended(state: State) -> dict[str, float]:
 
 
 def sampling_for(options: Options, state: State) -> Sampling:
+    from radeonchat.runtime import Sampling
+
     chosen = {field: value for field in _HEADER_KEYS if (value := getattr(options, field)) is not None}
     return msgspec.structs.replace(Sampling(), **(recommended(state) | chosen))
 

@@ -1,9 +1,11 @@
 """The chat on show, and what the user can do in it. No call here waits on the disk or the model."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -11,22 +13,31 @@ from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import without_surrogates
 from radeonchat.chat import notices
-from radeonchat.chat.answer import Answer, Origin, request_for
 from radeonchat.chat.branches import MessageTree
 from radeonchat.chat.chats import Chat, Draft, new_chat, title_for
 from radeonchat.chat.history import Change, History, Post
 from radeonchat.chat.messages import Attachment, ChatMessage, new_message
 from radeonchat.chat.presets import DEFAULT_PRESET, Options
-from radeonchat.runtime import Runtime
+
+if TYPE_CHECKING:
+    from radeonchat.chat.answer import Answer, Origin
+    from radeonchat.runtime import Runtime
 
 _ALL_NEW = Change.OPENED | Change.DRAFT | Change.OPTIONS | Change.FINDINGS
 
 
 class Session:
-    """Belongs to one thread, on which `post` must run what it is given and `on_change` is called."""
+    """Belongs to one thread, on which `post` must run what it is given and `on_change` is called.
+
+    The runtime, and its code, are fetched only when needed: the window opens before them.
+    """
 
     def __init__(
-        self, runtime: Runtime, settings: SettingsStore, post: Post, on_change: Callable[[Change], None]
+        self,
+        runtime: Callable[[], Runtime],
+        settings: SettingsStore,
+        post: Post,
+        on_change: Callable[[Change], None],
     ) -> None:
         self._runtime, self._settings, self._post, self._on_change = runtime, settings, post, on_change
         self._answers: dict[str, Answer] = {}  # by chat: a reply goes on while another chat is on show
@@ -34,6 +45,7 @@ class Session:
         self._knows_of_trimming: set[str] = set()
         self.history = History(post, on_change)
         self.messages: list[ChatMessage] = []
+        self.restoring = True  # the last chat may yet come back
         self._begin()
 
     def start(self) -> None:
@@ -42,9 +54,11 @@ class Session:
 
         def loaded() -> None:
             if self.chat.blank and self.history.get(last):
-                self.open(last)
-            elif self.chat.blank and self.chat.options == Options():
+                return self.open(last)
+            self.restoring = False
+            if self.chat.blank and self.chat.options == Options():
                 self.set_options(self.history.presets[DEFAULT_PRESET])
+            self._on_change(Change.MESSAGES)
 
         self.history.load(loaded)
 
@@ -109,7 +123,7 @@ class Session:
         self._abandon(chat_id)
         self.history.purge()
         self.history.change(chat_id, deleted=True)
-        self._runtime.forget_chat(chat_id)
+        self._runtime().forget_chat(chat_id)
         if chat_id == self.chat.id:
             self.new_chat()
 
@@ -124,7 +138,7 @@ class Session:
         self.history.trees[self._wanted] = MessageTree()
 
     def _show(self, chat: Chat) -> None:
-        self._unlisted = chat
+        self._unlisted, self.restoring = chat, False
         self.messages = self._tree.view()
         self._settings.update(last_chat=chat.id)
         self._on_change(_ALL_NEW)
@@ -244,13 +258,15 @@ class Session:
     # ---- Replies ----
 
     def _ask(self, reply: ChatMessage, origin: Origin) -> None:
+        from radeonchat.chat.answer import Answer, request_for
+
         chat, resume = self.chat, bool(reply.text or reply.reasoning)
         self._tree.update(replace(reply, finish_reason=None))
         path = self._tree.path()
-        request = request_for(chat, path if resume else path[:-1], self._runtime.state, resume=resume)
+        request = request_for(chat, path if resume else path[:-1], self._runtime().state, resume=resume)
         save = partial(self.history.archive.put_message, chat.id)
         on_news = partial(self._post, partial(self._on_news, chat.id))
-        answer = self._answers[chat.id] = Answer(self._runtime, request, reply, origin, save, on_news)
+        answer = self._answers[chat.id] = Answer(self._runtime(), request, reply, origin, save, on_news)
         answer.job.add_done_callback(lambda _: self._post(partial(self._on_done, chat.id, answer)))
         self._notices.pop(chat.id, None)
         self.history.forget_passing_findings()

@@ -1,11 +1,14 @@
 """Starts and ends, in order, what the window needs: Qt, the settings and the runtime."""
 
+import gc
 import logging
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QMessageLogContext, QtMsgType, qInstallMessageHandler
 from PySide6.QtGui import QIcon
@@ -14,6 +17,9 @@ from PySide6.QtWidgets import QApplication
 from radeonchat.base.program import APP_NAME
 from radeonchat.base.settings import SettingsStore
 from radeonchat.ui.single_instance import SingleInstance
+
+if TYPE_CHECKING:
+    from radeonchat.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +32,6 @@ def run(model: str, on_no_display: Callable[[str], None]) -> int:
             return 0
         ending.callback(instance.release)
 
-        from radeonchat.runtime import Runtime
         from radeonchat.ui import theme
         from radeonchat.ui.shell.window import MainWindow
 
@@ -34,9 +39,7 @@ def run(model: str, on_no_display: Callable[[str], None]) -> int:
         ending.callback(settings.flush)
         theme.apply_theme(app, settings.current.theme, settings.current.zoom)
         app.setWindowIcon(QIcon(str(Path(__file__).with_name("icon.svg"))))
-        runtime = Runtime(settings)
-        ending.callback(runtime.close)
-        window = MainWindow(runtime, settings)
+        window = MainWindow(partial(_start_runtime, settings), settings)
         ending.callback(window.shut_down)
 
         def on_bug(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
@@ -44,9 +47,21 @@ def run(model: str, on_no_display: Callable[[str], None]) -> int:
 
         sys.excepthook = on_bug
         instance.summoned.connect(window.summon)
-        window.show()
-        window.start(model)
+        window.started.connect(instance.listen)
+        window.started.connect(_collect_garbage_again)
+        window.open(model)
         return app.exec()
+
+
+def _collect_garbage_again() -> None:
+    gc.freeze()  # what exists by now stays, and scanning it would only make the window stutter
+    gc.enable()
+
+
+def _start_runtime(settings: SettingsStore) -> "Runtime":
+    from radeonchat.runtime import Runtime
+
+    return Runtime(settings)
 
 
 def _start_qt(on_no_display: Callable[[str], None]) -> QApplication:

@@ -1,6 +1,7 @@
 """Getting the window open, or saying why it cannot be. Qt is imported only once that can be told."""
 
 import faulthandler
+import gc
 import logging
 import os
 import signal
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def open_window(arguments: list[str]) -> int:
+    gc.disable()  # starting makes many objects and no garbage; `application` turns it on again
     start_logging("window")
     _record_crashes()
     log.info("%s %s starts on %s", APP_NAME, __version__, sys.platform)

@@ -1,19 +1,22 @@
 """One window for each data folder. A second launch raises the first, and hands it the model to open."""
 
-import hashlib
 import logging
 import os
 import sys
 import time
+import zlib
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QLockFile, QObject, Signal
-from PySide6.QtNetwork import QLocalServer, QLocalSocket
 
 from radeonchat.base import folders
 from radeonchat.base.findings import failure
 from radeonchat.base.program import APP_NAME
+
+if TYPE_CHECKING:
+    from PySide6.QtNetwork import QLocalServer, QLocalSocket
 
 PATIENCE_SECONDS = 20  # for a first window that is still opening, or just closing
 _MAX_MESSAGE_BYTES = 2**17
@@ -27,12 +30,10 @@ class SingleInstance(QObject):
     def __init__(self) -> None:
         super().__init__()
         self._folder = folders.data_dir().resolve()
-        self._name = "radeonchat-" + hashlib.sha256(os.fsencode(self._folder)).hexdigest()[:16]
+        self._name = f"radeonchat-{zlib.crc32(os.fsencode(self._folder)):08x}"
         self._lock = QLockFile(str(self._folder / "window.lock"))
         self._lock.setStaleLockTime(0)  # a lock is stale only once its process has gone
-        self._server = QLocalServer(self)
-        self._server.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)
-        self._server.newConnection.connect(self._accept)
+        self._server: QLocalServer | None = None
 
     def claim(self, model: str) -> bool:
         """False means that another window has taken over."""
@@ -49,16 +50,26 @@ class SingleInstance(QObject):
                     "already_running", title, "Close it, or end it in the task manager, and try again."
                 )
             time.sleep(0.1)
-        QLocalServer.removeServer(self._name)
-        if not self._server.listen(self._name):
-            log.warning("a second launch cannot reach this window: %s", self._server.errorString())
         return True
 
+    def listen(self) -> None:
+        from PySide6.QtNetwork import QLocalServer
+
+        QLocalServer.removeServer(self._name)
+        server = self._server = QLocalServer(self)
+        server.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)
+        server.newConnection.connect(lambda: self._serve(server.nextPendingConnection()))
+        if not server.listen(self._name):
+            log.warning("a second launch cannot reach this window: %s", server.errorString())
+
     def release(self) -> None:
-        self._server.close()
+        if self._server:
+            self._server.close()
         self._lock.unlock()
 
     def _summon(self, model: str) -> bool:
+        from PySide6.QtNetwork import QLocalSocket
+
         if sys.platform == "win32":
             import ctypes
 
@@ -73,8 +84,7 @@ class SingleInstance(QObject):
         socket.write(os.fsencode(model) + b"\0")
         return socket.waitForReadyRead(PATIENCE_SECONDS * 1000)
 
-    def _accept(self) -> None:
-        socket = self._server.nextPendingConnection()
+    def _serve(self, socket: "QLocalSocket") -> None:
         received = bytearray()
 
         def read() -> None:

@@ -31,6 +31,7 @@ class Actions:
         self.pick_model = add("Choose a model", "", "Ctrl+L")
         self.open_model = add("Open a model file…", "folder-open", "Ctrl+O")
         self.models = add("Models…", "cube", "Ctrl+M")
+        self.get_models = add("Get models…", "download-simple")
         self.unload = add("Unload the model", "eject", "Ctrl+E")
         self.template = add("Chat template…", "brackets-curly")
         self.race = add("Find the fastest…", "gauge")
@@ -80,7 +81,10 @@ class Actions:
                 (self.rename, self.pin, self.delete, self.undo_delete),
                 (self.export, self.export_all, self.import_chats),
             ),
-            "&Model": ((self.models, self.open_model, self.unload), (self.template, self.race)),
+            "&Model": (
+                (self.models, self.get_models, self.open_model, self.unload),
+                (self.template, self.race),
+            ),
             "&View": (
                 (self.sidebar, self.panel, self.gpu_panel, self.chat_panel),
                 (self.zoom_in, self.zoom_out, self.zoom_reset),
@@ -92,6 +96,7 @@ class Actions:
             for group in groups:
                 submenu.addActions(group)
                 submenu.addSeparator()
-        for group in ((self.engines, self.api, self.settings), (self.quit,)):
-            self.menu.addSeparator()
-            self.menu.addActions(group)
+        self.menu.addSeparator()
+        self.menu.addActions((self.engines, self.api, self.settings))
+        self.menu.addSeparator()
+        self.menu.addAction(self.quit)

@@ -42,7 +42,7 @@ class Banners(QScrollArea):
             return
         old, self.shown = self.shown, {}
         for finding in wanted:
-            self.shown[finding] = old.pop(finding, None) or self._banner(finding, impossible)
+            self.shown[finding] = old.pop(finding) if finding in old else self._banner(finding, impossible)
             self._column.addWidget(self.shown[finding])
         for banner in old.values():
             banner.hide()

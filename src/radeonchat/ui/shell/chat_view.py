@@ -1,5 +1,7 @@
 """The middle of the window: the conversation, its banners and the composer."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -8,17 +10,17 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Change, Session
-from radeonchat.runtime import State
 from radeonchat.ui import theme
-from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.shell.actions import Actions
 from radeonchat.ui.shell.banners import Banners, UndoBar
 from radeonchat.ui.shell.composer import Composer
 from radeonchat.ui.shell.new_chat_page import NewChatPage
 from radeonchat.ui.shell.phases import phase_text
+from radeonchat.ui.shell.runtime_link import RuntimeLink
 from radeonchat.ui.widgets import column, row
 
 if TYPE_CHECKING:
+    from radeonchat.runtime import State
     from radeonchat.ui.transcript import Transcript
 
 COLUMN_WIDTH = 760
@@ -30,27 +32,24 @@ class ChatView(QWidget):
     model_chosen = Signal(object)  # Path
 
     def __init__(
-        self, bridge: RuntimeBridge, settings: SettingsStore, session: Session, actions: Actions
+        self, link: RuntimeLink, settings: SettingsStore, session: Session, actions: Actions
     ) -> None:
         super().__init__()
-        self._bridge, self._settings, self._session = bridge, settings, session
+        self._link, self._settings, self._session = link, settings, session
         self._expects_model = True
         self._transcript_chat = ""
         self.pages = QStackedWidget()
-        self.new_chat_page = NewChatPage()
-        self.new_chat_page.sample_chosen.connect(self._use_sample)
-        self.pages.addWidget(self.new_chat_page)
         self.banners = Banners()
         self.undo_bar = UndoBar(actions.undo_delete)
-        self.composer = Composer(session, bridge.runtime, actions)
-        self.composer.box.up_while_empty.connect(lambda: session.messages and self.transcript.edit_last())
-        self.composer.box.paged.connect(lambda step: session.messages and self.transcript.scroll_page(step))
+        self.composer = Composer(session, link, actions)
+        self.composer.box.up_while_empty.connect(self._edit_last)
+        self.composer.box.paged.connect(self._scroll)
         self._bottom = QWidget()
         self._bottom.setLayout(column(self.banners, self.undo_bar, self.composer))
         centred = row(None, spacing=0)
         centred.addWidget(self._bottom, 1000)
         centred.addStretch(1)
-        centred.setContentsMargins(16, 8, 16, 16)
+        centred.setContentsMargins(24, 8, 24, 16)
         layout = column(spacing=0)
         layout.addWidget(self.pages, 1)
         layout.addLayout(centred)
@@ -59,7 +58,7 @@ class ChatView(QWidget):
         self._zoom()
 
     @cached_property
-    def transcript(self) -> "Transcript":
+    def transcript(self) -> Transcript:
         from radeonchat.ui.transcript import Transcript
 
         transcript, session = Transcript(), self._session
@@ -73,10 +72,17 @@ class ChatView(QWidget):
         return transcript
 
     @cached_property
+    def new_chat_page(self) -> NewChatPage:
+        page = NewChatPage()
+        page.sample_chosen.connect(self._use_sample)
+        self.pages.addWidget(page)
+        return page
+
+    @cached_property
     def welcome(self) -> QWidget:
         from radeonchat.ui.models import Welcome
 
-        welcome = Welcome(self._bridge, self._settings)
+        welcome = Welcome(self._link.bridge, self._settings)
         welcome.model_chosen.connect(self.model_chosen)
         self.pages.addWidget(welcome)
         return welcome
@@ -118,7 +124,7 @@ class ChatView(QWidget):
             tuple(session.messages)
         )
         self.transcript.set_busy(session.busy)
-        self._show_wait(self._bridge.runtime.state)
+        self._show_wait(self._link.state)
 
     def _show_wait(self, state: State) -> None:
         if self._session.busy:
@@ -127,10 +133,20 @@ class ChatView(QWidget):
     def _choose_page(self) -> None:
         if self._session.messages:
             self.pages.setCurrentWidget(self.transcript)
-        elif self._expects_model or self._bridge.runtime.state.model:
+        elif self._session.restoring:
+            return
+        elif self._expects_model or self._link.state.model:
             self.pages.setCurrentWidget(self.new_chat_page)
         else:
             self.pages.setCurrentWidget(self.welcome)
+
+    def _edit_last(self) -> None:
+        if self._session.messages:
+            self.transcript.edit_last()
+
+    def _scroll(self, step: int) -> None:
+        if self._session.messages:
+            self.transcript.scroll_page(step)
 
     def _use_sample(self, prompt: str) -> None:
         self.composer.box.insertPlainText(prompt)

@@ -1,8 +1,11 @@
 """Where a message is written: its text and attachments, what they will cost, and Send."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 from PySide6.QtCore import QEvent, QObject, QRectF, Qt, QTimer, Signal
@@ -19,14 +22,17 @@ from radeonchat.chat import (
     pasted_attachment,
     read_attachment,
 )
-from radeonchat.runtime import Runtime, State
 from radeonchat.ui import theme
 from radeonchat.ui.background import run_in_background, when_done
 from radeonchat.ui.shell.actions import Actions
 from radeonchat.ui.shell.attachment_strip import AttachmentStrip
 from radeonchat.ui.shell.message_box import MessageBox
 from radeonchat.ui.shell.meter import ContextMeter
+from radeonchat.ui.shell.runtime_link import RuntimeLink
 from radeonchat.ui.widgets import IconButton, column, literal, row, set_role, set_tooltip
+
+if TYPE_CHECKING:
+    from radeonchat.runtime import State
 
 MAX_ATTACHMENTS = 100
 _COUNT_DELAY_MS = 300
@@ -35,9 +41,9 @@ _COUNT_DELAY_MS = 300
 class Composer(QWidget):
     files_given = Signal(object)  # list[Path]
 
-    def __init__(self, session: Session, runtime: Runtime, actions: Actions) -> None:
+    def __init__(self, session: Session, link: RuntimeLink, actions: Actions) -> None:
         super().__init__()
-        self._session, self._runtime, self._actions = session, runtime, actions
+        self._session, self._link, self._actions = session, link, actions
         self._context: int | None = None
         self._counter: object = None  # what the counts were made with
         self._counts: dict[str, int] = {}  # tokens, by text
@@ -59,6 +65,7 @@ class Composer(QWidget):
         menu.aboutToShow.connect(self._fill_presets)
         self.think = _small_button("lightbulb", "Let the model reason before it answers: better, but slower")
         self.think.setCheckable(True)
+        self.think.hide()
         self.think.clicked.connect(lambda on: session.set_options(replace(session.chat.options, thinking=on)))
         self.meter = ContextMeter()
         self.meter.clicked.connect(actions.gpu_panel.trigger)
@@ -99,8 +106,8 @@ class Composer(QWidget):
             self._pause.start()
         if state.loaded:
             self._context = state.loaded.placement.context
-        else:
-            self._context = state.wishes.context if state.model else None
+        elif state.phase == "idle":
+            self._context = plan.context if (plan := self._link.runtime.preview(state.wishes)) else None
         self.refresh()
 
     def refresh(self) -> None:
@@ -200,7 +207,7 @@ class Composer(QWidget):
         def given_up(*_: object) -> None:
             self._counting = False
 
-        when_done(self, self._runtime.count_tokens(text), counted, given_up, given_up)
+        when_done(self, self._link.runtime.count_tokens(text), counted, given_up, given_up)
 
     def _fill_presets(self) -> None:
         menu = self.preset.menu()

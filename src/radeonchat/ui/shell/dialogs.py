@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,10 +16,12 @@ from radeonchat.base.findings import Finding
 from radeonchat.base.program import APP_NAME
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Chat, Session
-from radeonchat.ui.background import RuntimeBridge, run_in_background
+from radeonchat.ui.background import run_in_background
+from radeonchat.ui.shell.runtime_link import RuntimeLink
 
 if TYPE_CHECKING:
     from radeonchat.server import ApiService
+    from radeonchat.ui.models import ModelsDialog
 
 _MARKDOWN, _JSON = "Markdown, to read (*.md)", "JSON, to import again (*.json)"
 _SUFFIXES = {_MARKDOWN: ".md", _JSON: ".json"}
@@ -29,14 +31,11 @@ class Dialogs(QObject):
     model_chosen = Signal(object)  # Path
     files_chosen = Signal(object)  # list[Path]
 
-    def __init__(
-        self, window: QWidget, bridge: RuntimeBridge, settings: SettingsStore, session: Session
-    ) -> None:
+    def __init__(self, window: QWidget, link: RuntimeLink, settings: SettingsStore, session: Session) -> None:
         super().__init__(window)
-        self._window, self._bridge, self._settings, self._history = window, bridge, settings, session.history
+        self._window, self._link, self._settings, self._history = window, link, settings, session.history
         self._service: ApiService | None = None
         self._service_lock = threading.Lock()
-        self.kept: dict[str, QDialog] = {}
 
     def close_all(self) -> None:
         for dialog in self._window.findChildren(QDialog):
@@ -44,39 +43,38 @@ class Dialogs(QObject):
 
     # ---- Those that are kept, since a download or a build goes on after they close ----
 
-    def show_models(self) -> None:
+    @cached_property
+    def _models(self) -> "ModelsDialog":
         from radeonchat.ui.models import ModelsDialog
 
-        def build() -> QDialog:
-            dialog = ModelsDialog(self._bridge, self._settings, self._window)
-            dialog.model_chosen.connect(self.model_chosen)
-            return dialog
+        dialog = ModelsDialog(self._link.bridge, self._settings, self._window)
+        dialog.model_chosen.connect(self.model_chosen)
+        return dialog
 
-        self._show_kept("models", build)
-
-    def show_engines(self) -> None:
+    @cached_property
+    def _engines(self) -> QDialog:
         from radeonchat.ui.engines import EnginesDialog
 
-        self._show_kept("engines", partial(EnginesDialog, self._bridge, self._settings, self._window))
+        return EnginesDialog(self._link.bridge, self._settings, self._window)
 
-    def _show_kept(self, name: str, build: Callable[[], QDialog]) -> None:
-        if name not in self.kept:
-            self.kept[name] = build()
-        self.kept[name].show()
-        self.kept[name].raise_()
-        self.kept[name].activateWindow()
+    def show_models(self) -> "ModelsDialog":
+        _bring_up(self._models)
+        return self._models
+
+    def show_engines(self) -> None:
+        _bring_up(self._engines)
 
     # ---- Those that are built each time ----
 
     def show_race(self) -> None:
         from radeonchat.ui.engines import RaceDialog
 
-        _show_once(RaceDialog(self._bridge, self._window))
+        _show_once(RaceDialog(self._link.bridge, self._window))
 
     def show_doctor(self) -> None:
         from radeonchat.ui.machine import DoctorDialog
 
-        _show_once(DoctorDialog(self._bridge, self._settings, self._window))
+        _show_once(DoctorDialog(self._link.bridge, self._settings, self._window))
 
     def show_settings(self, on_markdown: Callable[[bool], None]) -> None:
         from radeonchat.ui.shell.settings_dialog import SettingsDialog
@@ -88,7 +86,7 @@ class Dialogs(QObject):
     def show_templates(self) -> None:
         from radeonchat.ui.shell.small_dialogs import TemplateDialog
 
-        _show_once(TemplateDialog(self._bridge.runtime, self._settings, self._window))
+        _show_once(TemplateDialog(self._link.runtime, self._settings, self._window))
 
     def show_shortcuts(self, actions: Sequence[QAction]) -> None:
         from radeonchat.ui.shell.small_dialogs import shortcuts_dialog
@@ -135,13 +133,13 @@ class Dialogs(QObject):
         with self._service_lock:
             from radeonchat.server import ApiService
 
-            self._service = self._service or ApiService(self._bridge.runtime, self._settings)
+            self._service = self._service or ApiService(self._link.runtime, self._settings)
             return self._service
 
     # ---- Files ----
 
     def choose_model_file(self) -> None:
-        model = self._bridge.runtime.state.model
+        model = self._link.state.model
         start = str(model.path.parent if model else Path.home())
         kinds = "GGUF models (*.gguf *.GGUF);;All files (*)"
         if name := QFileDialog.getOpenFileName(self._window, "Open a model", start, kinds)[0]:
@@ -183,6 +181,12 @@ class Dialogs(QObject):
 
         dialog.fileSelected.connect(write)
         _show_once(dialog)
+
+
+def _bring_up(dialog: QDialog) -> None:
+    dialog.show()
+    dialog.raise_()
+    dialog.activateWindow()
 
 
 def _show_once(dialog: QDialog) -> None:

@@ -8,10 +8,10 @@ from PySide6.QtWidgets import QWidget
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Session
 from radeonchat.ui import theme
-from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.shell.actions import Actions
 from radeonchat.ui.shell.chat_view import ChatView
 from radeonchat.ui.shell.header import Header
+from radeonchat.ui.shell.runtime_link import RuntimeLink
 from radeonchat.ui.shell.sidebar import Sidebar
 from radeonchat.ui.widgets import column, hairline, row
 
@@ -24,14 +24,14 @@ _LEAST_CHAT_WIDTH = 440
 
 class Frame(QWidget):
     def __init__(
-        self, bridge: RuntimeBridge, settings: SettingsStore, session: Session, actions: Actions
+        self, link: RuntimeLink, settings: SettingsStore, session: Session, actions: Actions
     ) -> None:
         super().__init__()
-        self._bridge, self._settings, self._session, self._actions = bridge, settings, session, actions
+        self._link, self._settings, self._session, self._actions = link, settings, session, actions
         self._sidebar_insisted = False  # the user opened it although the window is narrow
         self.sidebar = Sidebar(session, actions.new_chat, [actions.models, actions.settings])
         self.header = Header(actions)
-        self.view = ChatView(bridge, settings, session, actions)
+        self.view = ChatView(link, settings, session, actions)
         self.panel: SidePanel | None = None
         self._sidebar_edge, self._panel_edge = hairline(vertical=True), hairline(vertical=True)
         self._body = row(spacing=0)
@@ -44,26 +44,26 @@ class Frame(QWidget):
         actions.panel.triggered.connect(lambda: self.show_panel(not settings.current.panel_open))
         actions.gpu_panel.triggered.connect(lambda: self._toggle_page("gpu"))
         actions.chat_panel.triggered.connect(lambda: self._toggle_page("chat"))
-        theme.changed.connect(self._arrange)
+        theme.changed.connect(self.arrange)
 
     def show_sidebar(self, shown: bool) -> None:
         self._settings.update(sidebar_open=shown)
         if shown and not self._has_room_for_sidebar():
             self._settings.update(panel_open=False)
         self._sidebar_insisted = shown and not self._has_room_for_sidebar()
-        self._arrange()
+        self.arrange()
 
     def show_panel(self, shown: bool) -> None:
         self._settings.update(panel_open=shown)
         self._sidebar_insisted = False
-        self._arrange()
+        self.arrange()
 
     def refresh_options(self) -> None:
         if self.panel:
             self.panel.options.refresh()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._arrange()
+        self.arrange()
 
     def _toggle_page(self, page: "Page") -> None:
         self.show_panel(not (self._settings.current.panel_open and self.panel and self.panel.page == page))
@@ -74,13 +74,13 @@ class Frame(QWidget):
         panel = PANEL_WIDTH if self._settings.current.panel_open else 0
         return self.width() >= theme.px(SIDEBAR_WIDTH + _LEAST_CHAT_WIDTH + panel)
 
-    def _arrange(self) -> None:
+    def arrange(self) -> None:
         wanted = self._settings.current
         sidebar = wanted.sidebar_open and (self._sidebar_insisted or self._has_room_for_sidebar())
-        if wanted.panel_open and self.panel is None:
+        if wanted.panel_open and self.panel is None and self._link.started:
             from radeonchat.ui.shell.side_panel import SidePanel
 
-            self.panel = SidePanel(self._bridge, self._settings, self._session, self._actions)
+            self.panel = SidePanel(self._link.bridge, self._settings, self._session, self._actions)
             self._body.addWidget(self.panel)
         self.header.setFixedHeight(theme.px(HEADER_HEIGHT))
         self.header.new_chat.setVisible(not sidebar)

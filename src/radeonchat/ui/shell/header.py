@@ -1,15 +1,21 @@
 """The strip along the top: which model, and where it really runs."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from PySide6.QtCore import QRect, QRectF, QSize, Qt
 from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QAbstractButton, QSizePolicy, QToolButton, QWidget
 
-from radeonchat.runtime import State
 from radeonchat.ui import theme
 from radeonchat.ui.shell.actions import Actions
 from radeonchat.ui.shell.phases import is_loading, phase_text
 from radeonchat.ui.theme import Token
 from radeonchat.ui.widgets import IconButton, announce, row, set_tooltip
+
+if TYPE_CHECKING:
+    from radeonchat.runtime import State
 
 # By State.health: the icon, its colour, the background, and what it means.
 _LOOKS: dict[str, tuple[str, Token, Token, str]] = {
@@ -95,10 +101,13 @@ class Header(QWidget):
         layout = row(*left, None, *right, spacing=4)
         layout.setContentsMargins(8, 0, 8, 0)
         self.setLayout(layout)
+        for needs_a_state in (self.picker, self.chip, self.unload):
+            needs_a_state.hide()
 
     def show_state(self, state: State) -> None:
         name = state.model.name if state.model else "Choose a model"
         self.picker.set_caption(name)
+        self.picker.show()
         self.picker.setAccessibleName(f"Model: {name}")
         loading = is_loading(state) or state.phase == "measuring"
         icon, self.chip.ink, self.chip.ground, meaning = _LOOKS["loading" if loading else state.health]

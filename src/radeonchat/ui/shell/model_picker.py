@@ -1,15 +1,16 @@
 """The list of models that drops from the header."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QFrame, QLineEdit, QWidget
 
-from radeonchat.base.findings import Finding
-from radeonchat.base.settings import SettingsStore
+from radeonchat.base.findings import Finding, RadeonChatError
+from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.base.text import format_bytes
-from radeonchat.models import LibraryEntry, scan_library
+from radeonchat.models import LibraryEntry, cached_model, scan_library
 from radeonchat.ui import theme
 from radeonchat.ui.background import run_in_background
 from radeonchat.ui.shell.actions import Actions
@@ -29,7 +30,7 @@ class ModelPicker(QFrame):
         self._current: Path | None = None
         self._why_empty = "Looking for models…"
         set_surface(self, "card")
-        self.setStyleSheet("ModelPicker { border-radius: 0 }")
+        self.setStyleSheet("ModelPicker { border-radius: 0; border-color: palette(mid) }")
         self.filter = QLineEdit(placeholderText="Filter models")
         self.filter.setAccessibleName("Filter models")
         self.filter.textChanged.connect(self._fill)
@@ -38,7 +39,7 @@ class ModelPicker(QFrame):
         self._note = label(role="muted", wrap=True)
         self._note.setMargin(8)
         open_file = button("Open a file…", actions.open_model.trigger, icon="folder-open", flat=True)
-        get = button("Get models…", actions.models.trigger, icon="download-simple", flat=True)
+        get = button("Get models…", actions.get_models.trigger, icon="download-simple", flat=True)
         for leaves in (open_file, get):
             leaves.released.connect(self.hide)
         self.setLayout(
@@ -54,7 +55,7 @@ class ModelPicker(QFrame):
         self.show()
         self.filter.setFocus()
         settings = self._settings.current
-        run_in_background(self, lambda: scan_library(settings), self._scanned, self._not_scanned)
+        run_in_background(self, lambda: _models(settings), self._scanned, self._not_scanned)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in (Qt.Key.Key_Down, Qt.Key.Key_Up):
@@ -65,7 +66,7 @@ class ModelPicker(QFrame):
             super().keyPressEvent(event)
 
     def _scanned(self, entries: tuple[LibraryEntry, ...]) -> None:
-        self._entries = tuple(entry for entry in entries if not entry.problem)
+        self._entries = entries
         self._why_empty = "No model was found on this computer."
         self._fill()
 
@@ -92,3 +93,14 @@ class ModelPicker(QFrame):
         if key := self.list.key_at(self.list.currentIndex()):
             self.hide()
             self.model_chosen.emit(Path(key))
+
+
+def _models(settings: Settings) -> tuple[LibraryEntry, ...]:
+    """The usable models of the library, and files elsewhere that were opened before."""
+    entries = {entry.path: entry for entry in scan_library(settings) if not entry.problem}
+    for path in map(Path, settings.model_wishes):
+        with suppress(RadeonChatError):
+            model = cached_model(path)
+            entry = LibraryEntry(model.name, model.path, str(path.parent), model.bytes, model.quantisation)
+            entries.setdefault(model.path, entry)
+    return tuple(sorted(entries.values(), key=lambda entry: entry.name.casefold()))

@@ -61,7 +61,8 @@ class OptionsPanel(QWidget):
             )
             box.valueChanged.connect(partial(self._set_number, field))
             self._add_line(field, name, meaning, box)
-        self.max_tokens = QSpinBox(maximum=10**7, singleStep=256, specialValueText="No limit")
+        self.max_tokens = QSpinBox(maximum=10**7, singleStep=256)
+        self.max_tokens.setSpecialValueText("No limit")
         self.max_tokens.valueChanged.connect(lambda value: self._set("max_tokens", value or None))
         self._add_line(
             "max_tokens", "Longest reply", "A reply stops after this many tokens.", self.max_tokens

@@ -1,6 +1,11 @@
 """What each wait is called."""
 
-from radeonchat.runtime import State
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from radeonchat.runtime import State
 
 _NAMES = {
     "checking": "Checking the GPU",

@@ -24,11 +24,11 @@ class SettingsDialog(QDialog):
         self.theme.currentTextChanged.connect(lambda name: set_look(settings, mode=_THEMES[name]))
         self.zoom = _number(now.zoom * 100, LEAST_ZOOM * 100, MOST_ZOOM * 100, ZOOM_STEP * 100, " %")
         self.zoom.valueChanged.connect(lambda percent: set_look(settings, zoom=percent / 100))
-        self.markdown = QCheckBox(checked=now.render_markdown)
+        self.markdown = _switch(now.render_markdown)
         self.markdown.toggled.connect(lambda on: settings.update(render_markdown=on))
         self.idle = _number(now.idle_unload_minutes, 0, _MOST_IDLE_MINUTES, 5, " min", "Never")
         self.idle.valueChanged.connect(lambda minutes: settings.update(idle_unload_minutes=minutes))
-        self.speculation = QCheckBox(checked=now.speculation)
+        self.speculation = _switch(now.speculation)
         self.speculation.toggled.connect(lambda on: settings.update(speculation=on))
         self.cache = _number(now.prompt_cache_mib / 1024, 0, _MOST_CACHE_GIB, 1, " GiB", "Off")
         self.cache.valueChanged.connect(lambda gib: settings.update(prompt_cache_mib=gib * 1024))
@@ -57,6 +57,12 @@ class SettingsDialog(QDialog):
         )
         self.setLayout(column(look, model, None, foot, spacing=16, margin=16))
         self.resize(theme.px(560), 0)
+
+
+def _switch(on: bool) -> QCheckBox:
+    box = QCheckBox()
+    box.setChecked(on)
+    return box
 
 
 def _number(value: float, least: float, most: float, step: float, unit: str, at_least: str = "") -> QSpinBox:

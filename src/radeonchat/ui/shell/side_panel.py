@@ -12,7 +12,7 @@ from radeonchat.ui.fit import FitPanel
 from radeonchat.ui.machine import LivePanel
 from radeonchat.ui.shell.actions import Actions
 from radeonchat.ui.shell.options_panel import OptionsPanel
-from radeonchat.ui.widgets import column, hairline
+from radeonchat.ui.widgets import column, hairline, row
 
 Page = Literal["gpu", "chat"]
 
@@ -28,7 +28,7 @@ class SidePanel(QTabWidget):
         self.fit.open_engines.connect(actions.engines.trigger)
         self.options = OptionsPanel(session, bridge.runtime, actions.template)
         gpu = QWidget()
-        gpu.setLayout(column(self.fit, hairline(), LivePanel(bridge), None, spacing=16, margin=16))
+        gpu.setLayout(column(row(self.fit, margin=16), hairline(), LivePanel(bridge), None, spacing=0))
         self.addTab(_scrolling(gpu), "GPU and memory")
         self.addTab(_scrolling(self.options), "This chat")
 
@@ -45,4 +45,5 @@ def _scrolling(content: QWidget) -> QScrollArea:
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     area.setWidget(content)
+    content.setAutoFillBackground(False)
     return area

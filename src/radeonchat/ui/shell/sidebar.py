@@ -40,14 +40,18 @@ class Sidebar(QWidget):
         self._session = session
         self._hits: dict[str, Hit] = {}
         set_surface(self, "sidebar")
-        self.search = QLineEdit(placeholderText="Search chats", clearButtonEnabled=True)
+        self.search = QLineEdit(placeholderText="Search chats")
         self.search.setAccessibleName("Search chats")
         self.search.addAction(
             theme.icon("magnifying-glass", "muted"), QLineEdit.ActionPosition.LeadingPosition
         )
         self._pause = QTimer(self, singleShot=True, interval=_SEARCH_DELAY_MS)
         self._pause.timeout.connect(self.refresh)
-        self.search.textChanged.connect(lambda: self._pause.start())
+        # Qt's own clear button would load the desktop's icon theme, which takes longer than all the rest.
+        self._clear = QAction(theme.icon("x", "muted"), "Clear the search", self, visible=False)
+        self._clear.triggered.connect(self.search.clear)
+        self.search.addAction(self._clear, QLineEdit.ActionPosition.TrailingPosition)
+        self.search.textChanged.connect(self._typed)
         self.search.returnPressed.connect(lambda: self.step(+1))
         self.list = _ChatList()
         self.list.clicked.connect(self._choose)
@@ -82,6 +86,10 @@ class Sidebar(QWidget):
         self.list.select(chat_id)
         if self.list.currentIndex().isValid():
             self.list.edit(self.list.currentIndex())
+
+    def _typed(self, query: str) -> None:
+        self._clear.setVisible(bool(query))
+        self._pause.start()
 
     def _show(self, hits: list[Hit]) -> None:
         history, searching = self._session.history, bool(self.search.text().strip())

@@ -1,11 +1,14 @@
 """The main window: lays out the parts, and connects them to the session and the runtime."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QByteArray, QSize, Qt
-from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtCore import QByteArray, QSize, Qt, QTimer, Signal
+from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from radeonchat.base import folders
@@ -13,8 +16,7 @@ from radeonchat.base.findings import Action, Finding
 from radeonchat.base.program import APP_NAME
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Change, Hit, Session
-from radeonchat.runtime import Runtime, State
-from radeonchat.ui.background import RuntimeBridge, on_gui_thread
+from radeonchat.ui.background import on_gui_thread
 from radeonchat.ui.shell.actions import Actions
 from radeonchat.ui.shell.dialogs import Dialogs
 from radeonchat.ui.shell.frame import Frame
@@ -22,25 +24,36 @@ from radeonchat.ui.shell.look import ZOOM_STEP, set_look
 from radeonchat.ui.shell.message_box import local_files
 from radeonchat.ui.shell.model_control import ModelControl
 from radeonchat.ui.shell.phases import is_loading
+from radeonchat.ui.shell.runtime_link import RuntimeLink
 from radeonchat.ui.widgets import row, set_surface
+
+if TYPE_CHECKING:
+    from radeonchat.runtime import Runtime, State
+
+_FIRST_PAINT_PATIENCE_MS = 1000
 
 log = logging.getLogger(__name__)
 
 
 class MainWindow(QWidget):
-    def __init__(self, runtime: Runtime, settings: SettingsStore) -> None:
+    started = Signal()
+
+    def __init__(self, start_runtime: Callable[[], Runtime], settings: SettingsStore) -> None:
         super().__init__()
-        self._runtime, self._settings = runtime, settings
+        self._settings = settings
         self._hit: Hit | None = None
         self._deleted = ""
         self._may_close = False
-        self.bridge = RuntimeBridge(runtime, self)
-        self.session = Session(runtime, settings, on_gui_thread(self, lambda call: call()), self._on_change)
+        self._starter: QTimer | None = None
+        self._link = link = RuntimeLink(start_runtime, self)
+        self.session = Session(
+            lambda: link.runtime, settings, on_gui_thread(self, lambda call: call()), self._on_change
+        )
         self.commands = commands = Actions(self)
-        self.frame = Frame(self.bridge, settings, self.session, commands)
+        self.frame = Frame(link, settings, self.session, commands)
         self.sidebar, self.header, self.view = self.frame.sidebar, self.frame.header, self.frame.view
-        self.models = ModelControl(self, runtime, settings, self.session.history.report)
-        self.dialogs = Dialogs(self, self.bridge, settings, self.session)
+        self.models = ModelControl(self, link, settings, self.session.history.report)
+        self.dialogs = Dialogs(self, link, settings, self.session)
         self.setLayout(row(self.frame))
         set_surface(self, "page")
         self.setAcceptDrops(True)
@@ -49,8 +62,14 @@ class MainWindow(QWidget):
             self.resize(self.screen().availableSize().boundedTo(QSize(1200, 800)))
         self._connect_parts()
         self._connect_commands()
-        self._on_state(runtime.state)
         self._on_change(Change.OPENED | Change.DRAFT)
+
+    def open(self, model: str) -> None:
+        """Shows the window, and starts the rest once it is on the screen, or would be if it were in view."""
+        self._starter = QTimer(self, singleShot=True)
+        self._starter.timeout.connect(lambda: self.start(model))
+        self._starter.start(_FIRST_PAINT_PATIENCE_MS)
+        self.show()
 
     def start(self, model: str = "") -> None:
         """Brings back the last chat, and opens `model` or else the last one."""
@@ -59,8 +78,11 @@ class MainWindow(QWidget):
         if self._settings.problem:
             report(self._settings.problem)
         self.session.start()
+        self._on_state(self._link.state)
+        self.frame.arrange()
         self.models.start(model)
         self.dialogs.resume_api()
+        self.started.emit()
 
     def summon(self, model: str) -> None:
         self.setWindowState(self.windowState() & ~Qt.WindowState.WindowMinimized)
@@ -70,10 +92,10 @@ class MainWindow(QWidget):
             self.models.open_named(model)
 
     def shut_down(self) -> None:
-        """After the window has closed: waits for the last save."""
-        self.bridge.close()
+        """After the window has closed: waits for the last save, and for the worker to go."""
         self.session.close()
         self.dialogs.stop_api()
+        self._link.close()
 
     def report_bug(self, error: BaseException) -> None:
         log.error("unexpected error", exc_info=error)
@@ -89,7 +111,7 @@ class MainWindow(QWidget):
             self.models.open(models[0])
 
     def _connect_parts(self) -> None:
-        self.bridge.state_changed.connect(self._on_state)
+        self._link.state_changed.connect(self._on_state)
         self.sidebar.chat_chosen.connect(self._open_chat)
         self.sidebar.delete_wanted.connect(self._delete)
         self.sidebar.export_wanted.connect(self.dialogs.export_chat)
@@ -123,7 +145,8 @@ class MainWindow(QWidget):
             commands.pick_model: lambda: self.models.pick(self.header.picker, commands),
             commands.open_model: dialogs.choose_model_file,
             commands.models: dialogs.show_models,
-            commands.unload: self._runtime.unload,
+            commands.get_models: lambda: dialogs.show_models().show_hub(),
+            commands.unload: lambda: self._link.runtime.unload(),
             commands.template: dialogs.show_templates,
             commands.race: dialogs.show_race,
             commands.engines: dialogs.show_engines,
@@ -176,17 +199,17 @@ class MainWindow(QWidget):
         self._show_findings()
 
     def _show_findings(self) -> None:
-        findings = (*self._runtime.state.findings, *self.session.findings)
+        findings = (*self._link.state.findings, *self.session.findings)
         wants_growth = any(finding.action == "grow_context" for finding in findings)
         impossible: set[Action] = (
-            {"grow_context"} if wants_growth and not self._runtime.grown_wishes() else set()
+            {"grow_context"} if wants_growth and not self._link.runtime.grown_wishes() else set()
         )
         self.view.banners.show_findings(findings, impossible)
 
     def _dismiss(self, finding: Finding) -> None:
-        for other in self._runtime.state.findings:
+        for other in self._link.state.findings:
             if other.title == finding.title:
-                self._runtime.dismiss(other)
+                self._link.runtime.dismiss(other)
         self.session.dismiss(finding)
 
     def _apply_fix(self, finding: Finding) -> None:
@@ -194,7 +217,7 @@ class MainWindow(QWidget):
         fixes: dict[Action | None, Callable[[], object]] = {
             "retry": self.session.retry if about_the_chat else self.models.reload,
             "refit": self.models.refit,
-            "retest": self._runtime.retest,
+            "retest": self._link.runtime.retest,
             "grow_context": self.models.grow_context,
             "pick_template": self.dialogs.show_templates,
             "find_fastest": self.dialogs.show_race,
@@ -239,11 +262,15 @@ class MainWindow(QWidget):
             self.session.stop()
         elif self.sidebar.search.hasFocus():
             self.sidebar.search.clear()
-        elif is_loading(self._runtime.state):
-            self._runtime.stop()
+        elif is_loading(self._link.state):
+            self._link.runtime.stop()
         self.view.composer.setFocus()
 
     # ---- Qt's events ----
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self._starter and self._starter.isActive():
+            self._starter.start(0)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if local_files(event.mimeData()):

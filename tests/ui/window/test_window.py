@@ -1,0 +1,204 @@
+"""The window as a user works it, with scripted replies."""
+
+import json
+
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QInputMethodEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialog, QLineEdit
+
+from radeonchat.base.findings import Finding
+from radeonchat.chat import Options
+from radeonchat.ui import theme
+from radeonchat.ui.shell import composer, message_box
+
+
+@pytest.fixture
+def user(open_app):
+    return open_app()
+
+
+def test_enter_sends_and_shift_enter_or_an_input_method_does_not(user):
+    user.press("Return")
+    user.type("one")
+    user.press("Shift+Return")
+    user.paste("two\u00a0€")
+    QApplication.sendEvent(user.composer.box, QInputMethodEvent("ni", []))
+    user.press("Return")
+    assert not user.runtime.jobs
+    QApplication.sendEvent(user.composer.box, QInputMethodEvent("", []))
+    user.press("Return")
+    assert user.runtime.jobs[0].request.messages[-1].content == "one\ntwo\u00a0€"
+    assert user.composer.box.text() == ""
+
+
+def test_the_composer_grows_to_eight_lines(user):
+    heights = []
+    for _ in range(10):
+        heights.append(user.composer.box.height())
+        user.press("Shift+Return")
+    assert heights[:8] == sorted(set(heights)) and heights[7] == heights[9]
+
+
+@pytest.mark.parametrize("way", ["key", "button"])
+def test_a_reply_streams_and_can_be_stopped_and_continued(user, way):
+    user.ask("Story")
+    user.runtime.jobs[0].write("Once upon")
+    user.wait(lambda: user.sees("Once upon"))
+    user.ask("typed ahead")
+    assert len(user.runtime.jobs) == 1
+    user.press("Esc") if way == "key" else user.click("Stop (Esc)")
+    user.click("Continue")
+    user.runtime.jobs[1].write(" a time")
+    user.wait(lambda: user.sees("Once upon a time"))
+    assert user.composer.box.text() == "typed ahead"
+
+
+def test_each_chat_keeps_its_draft_and_the_window_comes_back_as_it_was(user, open_app):
+    user.turn("First", "Alpha")
+    user.type("unsent")
+    user.press("Ctrl+N")
+    assert user.composer.box.text() == "" and not user.sees("Alpha")
+    user.turn("Second", "Beta")
+    user.press("Ctrl+Tab")
+    assert user.composer.box.text() == "unsent"
+    user.press("Ctrl+=")
+    user.press("Ctrl+B")
+    user.window.resize(700, 500)
+    user = open_app()
+    user.wait(lambda: user.sees("Alpha"))
+    assert user.composer.box.text() == "unsent" and user.sidebar.isHidden()
+    assert (user.window.size().toTuple(), theme.px(100)) == ((700, 500), 110)
+
+
+def test_rename_pin_delete_and_undo(user):
+    user.window.resize(1000, 600)
+    user.turn("First", "Alpha")
+    user.press("F2")
+    user.type("<b>Notes")
+    user.press("Return")
+    user.wait(lambda: user.listed == ["Today", "<b>Notes"])
+    user.window.commands.pin.trigger()
+    assert user.listed == ["Pinned", "<b>Notes"]
+    user.press("Ctrl+Shift+Backspace")
+    assert user.listed == [] and not user.sees("Alpha")
+    user.click("Undo")
+    user.wait(lambda: user.sees("Alpha"))
+    assert user.listed == ["Pinned", "<b>Notes"]
+
+
+def test_search_opens_the_hit_and_offers_to_clear_itself(user):
+    user.turn("First", "An okapi")
+    user.press("Ctrl+N")
+    user.turn("Second", "A zebra")
+    user.press("Ctrl+K")
+    user.type("OKA")
+    user.wait(lambda: user.listed == ["First"])
+    user.press("Return")
+    user.wait(lambda: user.sees("An okapi"))
+    user.type("zzz")
+    user.click("Clear")
+    user.wait(lambda: user.listed == ["Today", "Second", "First"])
+
+
+def test_dropped_files_show_their_cost_and_a_binary_is_refused(user, tmp_path):
+    for name, content in {"a.txt": b"alpha " * 400, "b.bin": bytes(range(256)) * 4, "c.py": b"pass"}.items():
+        (tmp_path / name).write_bytes(content)
+    user.drop(*sorted(tmp_path.iterdir()))
+    assert "b.bin" in user.banner("attachment_binary").finding.title
+    user.wait(lambda: user.sees("c.py") and user.sees(" tokens") and not user.sees("ing…"))
+    user.click("Remove c.py")
+    user.ask("Sum up")
+    assert [attachment.name for attachment in user.session.messages[0].attachments] == ["a.txt"]
+    assert not user.window.view.banners.shown
+
+
+def test_too_many_files_are_refused_and_a_huge_paste_becomes_one(user, tmp_path):
+    user.drop(*(tmp_path / f"{number}.txt" for number in range(composer.MAX_ATTACHMENTS + 1)))
+    assert user.banner("too_many_attachments")
+    user.paste(text := "x" * (message_box.MAX_PASTED_CHARACTERS + 1))
+    user.wait(lambda: user.session.chat.draft.attachments)
+    assert user.session.chat.draft.attachments[0].text == text and user.composer.box.text() == ""
+
+
+def test_the_panel_edits_this_chats_options_and_saves_them_as_a_preset(user):
+    user.press("Ctrl+P")
+    panel = user.window.frame.panel.options
+    QTest.keyClicks(panel.system_prompt, "Be brief.")
+    panel.numbers["temperature"].setValue(0.25)
+    panel.numbers["top_k"].setValue(7)
+    user.click("Reset Top K")
+    assert user.session.chat.options == Options("Be brief.", temperature=0.25)
+    assert user.composer.preset.text().strip() == "Custom"
+    user.session.history.save_preset("Mine", user.session.chat.options)
+    user.press("Ctrl+N")
+    assert panel.system_prompt.toPlainText() == ""
+    QTest.keyClick(panel.presets, Qt.Key.Key_End)
+    user.ask("Hi")
+    request = user.runtime.jobs[0].request
+    assert (request.messages[0].content, request.sampling.temperature) == ("Be brief.", 0.25)
+
+
+def test_at_the_smallest_size_the_panel_takes_the_sidebars_place(user):
+    user.window.resize(800, 560)
+    user.wait(user.sidebar.isVisible)
+    user.press("Ctrl+J")
+    user.wait(lambda: user.sidebar.isHidden() and user.window.frame.panel.isVisible())
+    user.press("Ctrl+B")
+    assert user.sidebar.isVisible() and user.window.frame.panel.isHidden() and user.window.width() == 800
+
+
+def test_banners_never_push_the_composer_out_and_can_be_dismissed(user):
+    for number in range(12):
+        user.session.history.report(Finding(f"cause{number}", f"Problem {number}.", "Fix it. " * 30))
+    user.wait(lambda: user.window.view.banners.verticalScrollBar().maximum())
+    assert user.window.view.banners.height() < user.window.height() / 2
+    user.click("Dismiss", user.banner("cause0"))
+    assert len(user.window.view.banners.shown) == 11
+
+
+def test_settings_take_effect_at_once(user):
+    user.turn("Hi", "**bold**")
+    user.press("Ctrl+,")
+    dialog = user.dialog()
+    dialog.theme.setCurrentText("Dark")
+    dialog.idle.setValue(10)
+    dialog.markdown.click()
+    user.click("Close", dialog)
+    user.wait(lambda: user.sees("**bold**"))
+    assert theme.current().dark and user.settings.current.idle_unload_minutes == 10
+
+
+@pytest.mark.parametrize("command", ["models", "engines", "api", "doctor", "shortcuts", "about", "settings"])
+def test_every_dialog_opens(user, command):
+    getattr(user.window.commands, command).trigger()
+    user.wait(lambda: any(dialog.isVisible() for dialog in user.window.findChildren(QDialog)))
+    assert not user.session.findings
+
+
+def test_every_control_has_a_name_and_no_two_commands_share_a_key(user):
+    user.turn("Hi", "Hello")
+    user.press("Ctrl+P")
+    buttons = [button for button in user.window.findChildren(QAbstractButton) if button.isVisible()]
+    assert all(b.accessibleName() or b.text() or isinstance(b.parent(), QLineEdit) for b in buttons)
+    keys = [key.toString() for action in user.window.commands.all for key in action.shortcuts()]
+    assert all(keys) and len(keys) == len(set(keys))
+
+
+def test_closing_with_unsaved_chats_asks_first_and_offers_an_export(open_app, home, tmp_path):
+    home.mkdir()
+    (home / "data").write_text("a file in the folder's place")
+    user = open_app()
+    user.turn("Precious", "Words")
+    user.wait(lambda: user.sees("could not be saved"))
+    assert not user.window.close()
+    user.click("Export them…", user.dialog())
+    user.wait(lambda: isinstance(QApplication.activeModalWidget(), QFileDialog))
+    user.dialog().findChild(QLineEdit).setText(str(tmp_path / "rescued"))
+    user.dialog().accept()
+    assert user.banner("exported")
+    assert json.loads((tmp_path / "rescued.json").read_bytes())["chats"][0]["chat"]["title"] == "Precious"
+    user.window.close()
+    user.click("Close anyway", user.dialog())
+    assert user.window.isHidden()
