@@ -55,3 +55,17 @@ def lavapipe(vulkan_engine, monkeypatch):
     monkeypatch.setenv("GGML_VK_DISABLE_COOPMAT", "1")
     monkeypatch.setenv("MESA_SHADER_CACHE_DIR", str(downloads.CACHE / "mesa-shaders"))
     return vulkan_engine
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """tiny("gemma3") is a small model of that family, with random weights and about one token a character."""
+    from tests.support.shapes import write_shape
+
+    folder = tmp_path_factory.mktemp("tiny")
+
+    def model(family="llama"):
+        path = folder / f"{family}.gguf"
+        return path if path.exists() else write_shape(f"tiny-{family}", path)
+
+    return model

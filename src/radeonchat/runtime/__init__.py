@@ -23,8 +23,26 @@ from radeonchat.worker.protocol import (
 )
 
 __all__ = [
-    "MAX_QUEUED", "TEMPLATE_NAMES", "Delta", "FinishReason", "Job", "Loaded", "Message", "Placement", "Progress",
-    "Race", "Reply", "ReplyEvent", "Request", "Run", "Runtime", "Sampling", "Started", "State", "ToolCall",
-
-    "current_budget", "dry_run_on_cpu", "estimate_budget",
-]  # fmt: skip
+    "MAX_QUEUED",
+    "TEMPLATE_NAMES",
+    "Delta",
+    "FinishReason",
+    "Job",
+    "Loaded",
+    "Message",
+    "Placement",
+    "Progress",
+    "Race",
+    "Reply",
+    "ReplyEvent",
+    "Request",
+    "Run",
+    "Runtime",
+    "Sampling",
+    "Started",
+    "State",
+    "ToolCall",
+    "current_budget",
+    "dry_run_on_cpu",
+    "estimate_budget",
+]

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.wishes import Backend
+from radeonchat.diagnosis import finding_for
 from radeonchat.runtime.publisher import StatePublisher
 from radeonchat.runtime.race import Entrant, Race, run_race
 from radeonchat.runtime.records import Winner
@@ -63,7 +64,11 @@ def find_fastest(
 
 
 def self_test(
-    supervisor: Supervisor, backend: Backend, device: str | None, cancel: threading.Event
+    supervisor: Supervisor,
+    backend: Backend,
+    device: str | None,
+    only_installed: bool,
+    cancel: threading.Event,
 ) -> Finding | None:
     supervisor.records.forget_tests()
     problem = None
@@ -71,6 +76,8 @@ def self_test(
         try:
             if not isinstance(route, Route):
                 raise RadeonChatError(route)
+            if only_installed and route.launch.engine.origin not in ("installed", "built"):
+                continue
             if route.targets:
                 switches_needed(route, route.targets[0], supervisor.records, cancel)
             else:
@@ -79,4 +86,4 @@ def self_test(
             problem = error.finding
         else:
             return None
-    return problem
+    return problem or finding_for("engine_missing")

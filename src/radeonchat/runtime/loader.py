@@ -124,7 +124,7 @@ class Loader:
                 self._setbacks.append(Setback(route.backend, error.finding, plan))
                 plan = smaller
                 continue
-            self._notes = [*route.notes, *plan.notes]
+            self._notes = [*route.launch.notes, *plan.notes]
             if plan.problem:
                 self._notes.append(replace(plan.problem, severity="warning", action="refit"))
             if switches:

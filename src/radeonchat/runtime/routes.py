@@ -41,10 +41,9 @@ class Route(Struct, frozen=True):
 
     backend: Backend
     environment: dict[str, str]
-    engine: str  # its fingerprint
+    launch: Launch
     targets: tuple[Target, ...]
     budget: Budget
-    notes: tuple[Finding, ...] = ()
 
     def key(self, target: Target) -> str:
         """Changes with anything that could change how this engine behaves on that GPU."""
@@ -52,7 +51,7 @@ class Route(Struct, frozen=True):
         driver = target.gpu.driver_version if target.gpu else None
         return digest(
             self.backend,
-            self.engine,
+            self.launch.fingerprint,
             target.budget.id,
             target.device.description,
             target.device.driver,
@@ -108,7 +107,7 @@ def find_routes(
         if backend == "cpu":
             # A driver that crashes on start-up must not take the last resort with it.
             environment = launch.environment | {"VK_LOADER_DRIVERS_DISABLE": "*", "GGML_DISABLE_VULKAN": "1"}
-            yield Route(backend, environment, launch.fingerprint, (), cpu_budget(machine), launch.notes)
+            yield Route(backend, environment, launch, (), cpu_budget(machine))
             continue
         try:
             with records.remembering_failures(
@@ -166,7 +165,7 @@ def _gpu_route(
         )
 
     ranked = tuple(sorted(targets, key=rank))
-    return Route(backend, environment, launch.fingerprint, ranked, cpu_budget(machine), launch.notes)
+    return Route(backend, environment, launch, ranked, cpu_budget(machine))
 
 
 def _list_devices(

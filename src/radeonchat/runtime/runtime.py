@@ -120,11 +120,12 @@ class Runtime:
 
         return self._change(work)
 
-    def self_test(self, backend: Backend) -> Job[Finding | None]:
-        """The result is None if the backend passed."""
+    def self_test(self, backend: Backend, *, only_installed: bool = False) -> Job[Finding | None]:
+        """None if the backend passed. `only_installed` leaves out the engines that came with the app."""
         device = self._settings.current.gpu or None
         return self._queue.put(
-            CONTROL, Job(lambda cancel: checks.self_test(self._supervisor, backend, device, cancel))
+            CONTROL,
+            Job(lambda cancel: checks.self_test(self._supervisor, backend, device, only_installed, cancel)),
         )
 
     def set_template(self, name: str | None) -> None:

@@ -114,7 +114,7 @@ class Starter:
         targets, stamps = targets_of(route, plan), file_stamps(self._model)
         environment, names = route.narrowed(targets)
         worker = self._worker_for(environment | switches)
-        identity = digest(self._model.fingerprint, route.engine)
+        identity = digest(self._model.fingerprint, route.launch.fingerprint)
         disk = protocol.DiskCache(os.fsencode(prompt_cache_folder()), identity, self._cache_bytes)
         command = protocol.Load(load_spec(self._model, plan, names), disk if self._cache_bytes else None)
         self._report("loading", 0.0)

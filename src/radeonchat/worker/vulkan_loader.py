@@ -72,6 +72,6 @@ def list_vulkan_devices() -> list[VulkanDevice]:
         count, handles = ctypes.c_uint32(64), (ctypes.c_void_p * 64)()
         if loader.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), handles) < 0:
             return []
-        return [_describe(loader, position, handles[position]) for position in range(count.value)]
+        return [_describe(loader, position, handles[position] or 0) for position in range(count.value)]
     finally:
         loader.vkDestroyInstance(instance, None)

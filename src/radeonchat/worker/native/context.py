@@ -76,7 +76,7 @@ class Context:
         if not row:
             raise failure("engine_error", "The engine returned no result.")
         memory = (ctypes.c_float * self._vocabulary_size).from_address(ctypes.addressof(row.contents))
-        return np.frombuffer(memory, np.float32)
+        return np.frombuffer(memoryview(memory), np.float32)
 
     @contextmanager
     def interruptible(self, cancel: threading.Event) -> Iterator[None]:

@@ -31,7 +31,7 @@ class Sampler:
                 raise failure("invalid_request", "The engine cannot enforce this schema.", "Simplify it.")
         bias = dict(sampling.logit_bias) | dict.fromkeys(vocabulary.suppressed, -np.inf)
         self._biased, self._bias = np.array(list(bias), np.intp), np.array(list(bias.values()), np.float32)
-        self._chain = _build_chain(sampling, vocabulary.size)
+        self._chain = build_chain(sampling, vocabulary.size)
         self._shortlist = _shortlist_size(sampling)
         self._candidates = np.zeros(vocabulary.size, _CANDIDATE)
         self._data = self._candidates.ctypes.data_as(llama.llama_token_data_p)
@@ -81,7 +81,7 @@ def _shortlist_size(sampling: Sampling) -> int:
     return kept + PENALTY_WINDOW if any(penalties) else kept
 
 
-def _build_chain(sampling: Sampling, vocabulary_size: int) -> int:
+def build_chain(sampling: Sampling, vocabulary_size: int) -> int:
     links = [
         llama.llama_sampler_init_penalties(
             vocabulary_size,

@@ -18,7 +18,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from radeonchat.base.text import GIB
 
-DEADLINE_SECONDS = 5.0
+DEADLINE_SECONDS = 5.0  # of CPU time, so that a busy machine is not held against the template
 MAX_MEMORY_GROWTH = GIB
 _MAX_REPEATED_LENGTH = 2**20
 _MAX_NUMBER_BITS = 4096
@@ -90,14 +90,14 @@ def render(source: str, variables: Mapping[str, Any]) -> str:
             outcome.set_exception(TemplateRefused(str(error) or type(error).__name__))
 
     process = psutil.Process()
-    ceiling, deadline = process.memory_info().rss + MAX_MEMORY_GROWTH, time.monotonic() + DEADLINE_SECONDS
+    ceiling, deadline = process.memory_info().rss + MAX_MEMORY_GROWTH, time.process_time() + DEADLINE_SECONDS
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
     while not wait([outcome], 0.01).done:
-        late = time.monotonic() > deadline
+        late = time.process_time() > deadline
         if late or process.memory_info().rss > ceiling:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
+                ctypes.c_ulong(thread.ident or 0), ctypes.py_object(TemplateRanAway)
             )
             raise TemplateRanAway("it takes too long" if late else "it takes too much memory")
     return outcome.result()

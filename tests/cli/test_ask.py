@@ -1,0 +1,98 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.shapes import write_shape
+
+
+def radeonchat(*arguments, stdin=None):
+    command = [sys.executable, "-m", "radeonchat", *map(str, arguments)]
+    done = subprocess.run(command, input=stdin, capture_output=True, timeout=300)
+    assert b"Traceback" not in done.stderr
+    return done
+
+
+def failure_of(*arguments):
+    done = radeonchat("ask", *arguments, "--json")
+    assert done.returncode != 0
+    return json.loads(done.stdout)["error"]
+
+
+def test_it_answers_from_stdin_and_an_attachment(smol_model, tmp_path):
+    (note := tmp_path / "note.txt").write_text("The cat is called Biscuit.", encoding="utf-16")
+    options = ["--attach", note, "--backend", "cpu", "--temperature", 0, "--max-tokens", 20, "--json"]
+    result = json.loads(radeonchat("ask", smol_model, "-", *options, stdin=b"What is the cat called?").stdout)
+    assert "Biscuit" in result["text"]
+    assert (result["backend"], result["layers"], result["findings"]) == ("cpu", 0, [])
+    assert result["tokens"] > 0 < result["tokens_per_second"]
+
+
+def test_a_fallback_exits_zero_and_is_reported_unless_strict(tiny):
+    done = radeonchat("ask", tiny(), "Hi", "--backend", "rocm", "--max-tokens", 2, "--json")
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["requested_backend"]) == (0, "rocm")
+    assert result["backend"] != "rocm"
+    assert "ROCm" in result["findings"][0]["title"]
+    assert (
+        failure_of(tiny(), "Hi", "--backend", "rocm", "--strict")["cause"] == result["findings"][0]["cause"]
+    )
+
+
+def test_model_text_cannot_drive_the_terminal(tiny):
+    output = radeonchat(
+        "ask", tiny(), "Hi", "--backend", "cpu", "--temperature", 50, "--max-tokens", 1500, "--seed", 1
+    )
+    assert len(output.stdout) > 100
+    assert not {byte for byte in output.stdout if byte < 32} - set(b"\n\r\t")
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda raw: b"", "corrupt_model"),
+        (lambda raw: b"<!DOCTYPE html><html>Sign in</html>", "corrupt_model"),
+        (lambda raw: raw[:300], "corrupt_model"),
+        (lambda raw: raw[:-100], "corrupt_model"),
+        (lambda raw: raw.replace(b"blk.1.ffn_up", b"blk.1.ffn_xx"), "corrupt_model"),
+        (lambda raw: raw.replace(b"llama", b"lxaxa"), "unsupported_architecture"),
+    ],
+    ids=["empty", "html", "cut header", "cut weights", "tensor missing", "architecture"],
+)
+def test_a_bad_file_gets_its_cause(tiny, tmp_path, damage, cause):
+    (path := tmp_path / "bad.gguf").write_bytes(damage(tiny().read_bytes()))
+    assert failure_of(path, "Hi")["cause"] == cause
+
+
+def test_weights_of_zeros_are_the_models_fault(tmp_path):
+    assert (
+        failure_of(write_shape("tiny-llama", tmp_path / "zeros.gguf", random=False), "Hi")["cause"]
+        == "corrupt_model"
+    )
+
+
+def test_a_prompt_longer_than_the_context(tiny):
+    error = failure_of(tiny(), "x" * 600, "--context", 256)
+    assert error["cause"] == "prompt_too_long"
+    assert "256" in error["message"]
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        ("--context", -5),
+        ("--context", 2**32 + 512),
+        ("--max-tokens", 0),
+        ("--temperature", "nan"),
+        ("--device", "0000:99:00.0"),
+    ],
+)
+def test_a_bad_value_is_refused(tiny, option):
+    assert failure_of(tiny(), "Hi", *option)["cause"] in ("usage", "invalid_request")
+
+
+def test_bench_names_a_winner(tiny):
+    result = json.loads(radeonchat("bench", tiny(), "--context", 256, "--json").stdout)
+    assert result["winner"] in {run["backend"] for run in result["runs"]}
+    assert all(run["tokens_per_second"] > 0 < run["prompt_tokens_per_second"] for run in result["runs"])

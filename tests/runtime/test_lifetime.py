@@ -1,0 +1,86 @@
+"""Workers that die, freeze or are left behind."""
+
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from radeonchat.base.findings import Cancelled
+from radeonchat.base.settings import SettingsStore
+from radeonchat.base.wishes import Wishes
+from radeonchat.runtime import Runtime, process
+from tests.support.running import WAIT, chat, is_gone, running, start_reply, wait_until, workers
+
+ENDLESS = chat("Hi", max_tokens=None)
+ON_CPU = Wishes(backend="cpu")
+
+
+def writing(event):
+    return getattr(event, "tokens", 0) > 5
+
+
+@pytest.mark.parametrize("fault", ["kill", "suspend"])
+def test_a_fault_in_mid_reply_keeps_the_text_and_the_next_message_works(tiny, monkeypatch, fault):
+    with running(tiny(), context=2**17) as runtime:
+        job = start_reply(runtime, ENDLESS, writing)
+        with monkeypatch.context() as patch:
+            (worker,) = workers()
+            getattr(worker, fault)()
+            if fault == "suspend":
+                patch.setattr(process, "FROZEN_SECONDS", 1)
+            reply = job.result(WAIT)
+        assert (reply.finish_reason, reply.error.action) == ("error", "retry")
+        assert (reply.error.cause == "engine_hung") == (fault == "suspend")
+        assert reply.text
+        assert is_gone(worker)
+        assert runtime.state.loaded is None
+        assert runtime.complete(chat("Hi")).result(WAIT).tokens == 12
+
+
+def test_a_worker_that_dies_while_idle_is_noticed(tiny):
+    with running(tiny()) as runtime:
+        workers()[0].kill()
+        wait_until(lambda: runtime.state.findings)
+        assert runtime.state.loaded is None
+
+
+def test_stop_during_loading(smol_model):
+    with closing(Runtime(SettingsStore())) as runtime:
+        runtime.subscribe(lambda state: state.phase == "loading" and runtime.stop())
+        with pytest.raises(Cancelled):
+            runtime.load(smol_model, ON_CPU).result(WAIT)
+        assert (runtime.state.phase, runtime.state.findings, workers()) == ("idle", (), [])
+
+
+def test_case_12_the_old_worker_is_gone_before_the_next_model_loads(tiny):
+    with running(tiny()) as runtime:
+        (old,) = workers()
+        gone = []
+        runtime.subscribe(lambda state: state.phase == "loading" and gone.append(is_gone(old)))
+        runtime.load(tiny("moe"), ON_CPU).result(WAIT)
+    assert gone and all(gone)
+
+
+def test_case_12_closing_during_loading(smol_model):
+    runtime = Runtime(SettingsStore())
+    runtime.load(smol_model, ON_CPU)
+    started = wait_until(workers)
+    runtime.close()
+    wait_until(lambda: all(map(is_gone, started)), 5)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_case_12_killing_the_app_ends_its_worker_and_no_other(tiny, frozen):
+    command = [sys.executable, "-m", "radeonchat", "ask", tiny(), "Hi", "--backend", "cpu"]
+    with running(tiny()):
+        (bystander,) = workers()
+        endless = ["--context", "131072", "--temperature", "0"]
+        with subprocess.Popen([*command, *endless], stdout=subprocess.PIPE) as app:
+            assert app.stdout.read(5)
+            (worker,) = workers(app.pid)
+            if frozen:
+                worker.suspend()
+            app.kill()
+        wait_until(lambda: is_gone(worker), 5)
+        assert not is_gone(bystander)

@@ -1,0 +1,128 @@
+"""The real Vulkan engine, on Mesa's software driver."""
+
+import logging
+import shutil
+
+import pytest
+
+from radeonchat.base.findings import RadeonChatError
+from radeonchat.base.text import MIB
+from radeonchat.base.wishes import Wishes
+from tests.support.running import WAIT, chat, running, wait_until
+from tests.support.shapes import write_shape
+
+pytestmark = pytest.mark.usefixtures("lavapipe")
+
+
+def answers(runtime):
+    return runtime.complete(chat("Hi", max_tokens=3)).result(WAIT).tokens == 3
+
+
+def causes(runtime):
+    return [finding.cause for finding in runtime.state.findings]
+
+
+def test_placement_is_measured(tiny):
+    with running(tiny("moe"), backend="vulkan", context=512) as runtime:
+        state = runtime.state
+        whole = state.loaded.placement
+        assert state.summary == "Software Vulkan (llvmpipe) · Vulkan · 5/5 layers"
+        assert (state.health, state.findings) == ("good", ())
+        assert whole.gpus["Vulkan0"].weights == pytest.approx(state.loaded.plan.gpus[0].weights, rel=0.02)
+        assert whole.gpus["Vulkan0"].cache == state.loaded.plan.kv_bytes
+        assert answers(runtime)
+
+        for wishes, expected in (({"layers": 2}, (2, 0)), ({"cpu_expert_layers": 3}, (5, 3))):
+            part = runtime.apply(Wishes(backend="vulkan", context=512, **wishes)).result(WAIT).placement
+            assert (part.layers, part.cpu_expert_layers) == expected
+            assert part.gpus["Vulkan0"].weights < whole.gpus["Vulkan0"].weights
+            assert runtime.state.health == "partial"
+
+        on_cpu = runtime.apply(Wishes(backend="cpu")).result(WAIT)
+        assert (on_cpu.backend, on_cpu.placement.gpus, on_cpu.placement.layers) == ("cpu", {}, 0)
+
+
+def test_a_dry_run_makes_the_preview_exact(tiny):
+    wishes = Wishes(backend="vulkan", context=2048, threads=1)
+    with running(tiny("gemma3"), backend="vulkan", context=2048) as runtime:
+        real = runtime.state.loaded.placement.gpus["Vulkan0"]
+        states = []
+        runtime.subscribe(states.append)
+        runtime.refine(wishes)
+        wait_until(
+            lambda: states and abs(runtime.preview(wishes).gpus[0].working - real.working) < 0.02 * MIB
+        )
+        assert runtime.preview(wishes).gpus[0].cache == pytest.approx(real.cache, abs=0.02 * MIB)
+
+
+def test_no_driver_falls_to_the_cpu_in_red(tiny, monkeypatch, tmp_path):
+    monkeypatch.setenv("VK_DRIVER_FILES", str(tmp_path / "none.json"))
+    with running(tiny(), backend="vulkan") as runtime:
+        assert (runtime.state.loaded.backend, runtime.state.health) == ("cpu", "bad")
+        assert causes(runtime) == ["vulkan_driver_missing"]
+        assert runtime.state.findings[0].title.startswith("Running on the CPU")
+        assert answers(runtime)
+        with pytest.raises(RadeonChatError) as refusal:
+            runtime.load(tiny(), Wishes(backend="vulkan"), strict=True).result(WAIT)
+        assert refusal.value.finding.cause == "vulkan_driver_missing"
+
+
+def test_no_loader_falls_to_the_cpu(tiny, monkeypatch, tmp_path, vulkan_engine):
+    # The same engine, wanting a loader that this machine does not have.
+    engine = shutil.copytree(vulkan_engine, tmp_path / "engine", symlinks=True)
+    module = engine / "libggml-vulkan.so"
+    module.write_bytes(module.read_bytes().replace(b"libvulkan.so.1\0", b"libvulkan.so.7\0"))
+    monkeypatch.setenv("LLAMA_CPP_LIB_PATH", str(engine))
+    with running(tiny(), backend="vulkan") as runtime:
+        assert (runtime.state.loaded.backend, causes(runtime)) == ("cpu", ["vulkan_driver_missing"])
+        assert answers(runtime)
+
+
+def test_a_software_device_is_not_used_unasked(tiny, monkeypatch):
+    monkeypatch.delenv("GGML_VK_VISIBLE_DEVICES")
+    with running(tiny(), backend=None) as runtime:
+        assert (runtime.state.loaded.backend, causes(runtime)) == ("cpu", ["no_gpu_found"])
+
+
+def test_wrong_results_are_caught_and_cured(tiny, monkeypatch):
+    monkeypatch.delenv("GGML_VK_DISABLE_COOPMAT")
+    with running(tiny(), backend="vulkan") as runtime:
+        assert (runtime.state.loaded.backend, causes(runtime)) == ("vulkan", ["wrong_results"])
+        assert "GGML_VK_DISABLE_COOPMAT" in runtime.state.findings[0].detail
+        assert answers(runtime)
+
+
+@pytest.mark.parametrize(
+    ("changes", "wishes", "engine_says"),
+    [
+        ({"blocks": 120}, {"context": 256}, "unable to allocate Vulkan0 buffer"),
+        ({}, {"context": 65536}, "failed to allocate buffer for kv cache"),
+        ({}, {"context": 4096, "flash_attention": False}, "failed to allocate compute pp buffers"),
+    ],
+    ids=["weights", "cache", "working"],
+)
+def test_a_real_allocation_failure_ends_in_an_answer(
+    tmp_path, monkeypatch, caplog, changes, wishes, engine_says
+):
+    monkeypatch.setenv("GGML_VK_FORCE_MAX_BUFFER_SIZE", str(16 * MIB))
+    model = write_shape("tiny-llama", tmp_path / "model.gguf", **changes)
+    monkeypatch.setattr(logging.getLogger("radeonchat"), "propagate", True)
+    with running(model, backend="vulkan", **wishes) as runtime:
+        assert engine_says in caplog.text
+        assert "allocation_limit" in causes(runtime)
+        assert runtime.state.loaded.backend == "vulkan"
+        assert answers(runtime)
+
+
+def test_the_race_times_both_backends_and_the_next_load_uses_the_winner(tiny):
+    with running(tiny(), backend="vulkan", context=256) as runtime:
+        race = runtime.find_fastest(lambda text, fraction: None).result(WAIT)
+        assert {(run.backend, run.flash_attention) for run in race.runs if run.tokens_per_second > 0} == {
+            ("vulkan", True), ("vulkan", False), ("cpu", True), ("cpu", False),
+        }  # fmt: skip
+        loaded = runtime.state.loaded
+        assert (loaded.backend, loaded.placement.flash_attention) == (
+            race.winner.backend,
+            race.winner.flash_attention,
+        )
+        assert not loaded.fell_back

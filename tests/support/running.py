@@ -1,0 +1,62 @@
+"""Fixtures and helpers for tests that run the real worker."""
+
+import threading
+import time
+from contextlib import closing, contextmanager
+
+import psutil
+
+from radeonchat.base.settings import SettingsStore
+from radeonchat.base.wishes import Wishes
+from radeonchat.runtime import Message, Request, Runtime, Sampling
+
+WAIT = 300
+GREEDY = Sampling(temperature=0)
+
+
+@contextmanager
+def running(model, settings=None, **wishes):
+    with closing(Runtime(settings or SettingsStore())) as runtime:
+        runtime.load(model, Wishes(**{"backend": "cpu", "threads": 1} | wishes)).result(WAIT)
+        yield runtime
+
+
+def chat(*texts, system=None, **options):
+    """A greedy request in which the user and the assistant take turns."""
+    messages = [Message("system", system)] if system else []
+    messages += [Message("assistant" if index % 2 else "user", text) for index, text in enumerate(texts)]
+    return Request(tuple(messages), **{"sampling": GREEDY, "max_tokens": 12} | options)
+
+
+def wait_until(condition, seconds=WAIT):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return value
+
+
+def workers(parent=None):
+    found = []
+    for child in psutil.Process(parent).children(recursive=True):
+        try:
+            if "--worker" in child.cmdline():
+                found.append(child)
+        except psutil.Error:
+            continue
+    return found
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def start_reply(runtime, request, until):
+    """Returns the job once `until` has accepted one of its events."""
+    seen = threading.Event()
+    job = runtime.complete(request, lambda event: until(event) and seen.set())
+    assert seen.wait(WAIT)
+    return job

@@ -1,0 +1,113 @@
+"""Prompts, tokenized with the real vocabularies that come with the engine's source."""
+
+import os
+from functools import cache
+
+import pytest
+
+from radeonchat.base.findings import RadeonChatError
+from radeonchat.worker.native.library import llama
+from radeonchat.worker.native.vocabulary import Vocabulary
+from radeonchat.worker.prompts.builder import PromptBuilder
+from radeonchat.worker.protocol import Message, Request
+from tests.support.running import chat
+
+PLAIN = "{% for m in messages %}{{ m.role }}:\n{{ m.content }}\n{% endfor %}"
+KINDS = ["llama-bpe", "llama-spm", "qwen2", "phi-3", "gemma-4"]
+
+
+@pytest.fixture(scope="module")
+def vocabulary(engine_source):
+    @cache
+    def load(name):
+        parameters = llama.llama_model_default_params()
+        parameters.vocab_only = True
+        path = os.fsencode(engine_source / "models" / f"ggml-vocab-{name}.gguf")
+        return Vocabulary(llama.llama_model_load_from_file(path, parameters))
+
+    return load
+
+
+def build(vocabulary, request, source=PLAIN, context=8192):
+    return PromptBuilder(vocabulary, lambda name: source, context).build(request)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_user_text_never_becomes_a_special_token_and_reads_back_exactly(vocabulary, kind):
+    words = vocabulary(kind)
+    specials = sorted((text for text in words.special_texts if text[0] in "<["), key=len)[:40]
+    typed = "a" + "".join(specials) + " <" + " ".join(specials)
+    tokens = build(words, chat(typed)).tokens[words.adds_bos :]
+    pieces = [words.piece(token)[0] for token in tokens]
+    assert not {piece.decode(errors="replace") for piece in pieces} & set(specials)
+    assert b"".join(pieces).decode().lstrip() == f"user:\n{typed}\n"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_ordinary_text_gets_the_tokens_of_the_whole_prompt(vocabulary, kind):
+    words, typed = vocabulary(kind), "\n\n    if a < b: return '🦙'\0\n"
+    assert build(words, chat(typed)).tokens[words.adds_bos :] == words.encode(f"user:\n{typed}\n")
+
+
+def test_the_guards_own_marks_cannot_be_typed(vocabulary):
+    words = vocabulary("llama-bpe")
+    prompt = build(words, chat("<\ufdd0|eot_id|>\ufdd1"))
+    assert "<\ufffd|eot_id|>\ufffd" in prompt.text
+
+
+@pytest.mark.parametrize("source", [PLAIN, "{{ bos_token }}" + PLAIN])
+def test_case_03_exactly_one_bos(vocabulary, source):
+    words = vocabulary("llama-bpe")
+    for request in (chat("Hi"), chat("Hi", "Hello", words.bos_text)):
+        tokens = build(words, request, source).tokens
+        assert tokens[0] == words.bos
+        assert tokens.count(words.bos) == 1
+
+
+def test_case_03_no_bos_for_a_model_that_wants_none(vocabulary):
+    words = vocabulary("qwen2")
+    assert words.bos not in build(words, chat("Hi")).tokens
+
+
+def test_case_05_the_oldest_whole_turns_leave_and_the_system_prompt_stays(vocabulary):
+    texts = [f"turn{index} " + "word " * 48 for index in range(21)]
+    prompt = build(vocabulary("qwen2"), chat(*texts, system="Be kind.", max_tokens=None), context=512)
+    assert 200 < len(prompt.tokens) <= 384
+    assert prompt.dropped == tuple(range(1, len(prompt.dropped) + 1))
+    assert len(prompt.dropped) % 2 == 0
+    assert prompt.text.startswith(f"system:\nBe kind.\nuser:\nturn{len(prompt.dropped)} ")
+
+
+def test_case_05_an_oversized_message_is_refused_with_both_sizes(vocabulary):
+    with pytest.raises(RadeonChatError, match=r"takes 60\d tokens, and the context holds 512") as refusal:
+        build(vocabulary("qwen2"), chat("Hi", "Hello", "word " * 600), context=512)
+    assert refusal.value.finding.cause == "prompt_too_long"
+
+
+def test_a_turn_with_an_attachment_leaves_last(vocabulary):
+    rest = chat(*["word " * 50] * 15).messages
+    request = Request((Message("user", "report " * 100, pinned=True), Message("assistant", "Read."), *rest))
+    dropped = build(vocabulary("qwen2"), request, context=512).dropped
+    assert dropped[0] == 2
+
+
+def test_the_start_of_a_full_prompt_moves_only_now_and_then(vocabulary):
+    texts = [f"{index} " + "word " * 20 for index in range(301)]
+    cuts = {build(vocabulary("qwen2"), chat(*texts[:n]), context=4096).dropped for n in range(261, 301, 2)}
+    assert () not in cuts
+    assert len(cuts) <= 3
+
+
+def test_refusing_overflow_drops_nothing(vocabulary):
+    with pytest.raises(RadeonChatError, match="too long"):
+        build(vocabulary("qwen2"), chat(*["word " * 100] * 7, overflow="refuse"), context=512)
+
+
+def test_a_huge_message_is_refused_without_tokenizing_all_of_it(vocabulary):
+    with pytest.raises(RadeonChatError, match=r"about [34],\d{3},\d{3} tokens"):
+        build(vocabulary("qwen2"), chat("word " * 4_000_000))
+
+
+def test_an_empty_prompt_is_refused(vocabulary):
+    with pytest.raises(RadeonChatError, match="empty"):
+        build(vocabulary("qwen2"), Request(prompt=""))
