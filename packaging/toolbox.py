@@ -63,7 +63,11 @@ def cached(folder: Path, recipe: object, make: Callable[[Path], object]) -> Path
     stamp = folder.with_name(f"{folder.name}.recipe")
     if not (folder.is_dir() and stamp.is_file() and stamp.read_text(encoding="utf-8") == repr(recipe)):
         stamp.unlink(missing_ok=True)
-        make(emptied(folder))
+        try:
+            make(emptied(folder))
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)  # the tests take any folder for a finished one
+            raise
         stamp.write_text(repr(recipe), encoding="utf-8")
     return folder
 

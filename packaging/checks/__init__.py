@@ -1,0 +1,1 @@
+"""Uses the built release files as a user would. check_release.py runs these."""

@@ -1,0 +1,214 @@
+"""The .deb and the archive, in a new Debian 12 with no Python. Needs root, to make that system."""
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from build_engine import source
+from build_linux import ARCHIVE, DEB, NAME
+from openai import OpenAI
+from toolbox import CACHE, cached, emptied, require_debian_packages, run
+
+from checks import using
+from checks.features import use_commands
+from radeonchat.hardware import detect
+from tests.support import downloads, fake_engines, machines
+
+SYSTEM = CACHE / "check-linux"
+USER = 1000
+USER_HOME = "/home/zoë"
+MODEL = f"{USER_HOME}/{using.MODEL_NAME}"
+BUNDLE = "/usr/lib/radeonchat"
+MENU_ENTRY = "/usr/share/applications/radeonchat.desktop"
+LAVAPIPE = {"GGML_VK_VISIBLE_DEVICES": "0", "GGML_VK_DISABLE_COOPMAT": "1"}
+
+
+def outside(path: str) -> Path:
+    return SYSTEM / path.lstrip("/")
+
+
+def inside(*command: object, user: int = USER, **variables: str) -> list[str]:
+    """The mount of /proc ends with the command, so the folder is always safe to delete."""
+    basics = {"PATH": "/usr/sbin:/usr/bin", "HOME": USER_HOME if user else "/root", "LANG": "C.UTF-8"}
+    settings = [f"{name}={value}" for name, value in (basics | using.marker() | variables).items()]
+    switch = ["unshare", "--mount-proc", f"--root={SYSTEM}", f"--setuid={user}", f"--setgid={user}"]
+    return [*switch, "env", "--ignore-environment", *settings, *map(str, command)]
+
+
+def radeonchat(*arguments: object, **variables: str) -> str:
+    return using.result_of(inside("radeonchat", *arguments, **variables))
+
+
+def apt(*arguments: str) -> None:
+    command = ["apt-get", "-qq", "--yes", "--no-install-recommends", *arguments]
+    using.result_of(inside(*command, user=0, DEBIAN_FRONTEND="noninteractive"))
+
+
+def as_new_user() -> None:
+    for folder in (".cache/radeonchat", ".config", ".local"):
+        shutil.rmtree(outside(f"{USER_HOME}/{folder}"), ignore_errors=True)
+
+
+@contextmanager
+def answering_window(name: str, entry: str = MENU_ENTRY, **variables: str) -> Iterator[set[str]]:
+    """Opens the model with a desktop entry and chats. Gives the files that the worker has loaded."""
+    with using.desktop(), using.leaving_nothing_running():
+        subprocess.run(inside("gio", "launch", entry, MODEL, DISPLAY=os.environ["DISPLAY"], **variables))
+        using.chat_in_window(outside(f"{USER_HOME}/.local/share/radeonchat"), f"linux-{name}")
+        (worker,) = using.workers()
+        assert not any(
+            folder.endswith("_internal") for folder in worker.environ().get("LD_LIBRARY_PATH", "").split(":")
+        )
+        yield {path.removeprefix(str(SYSTEM)) for path in using.mapped_files(worker)}
+        using.kill_app()
+
+
+def installs() -> None:
+    require_debian_packages("debootstrap")
+    base = cached(
+        CACHE / "debian-12", "minbase", partial(run, "debootstrap", "--variant=minbase", "bookworm")
+    )
+    run("cp", "--archive", f"{base}/.", emptied(SYSTEM))
+    shutil.copy("/etc/hosts", outside("/etc"))
+    shutil.copy(DEB, outside("/tmp"))
+    apt("update")
+    apt("install", f"/tmp/{DEB.name}")
+    assert not list(outside("/usr/bin").glob("python*"))
+    libraries = [file for file in outside(BUNDLE).rglob("*.so*") if file.name != "libggml-vulkan.so"]
+    links = using.result_of(inside("ldd", *(f"/{file.relative_to(SYSTEM)}" for file in libraries)))
+    assert "not found" not in links, links
+    apt(
+        "install", "libglib2.0-bin", "shared-mime-info", "desktop-file-utils"
+    )  # what a desktop opens files with
+    using.result_of(inside("useradd", "--badname", f"--uid={USER}", "-md", USER_HOME, "zoe", user=0))
+    outside(MODEL).parent.mkdir()
+    shutil.copy(downloads.smol_model(), outside(MODEL))
+    outside(MODEL).chmod(0o644)
+    assert "application/x-gguf" in using.result_of(inside("gio", "info", MODEL))
+    assert "radeonchat.desktop" in using.result_of(inside("gio", "mime", "application/x-gguf"))
+
+
+def answers_without_vulkan() -> None:
+    assert not list(outside("/usr/lib").glob("*/libvulkan*"))
+    as_new_user()
+    with answering_window("no-vulkan") as loaded:
+        assert any(path.startswith(f"{BUNDLE}/_internal/engine/libggml-cpu-") for path in loaded), loaded
+        assert not any("Qt6" in path for path in loaded)
+    logs = "".join(log.read_text() for log in outside(f"{USER_HOME}/.local/state").rglob("*.log"))
+    assert logs and "France" not in logs and "Paris" not in logs
+
+
+def has_every_command() -> None:
+    use_commands(radeonchat, MODEL, outside("/tmp"), "/tmp")
+    with using.leaving_nothing_running():
+        command = inside("radeonchat", "serve", MODEL, "--port=0", "--context=512", "--json")
+        server = subprocess.Popen(command, stdout=subprocess.PIPE)
+        url = json.loads(server.stdout.readline())["url"]
+        with OpenAI(base_url=url, api_key="unused") as client:
+            messages = [{"role": "user", "content": using.QUESTION}]
+            reply = client.chat.completions.create(
+                model="any", messages=messages, temperature=0, max_tokens=12
+            )
+        assert "Paris" in reply.choices[0].message.content
+
+
+def downloads_a_model() -> None:
+    """On this machine, not the new one, since it may need this network's proxy and certificates."""
+    program, settings = (
+        outside(f"{BUNDLE}/radeonchat"),
+        {"RADEONCHAT_HOME": str(emptied(outside("/tmp/pull")))},
+    )
+
+    def here(*arguments: object) -> str:
+        return using.result_of([program, *arguments], env=os.environ | settings)
+
+    using.ask(here, json.loads(here("pull", downloads.SMOL_REPO, "--json"))["path"])
+
+
+def installs_a_rocm_engine() -> None:
+    """From a wheel whose HIP library plays an RX 7900 XTX, on a system made to show that card and ROCm."""
+    as_new_user()
+    described = machines.lay_out(emptied(outside("/tmp/radeon")), machines.RX_7900_XTX)
+    rocm = fake_engines.lay_rocm(SYSTEM, loadable=True)
+    engine = fake_engines.link_engine(described / "engine", outside(f"{BUNDLE}/_internal/engine"))
+    llama_cpp = source() / "vendor" / "llama.cpp"
+    journal = fake_engines.compile_stand_in(engine, llama_cpp, "rocm", detect(described).gpus[0], rocm=rocm)
+    outside(str(journal.path.parent)).mkdir(mode=0o777, parents=True, exist_ok=True)
+    wheel = fake_engines.make_wheel(
+        outside("/tmp"), {file.name: file.read_bytes() for file in engine.iterdir()}
+    )
+    run("cp", "--archive", described / "sys", described / "dev", SYSTEM)
+    run("chmod", "-R", "a+rwX", outside("/dev/kfd"), outside("/dev/dri"), outside(str(journal.path.parent)))
+    try:
+        print(radeonchat("engines", "install", "rocm", "--from", f"/tmp/{wheel.name}"))
+        assert using.ask(radeonchat, MODEL, "--backend=rocm", "--strict")["backend"] == "rocm"
+    finally:
+        for folder in (outside("/sys"), outside("/opt"), outside("/dev/dri")):
+            emptied(folder)
+        outside("/dev/kfd").unlink()
+
+
+def answers_without_avx2() -> None:
+    """On a CPU of 2008. A child would escape QEMU, so a script that enters it stands in for the program."""
+    apt("install", "qemu-user")
+    as_new_user()
+    program = outside(f"{BUNDLE}/radeonchat")
+    real = program.rename(program.with_name("real"))
+    # These two tell PyInstaller's loader that it need not start itself again.
+    settled = f"_PYI_ARCHIVE_FILE={BUNDLE}/real _PYI_PARENT_PROCESS_LEVEL=0"
+    program.write_text(f'#!/bin/sh\n{settled} exec qemu-x86_64 -cpu Nehalem {BUNDLE}/real "$@"\n')
+    program.chmod(0o755)
+    try:
+        with answering_window("no-avx2") as loaded:
+            assert all("qemu" in process.name() for process in using.processes())
+            assert f"{BUNDLE}/_internal/engine/libggml-cpu-sse42.so" in loaded, loaded
+    finally:
+        real.replace(program)
+
+
+def answers_on_lavapipe() -> None:
+    apt("install", "mesa-vulkan-drivers")
+    as_new_user()
+    reply = using.ask(partial(radeonchat, **LAVAPIPE), MODEL, "--backend=vulkan", "--strict")
+    assert (reply["backend"], reply["layers"]) == ("vulkan", 31), reply
+    with answering_window("lavapipe", **LAVAPIPE) as loaded:
+        for library in ("libvulkan_lvp.so", "libvulkan.so", "libstdc++.so", "libgcc_s.so", "libdrm.so"):
+            folders = {str(Path(path).parent) for path in loaded if Path(path).name.startswith(library)}
+            assert folders == {"/usr/lib/x86_64-linux-gnu"}, (library, folders)
+
+
+def archive_answers_from_the_menu() -> None:
+    as_new_user()
+    folder = f'{USER_HOME}/Мои $программы "100%"'
+    outside(folder).mkdir(exist_ok=True)
+    run("tar", "--extract", "--file", ARCHIVE, "-C", outside(folder))
+    entry = f"{USER_HOME}/.local/share/applications/radeonchat.desktop"
+    using.result_of(inside(f"{folder}/{NAME}/add-to-menu.sh"))
+    with answering_window("archive", entry) as loaded:
+        assert f"{folder}/{NAME}/radeonchat" in loaded, loaded
+    using.result_of(inside(f"{folder}/{NAME}/add-to-menu.sh", "--remove"))
+    assert not outside(entry).exists()
+
+
+def uninstalls() -> None:
+    apt("remove", "radeonchat")
+    assert not list(outside("/usr").rglob("*radeonchat*"))
+    assert "Paris" in using.saved_chats(outside(f"{USER_HOME}/.local/share/radeonchat"))
+
+
+STEPS = (
+    installs,
+    answers_without_vulkan,
+    has_every_command,
+    downloads_a_model,
+    installs_a_rocm_engine,
+    answers_without_avx2,
+    answers_on_lavapipe,
+    archive_answers_from_the_menu,
+    uninstalls,
+)

@@ -1,0 +1,44 @@
+"""The project installed by pip outside the checkout. PIP_FIND_LINKS can offer a ready llama-cpp-python."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from toolbox import CACHE, ROOT, emptied, run
+
+from checks import using
+from checks.features import use_commands
+from tests.support import downloads
+
+WORK = CACHE / "check-pip"
+
+
+def install_and_ask(requirement: object) -> None:
+    folder = emptied(WORK / "user")
+    run(sys.executable, "-m", "venv", folder / "venv")
+    run(folder / "venv/bin/pip", "install", "--quiet", "--no-compile", requirement, cwd=folder)
+    settings = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    settings |= using.marker() | {"RADEONCHAT_HOME": str(folder / "home")}
+    model = folder / Path(using.MODEL_NAME).name
+    model.write_bytes(downloads.smol_model().read_bytes())
+    program = folder / "venv/bin/radeonchat"
+    use_commands(lambda *words: using.result_of([program, *words], settings, folder), model, folder, ".")
+    with using.desktop(), using.leaving_nothing_running():
+        subprocess.Popen([program, model], env=settings | {"DISPLAY": os.environ["DISPLAY"]}, cwd=folder)
+        using.chat_in_window(folder / "home" / "data", "pip")
+        using.kill_app()
+
+
+def from_a_wheel() -> None:
+    folder = emptied(WORK / "wheel")
+    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", folder, ROOT)
+    install_and_ask(next(folder.glob("*.whl")))
+
+
+def from_git() -> None:
+    """What is committed."""
+    install_and_ask(f"git+{ROOT.as_uri()}")
+
+
+STEPS = (from_a_wheel, from_git)

@@ -1,0 +1,149 @@
+"""What a user does, on any system: ask in the window or with a command, and kill the app."""
+
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+from toolbox import CACHE, output, require_debian_packages, run
+
+QUESTION = "What is the capital of France?"
+MODEL_NAME = "Модели 模型/смол 小.gguf"
+SCREENSHOTS = CACHE / "screenshots"
+PATIENCE_S = 900  # an emulated CPU on a busy machine
+
+Command = Callable[..., str]
+
+
+def wait_for(what: str, found: Callable[[], Any], seconds: float = PATIENCE_S) -> Any:
+    deadline = time.monotonic() + seconds
+    while not (result := found()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
+        time.sleep(0.5)
+    return result
+
+
+def result_of(command: Sequence[object], env: dict[str, str] | None = None, cwd: Path | None = None) -> str:
+    words = [str(word) for word in command]
+    done = subprocess.run(words, env=env, cwd=cwd, input=b"", capture_output=True, timeout=PATIENCE_S)
+    assert done.returncode == 0, f"{words} gave {done.returncode}:\n{(done.stdout + done.stderr).decode()}"
+    return done.stdout.decode()
+
+
+def ask(radeonchat: Command, model: object, *options: str) -> dict[str, Any]:
+    exact = ["--temperature=0", "--max-tokens=12", "--context=512", "--json"]
+    reply = json.loads(radeonchat("ask", model, QUESTION, *exact, *options))
+    print(f"{reply['backend']}, {reply['device']}, {reply['layers']} layers: {reply['text']!r}")
+    assert "Paris" in reply["text"], reply
+    return reply
+
+
+@contextmanager
+def desktop() -> Iterator[None]:
+    """A screen and a window manager, named by DISPLAY while it lasts."""
+    require_debian_packages("xvfb", "openbox", "xdotool", "imagemagick")
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1280x800x24", "-nolisten", "tcp"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as screen:
+        try:
+            os.environ["DISPLAY"] = f":{screen.stdout.readline().strip()}"
+            subprocess.Popen(["openbox"], stderr=subprocess.DEVNULL)  # ends with the screen
+            yield
+        finally:
+            screen.terminate()
+            del os.environ["DISPLAY"]
+
+
+def screenshot(name: str) -> None:
+    SCREENSHOTS.mkdir(exist_ok=True)
+    run("import", "-window", "root", SCREENSHOTS / f"{name}.png")
+
+
+def window(title: str) -> str:
+    search = ["xdotool", "search", "--onlyvisible", "--name", title]
+    return wait_for(title, lambda: subprocess.run(search, capture_output=True, text=True).stdout.split())[0]
+
+
+def press_enter(picture: str) -> None:
+    time.sleep(2)  # for the picture alone
+    screenshot(picture)
+    output("xdotool", "key", "Return")
+
+
+def chat_in_window(data: Path, name: str) -> None:
+    """Types the question into the window that is opening, and waits for the answer to be saved."""
+    try:
+        found = window("RadeonChat")
+        wait_for("the model to load", lambda: any(map(_holds_model, workers())))
+        output("xdotool", "windowactivate", "--sync", found, "type", "--delay=40", f"{QUESTION} Be brief.\r")
+        wait_for("an answer", lambda: "Paris" in saved_chats(data))
+        time.sleep(2)  # for the picture alone
+    finally:
+        screenshot(name)
+
+
+def saved_chats(data: Path) -> str:
+    """Reads a copy, which cannot get in the way of the app's locks."""
+    with suppress(sqlite3.Error, OSError), tempfile.TemporaryDirectory() as folder:
+        for file in data.glob("chats.sqlite*"):
+            shutil.copy(file, folder)
+        with closing(sqlite3.connect(Path(folder, "chats.sqlite"))) as chats:
+            return str(chats.execute("SELECT body FROM messages").fetchall())
+    return ""
+
+
+def processes() -> list[psutil.Process]:
+    """The app's live processes that this run started, however far they have been detached from it."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            ours = process.environ().get("RADEONCHAT_CHECK") == str(os.getpid())
+            if ours and "radeonchat" in " ".join(process.cmdline()[:4]).lower():
+                found.append(process)
+    return found
+
+
+def marker() -> dict[str, str]:
+    return {"RADEONCHAT_CHECK": str(os.getpid())}
+
+
+def workers() -> list[psutil.Process]:
+    with suppress(psutil.Error):
+        return [process for process in processes() if "--worker" in process.cmdline()]
+    return []
+
+
+def mapped_files(process: psutil.Process) -> set[str]:
+    return {mapping.path for mapping in process.memory_maps()}
+
+
+def _holds_model(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return any(path.endswith(Path(MODEL_NAME).name) for path in mapped_files(process))
+    return False
+
+
+def kill_app() -> None:
+    """Kills the window without warning. Its worker must follow by itself within five seconds."""
+    children = workers()
+    assert children, "No worker was running."
+    for process in set(processes()) - set(children):
+        process.kill()
+    wait_for("the worker to follow the app", lambda: not processes(), seconds=5)
+
+
+@contextmanager
+def leaving_nothing_running() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        for process in processes():
+            with suppress(psutil.Error):
+                process.kill()
