@@ -5,7 +5,7 @@ from itertools import groupby
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QPainter, QPaintEvent
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QApplication, QWidget
 
 from radeonchat.ui import theme
 from radeonchat.ui.transcript.blocks import Code, Paragraph, Table, shared_start
@@ -19,7 +19,10 @@ _View = ProseView | CodeView | TableView
 _VIEWS: dict[type, type[_View]] = {list: ProseView, Code: CodeView, Table: TableView}
 
 
-def discard(widget: QWidget) -> None:
+def discard(widget: QWidget, heir: QWidget) -> None:
+    """`heir` takes the focus if the widget has it; Qt would hand it on, and scroll to wherever that is."""
+    if (focused := QApplication.focusWidget()) and widget.isAncestorOf(focused):
+        heir.setFocus()
     widget.hide()
     widget.deleteLater()
 
@@ -49,7 +52,7 @@ class MarkdownBody(QWidget):
         # From one before the change: a block of code is complete once something follows it.
         first = max(shared_start(self._sections, sections) - 1, 0)
         for view in self._views[reusable:]:
-            discard(view)
+            discard(view, self)
         del self._views[reusable:]
         self._sections = sections
         for index, section in enumerate(sections[first:], first):

@@ -24,15 +24,16 @@ _REWRITES = (
 
 
 def _typeset(formula: Formula) -> bytes | None:
-    import ziamath
+    from ziamath.config import config
+    from ziamath.zmath import Latex
 
     latex, display = formula
     if len(latex) > MAX_FORMULA or _NO_GLYPH.search(latex):
         return None
     for pattern, replacement in _REWRITES:
         latex = pattern.sub(replacement, latex)
-    ziamath.config.svg2 = False  # Qt draws no <symbol>
-    drawing = ziamath.Latex(latex, size=_EM, inline=not display)
+    config.svg2 = False  # Qt draws no <symbol>
+    drawing = Latex(latex, size=_EM, inline=not display)
     unknown_command = any(re.match(r"\\[a-zA-Z]", text) for text in drawing.mathml.itertext())
     if unknown_command or not 0 < max(drawing.getsize()) < _MAX_EMS * _EM:
         return None

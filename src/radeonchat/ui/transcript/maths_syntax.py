@@ -13,13 +13,15 @@ MAX_FORMULA = 2000  # characters; a longer one is shown as its source
 _BODY = rf"([^`]{{1,{MAX_FORMULA}}}?)"
 _DOLLAR_BODY = rf"((?:\\.|[^$`\n\\]){{1,{MAX_FORMULA}}})"
 _INLINE_FORMS = (
-    ("display", re.compile(rf"\$\$(?!\$){_BODY}\$\$")),
+    ("display", re.compile(rf"(?<!\$)\$\$(?!\$){_BODY}\$\$")),
     ("display", re.compile(rf"\\\[(?=\s|[^\]]{{0,200}}[\\^_=+](?!\])){_BODY}\\\]")),  # not \[1\]
     ("inline", re.compile(rf"\\\({_BODY}\\\)")),
     ("inline", re.compile(rf"(?<![0-9A-Za-z$])\$(?![\s,.;:)]){_DOLLAR_BODY}(?<![\s(/])\$(?![0-9A-Z{{(])")),
     (
         "inline",
-        re.compile(rf"(?<![0-9] )\$ (?=\S+ \$|[^$]{{0,200}}[\\^_=+<>(]){_DOLLAR_BODY}(?<= )\$(?! ?\d)"),
+        re.compile(
+            rf"(?<![0-9] )(?<!\$)\$ (?=\S+ \$|[^$]{{0,200}}[\\^_=+<>(]){_DOLLAR_BODY}(?<= )\$(?! ?\d)"
+        ),
     ),
 )
 _OPENER = re.compile(r"\$\$$|\\\[$|\\begin\{((?:equation|align|aligned|gather|multline)\*?)\}")

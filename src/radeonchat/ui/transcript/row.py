@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar, cast
 
 from PySide6.QtCore import QPoint, Signal
-from PySide6.QtWidgets import QApplication, QWidget
+from PySide6.QtWidgets import QWidget
 
 from radeonchat.chat import ChatMessage
 from radeonchat.ui import theme, widgets
@@ -52,9 +52,7 @@ class Row(QWidget):
             self._show_text()
             self._show_ending(can_act=last and not controls.busy)
         for part in self._spare.values():
-            if part.isAncestorOf(QApplication.focusWidget()):
-                cast(QWidget, self.parentWidget()).setFocus()
-            discard(part)
+            discard(part, self)
         self._spare = {}
 
     def _part(self, name: str, make: Callable[[], W]) -> W:

@@ -50,10 +50,7 @@ class Scroller(QAbstractScrollArea):
         self.following |= self._first >= count
 
     def drop_row(self, index: int) -> None:
-        row = self.rows.pop(index)
-        if row.isAncestorOf(QApplication.focusWidget()):
-            self.setFocus()
-        discard(row)
+        discard(self.rows.pop(index), self)
 
     def scroll_to(self, index: int, y: int) -> None:
         """Puts the top of a row at that height on screen, as far as the ends allow."""

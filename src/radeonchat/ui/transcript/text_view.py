@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from PySide6.QtCore import QMimeData, Qt, QUrl, Signal
+from PySide6.QtCore import Qt, QUrl, Signal
 from PySide6.QtGui import (
     QContextMenuEvent,
     QDesktopServices,
@@ -14,6 +14,7 @@ from PySide6.QtGui import (
     QGuiApplication,
     QImage,
     QKeyEvent,
+    QKeySequence,
     QPainter,
     QPaintEvent,
     QPen,
@@ -118,9 +119,8 @@ class TextView(QTextBrowser):
         if may_open(url.toString()):
             QDesktopServices.openUrl(url)
 
-    def createMimeDataFromSelection(self) -> QMimeData:
-        """Plain text, so that a dark theme's colours are not pasted along."""
-        data = super().createMimeDataFromSelection()
+    def copy(self) -> None:
+        """As plain text, with formulas as their LaTeX."""
         pieces = self.textCursor().selection().toPlainText().split("\ufffc")
         cursor = QTextCursor(self.document())
         cursor.setPosition(self.textCursor().selectionStart())
@@ -128,10 +128,8 @@ class TextView(QTextBrowser):
         for piece in pieces[1:]:
             cursor = self.document().find("\ufffc", cursor)
             text += cursor.charFormat().stringProperty(SOURCE) + piece
-        data.formats()  # fills it, or it would do so later over our text
-        data.clear()
-        data.setText(text)
-        return data
+        if text:
+            QGuiApplication.clipboard().setText(text)
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         menu = QMenu(self)
@@ -152,6 +150,8 @@ class TextView(QTextBrowser):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in _SCROLL_KEYS or event.key() in (Qt.Key.Key_Home, Qt.Key.Key_End):
             event.ignore()
+        elif event.matches(QKeySequence.StandardKey.Copy):
+            self.copy()
         else:
             super().keyPressEvent(event)
 
