@@ -1,7 +1,6 @@
 """`radeonchat engines`: list, install, build, remove and inspect."""
 
 import threading
-from contextlib import closing
 from pathlib import Path
 from typing import get_args
 
@@ -120,11 +119,11 @@ def _show(progress: Progress) -> None:
 
 
 def _test_and_report(backend: Backend, done: str, as_json: bool) -> None:
-    from radeonchat.runtime import Runtime
+    from radeonchat.cli.running import command_runtime, wait_for
 
     note(f"The {BACKEND_NAMES[backend]} engine is {done}. Testing it.")
-    with closing(Runtime(SettingsStore(), interactive=False)) as runtime:
-        problem = runtime.self_test(backend).result()
+    with command_runtime(SettingsStore(), warm_shaders=False) as runtime:
+        problem = wait_for(runtime.self_test(backend, only_installed=engines.is_installed(backend)))
     if as_json:
         status = next(one for one in engines.backend_statuses(*_this_machine()) if one.backend == backend)
         findings = findings_json(filter(None, [problem, *status.notes]))

@@ -3,7 +3,7 @@
 from radeonchat.engines.build import Recipe, build_engine, prepare_build
 from radeonchat.engines.discovery import Engine, find_engines
 from radeonchat.engines.inspection import Contents, inspect_path
-from radeonchat.engines.install import install_engine, install_from_file, remove_engine
+from radeonchat.engines.install import install_engine, install_from_file, is_installed, remove_engine
 from radeonchat.engines.launch import Launch, launches
 from radeonchat.engines.status import STATE_NAMES, BackendStatus, backend_statuses
 
@@ -20,6 +20,7 @@ __all__ = [
     "inspect_path",
     "install_engine",
     "install_from_file",
+    "is_installed",
     "launches",
     "prepare_build",
     "remove_engine",

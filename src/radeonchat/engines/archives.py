@@ -84,7 +84,7 @@ def _limited(path: Path, members: Iterator[Member]) -> Iterator[Member]:
 
 def file_member(file: Path, root: Path) -> Member:
     return Member(
-        PurePosixPath(file.relative_to(root).as_posix()), file.stat().st_size, partial(file.open, "rb")
+        PurePosixPath(file.relative_to(root).as_posix()), file.stat().st_size, lambda: file.open("rb")
     )
 
 

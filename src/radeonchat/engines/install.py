@@ -46,6 +46,11 @@ def install_from_file(
         _install_wheel(wheel, backend, machine, on_progress, cancel)
 
 
+def is_installed(backend: Backend) -> bool:
+    """By this app: an install of ROCm may have added only the runtime to an engine from elsewhere."""
+    return store.engine_home(backend).is_dir()
+
+
 def remove_engine(backend: Backend) -> int:
     """The bytes that it freed."""
     with store.exclusive():

@@ -73,7 +73,9 @@ def _launch(
 def _rocm_launches(
     fit: RocmFit, wanted: Sequence[Gpu], engines: Sequence[Engine], machine: Machine
 ) -> Iterator[Launch]:
-    variables = rocm_variables([(gpu, disguise and disguise.version) for gpu, disguise in fit.gpus], machine)
+    variables = rocm_variables(
+        [(gpu, disguise.version if disguise else None) for gpu, disguise in fit.gpus], machine
+    )
     notes = list(_rocm_notes(fit, wanted))
     folders = fit.runtime.folders if fit.runtime else ()
     if swapped := with_fast_cpu(fit.engine, engines):
@@ -109,18 +111,22 @@ def _ignored_choice(engine: Engine) -> Iterator[Finding]:
 
 
 def _no_engine(backend: Backend, engines: Sequence[Engine], gpus: Sequence[Gpu], machine: Machine) -> Finding:
-    gfx = gpus[0].gfx if gpus and backend == "rocm" else None
-    if gfx and not wheel_target(gfx, machine):
-        return no_kernels(gfx, machine, "The ready-made ROCm engine leaves this GPU out.")
-    name = BACKEND_NAMES[backend]
-    cause, title = "engine_missing", f"The {name} engine is not installed."
-    # Someone who set up an engine by hand expects it to be used, and should learn what it really is.
-    for engine in reversed(engines if backend != "cpu" else ()):
-        vendors = [vendor for name, vendor in _OTHER_VENDORS.items() if name in engine.backends]
-        if vendors and "vulkan" not in engine.backends:
-            cause, title = "wrong_vendor_build", f"The engine in {engine.folder} was built for {vendors[0]}."
-        elif engine.origin == "environment" and not {"rocm", "vulkan"} & set(engine.backends):
-            cause, title = "cpu_only_build", f"The engine in {engine.folder} was built without GPU support."
-    fix = f"Install {name} on the Engines page, or with `radeonchat engines install {backend}`."
+    name, gfx = BACKEND_NAMES[backend], gpus[0].gfx if gpus and backend == "rocm" else None
     detail = "\n".join(f"{engine.folder}: {', '.join(engine.backends) or 'no backend'}" for engine in engines)
-    return Finding(cause, title, fix, detail=detail, action="open_engines")
+    if gfx and not wheel_target(gfx, machine):
+        finding = no_kernels(gfx, machine, detail)
+    else:
+        fix = f"Install {name} on the Engines page, or with `radeonchat engines install {backend}`."
+        title = f"The {name} engine is not installed."
+        finding = Finding("engine_missing", title, fix, detail=detail, action="open_engines")
+    # Someone who set up an engine by hand expects it to be used, and should learn what it really is.
+    for engine in engines if backend != "cpu" else ():
+        if {"rocm", "vulkan"} & set(engine.backends):
+            continue
+        if vendors := [vendor for key, vendor in _OTHER_VENDORS.items() if key in engine.backends]:
+            title = f"The engine in {engine.folder} was built for {vendors[0]}."
+            return replace(finding, cause="wrong_vendor_build", title=title)
+        if engine.origin == "environment":
+            title = f"The engine in {engine.folder} was built without GPU support."
+            return replace(finding, cause="cpu_only_build", title=title)
+    return finding

@@ -87,7 +87,9 @@ def _fits_of(engine: Engine, gpus: Sequence[Gpu], machine: Machine) -> list[Rocm
     complete = [runtime for runtime in found if not runtime.lacks(engine.rocm_libraries)]
     if engine.rocm_libraries and not complete:
         raise RadeonChatError(_no_runtime(engine, found, machine))
-    fits = [_fit(engine, runtime, gpus, machine) for runtime in complete or [None]]
+    fits = [_fit(engine, runtime, gpus, machine) for runtime in complete] or [
+        _fit(engine, None, gpus, machine)
+    ]
     fits = [fit for fit in fits if not gpus or (fit.gpus and fit.gpus[0][0] == gpus[0])]
     if gfx and not fits:
         detail = "\n".join(f"rocBLAS in {one.home} has {', '.join(one.kernel_targets)}." for one in complete)

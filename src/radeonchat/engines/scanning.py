@@ -28,7 +28,7 @@ _ENTRY_POINT = re.compile(rb"ggml_backend_(cpu|vk|cuda|sycl|metal)_reg")
 _LINKED_MODULE = re.compile(
     rb"ggml-(cpu|vulkan|cuda|hip|musa|sycl|metal)(?:-[0-9a-f]+)?[.\d]*\.(?:so|dll|dylib)"
 )
-_ROCM_LIBRARY = re.compile(rb"(?:lib)?(?:amdhip64|hipblas|rocblas)(?:\.so(?:\.\d+)?|(?:_\d+)?\.dll)(?=\0)")
+_ROCM_LIBRARY = re.compile(rb"(?<=\0)(?:lib)?(?:amdhip64|hipblas|rocblas)(?:\.so\.\d+|(?:_\d+)?\.dll)(?=\0)")
 # Compilers put the instruction vzeroupper after every use of AVX; elsewhere these bytes are chance.
 _VZEROUPPER, _MANY = b"\xc5\xf8\x77", 50
 _BUNDLE_HEADER_BYTES = {1: 20, 2: 24, 3: 32}

@@ -60,7 +60,7 @@ class BackendCard(QFrame):
         if status.state == "unavailable" and status.reason:
             return status.reason.message
         if status.state == "buildable":
-            return f"{status.summary} One can be built for it here, which takes up to an hour."
+            return f"{status.summary} With ROCm's development tools, you can build an engine that has them."
         return " ".join([status.summary, *(one.message for one in (problem, *status.notes) if one)])
 
     def _actions(self) -> list[QWidget]:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec.structs import replace
 from PySide6.QtCore import QCoreApplication, Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDialog, QFileDialog, QFrame, QMessageBox, QScrollArea, QWidget
@@ -40,7 +41,7 @@ class EnginesDialog(QDialog):
         self.banner: Banner | None = None
         self.activity = Activity()
         self.activity.cancelled.connect(self._cancel)
-        self.retest_button = button("Retest", self._retest, icon="arrows-clockwise")
+        self.retest_button = button("Retest", self._retest)
         widgets.set_tooltip(self.retest_button, "Forget earlier failures and test each engine again")
         self._subject = label("Looking at this computer…", "muted", wrap=True)
         self._outcome, self._cards = column(), column(spacing=12)
@@ -62,7 +63,8 @@ class EnginesDialog(QDialog):
         layout.addWidget(self.activity)
         layout.addLayout(row(self.retest_button, None, button("Close", self.close)))
         self.setLayout(layout)
-        self.resize(theme.px(680), min(theme.px(680), self.screen().availableSize().height() - 48))
+        self.setMinimumWidth(theme.px(640))
+        self.resize(theme.px(680), min(theme.px(620), self.screen().availableSize().height() - 48))
 
     # ---- Showing ----
 
@@ -107,7 +109,7 @@ class EnginesDialog(QDialog):
 
     def _show_outcome(self, finding: Finding | None) -> None:
         widgets.clear(self._outcome)
-        self.banner = finding and Banner(finding, dismissible=True, actions=())
+        self.banner = Banner(finding, dismissible=True, actions=()) if finding else None
         if finding and self.banner:
             self.banner.dismissed.connect(lambda: self._show_outcome(None))
             self._outcome.addWidget(self.banner)
@@ -147,8 +149,14 @@ class EnginesDialog(QDialog):
             engines.build_engine(engines.prepare_build(backend, machine, gpu), report, log, cancel)
 
         def run(phase: str, work: Callable[[], None]) -> None:
+            def work_and_look() -> bool:
+                work()
+                return engines.is_installed(backend)
+
             self._begin(phase, cancel.set)
-            run_in_background(self, work, lambda _: self._test_new(backend), self._finish, self._finish)
+            run_in_background(
+                self, work_and_look, partial(self._test_new, backend), self._finish, self._finish
+            )
 
         def install_file(name: str) -> None:
             run(
@@ -200,33 +208,40 @@ class EnginesDialog(QDialog):
         self.activity.cancel_button.setEnabled(False)
         run_in_background(self, work, removed, self._finish, self._finish)
 
-    def _test_new(self, backend: Backend) -> None:
-        def report() -> None:
-            title = f"{BACKEND_NAMES[backend]} is installed and passed its test."
-            passed = Finding("none", title, "It is a choice from the next load on.", "info")
-            self._finish(self._verdicts[backend] or passed)
+    def _test_new(self, backend: Backend, only_installed: bool) -> None:
+        def tested(problem: Finding | None) -> None:
+            self._verdicts[backend] = problem
+            name = BACKEND_NAMES[backend]
+            if problem:
+                self._finish(
+                    replace(problem, title=f"{name} is installed, but does not work yet. {problem.title}")
+                )
+            else:
+                title, fix = (
+                    f"{name} is installed and passed its test.",
+                    "Models can use it from their next load.",
+                )
+                self._finish(Finding("none", title, fix, "info"))
 
+        self._verdicts.pop(backend, None)
         self._runtime.refresh()
-        self._test([backend], report)
+        job = self._runtime.self_test(backend, only_installed=only_installed)
+        self._wait(f"Testing {BACKEND_NAMES[backend]}", job, tested)
 
     def _retest(self) -> None:
         ready = [backend for backend, card in self.cards.items() if card.status.state == "ready"]
         self._verdicts.clear()
-        self._wait(
-            "Forgetting earlier results", self._runtime.retest(), lambda _: self._test(ready, self._finish)
-        )
+        self._wait("Starting afresh", self._runtime.retest(), lambda _: self._test_each(ready))
 
-    def _test(self, backends: list[Backend], then: Callable[[], None]) -> None:
-        if not backends:
-            then()
-            return
-
+    def _test_each(self, backends: list[Backend]) -> None:
         def tested(problem: Finding | None) -> None:
             self._verdicts[backends[0]] = problem
-            self._test(backends[1:], then)
+            self._test_each(backends[1:])
 
-        self._verdicts.pop(backends[0], None)
-        self._wait(f"Testing {BACKEND_NAMES[backends[0]]}", self._runtime.self_test(backends[0]), tested)
+        if backends:
+            self._wait(f"Testing {BACKEND_NAMES[backends[0]]}", self._runtime.self_test(backends[0]), tested)
+        else:
+            self._finish()
 
     def _wait(self, phase: str, job: Job[T], then: Callable[[T], None]) -> None:
         self._begin(phase, job.cancel)
