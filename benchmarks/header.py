@@ -36,17 +36,8 @@ def write_sample(path: Path) -> Path:
     writer.add_token_list([word() for _ in range(TOKENS)])
     writer.add_token_types([1] * TOKENS)
     writer.add_token_merges([word() for _ in range(MERGES)])
-    kinds = [
-        "attn_norm",
-        "attn_q",
-        "attn_k",
-        "attn_v",
-        "attn_output",
-        "ffn_norm",
-        "ffn_gate",
-        "ffn_up",
-        "ffn_down",
-    ]
+    kinds = [f"attn_{kind}" for kind in ("norm", "q", "k", "v", "output")]
+    kinds += [f"ffn_{kind}" for kind in ("norm", "gate", "up", "down")]
     for name in (
         "token_embd",
         "output_norm",

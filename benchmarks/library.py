@@ -34,9 +34,8 @@ def measure(sample: Path, home: Path, count: int) -> None:
     def report(what: str, work):
         wall, cpu = time.perf_counter(), time.process_time()
         result = work()
-        print(
-            f"{count:4} models, {what:12} {time.perf_counter() - wall:7.3f} s ({time.process_time() - cpu:.3f} s CPU)"
-        )
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        print(f"{count:4} models, {what:12} {wall:7.3f} s ({cpu:.3f} s CPU)")
         assert len(result) >= count
         return result
 

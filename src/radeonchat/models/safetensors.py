@@ -13,7 +13,7 @@ from radeonchat.base.text import MIB
 from radeonchat.models.header import damaged
 
 MAX_INDEX_BYTES = 16 * MIB
-_STORED_AS = {"F32": np.dtype("<f4"), "F16": np.dtype("<f2"), "BF16": np.dtype("<u2")}
+_STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -53,7 +53,10 @@ def list_tensors(path: Path) -> dict[str, StoredTensor]:
             title = f"{path.name} holds numbers of the type {entry.dtype[:20]}, which cannot be converted."
             raise failure("unsupported_architecture", title, "Search for a GGUF version of this model.")
         first, last = entry.data_offsets
-        if last - first != math.prod(entry.shape) * _STORED_AS[entry.dtype].itemsize or start + last > size:
+        if (
+            last - first != math.prod(entry.shape) * np.dtype(_STORED_AS[entry.dtype]).itemsize
+            or start + last > size
+        ):
             raise damaged(path.name, "a tensor lies outside the file")
         tensors[name] = StoredTensor(path, start + first, entry.dtype, entry.shape)
     return tensors

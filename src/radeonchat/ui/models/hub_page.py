@@ -34,7 +34,7 @@ class HubPage(QWidget):
         )
         self.search.setAccessibleName(self.search.placeholderText())
         self.search.returnPressed.connect(self._look_up)
-        self.search.textChanged.connect(lambda text: text or self._show_starters())
+        self.search.textChanged.connect(self._follow_typing)
         self.results = Table("Search results", ("", "", "", ""))
         self.results.itemClicked.connect(self._open_chosen)
         self.results.itemActivated.connect(self._open_chosen)
@@ -99,6 +99,10 @@ class HubPage(QWidget):
         clear(self.notice)
         self.more.hide()
         self.status.setText(status)
+
+    def _follow_typing(self, text: str) -> None:
+        if not text:
+            self._show_starters()
 
     def _show_starters(self) -> None:
         self._begin("Some good models to begin with. Choose one to see how it fits.")

@@ -64,7 +64,7 @@ class RepositoryPane(QWidget):
                 post(self._list, repository)
                 if address.wanted:
                     post(self._select, repository.variants.index(repository.variant(address.wanted)))
-                found = []
+                found: list[Offer] = []
                 for offer in offers(hub, repository, budget or current_budget(settings)):
                     post(self._rate, len(found), offer)
                     found.append(offer)

@@ -120,6 +120,8 @@ class Welcome(QScrollArea):
     def _follow_download(self, download: Download) -> None:
         if download.phase == "done" and self._bridge.runtime.state.model is None:
             self._downloads.cancel(download.number)
+            for dialog in self.window().findChildren(ModelsDialog):
+                dialog.accept()
             self.model_chosen.emit(download.path)
 
     def _show_state(self, state: State) -> None:

@@ -1,0 +1,55 @@
+from contextlib import contextmanager
+
+from PySide6.QtCore import Qt
+
+from radeonchat.base.settings import SettingsStore
+from radeonchat.chat import Options
+from radeonchat.models import parse_address, starters, stores
+from radeonchat.runtime import Runtime
+from radeonchat.ui.shell.window import MainWindow
+from tests.support import hub as local_hub
+
+hub = local_hub.hub
+PATIENCE_MS = 300_000
+
+
+@contextmanager
+def the_app(qtbot):
+    settings = SettingsStore()
+    window = MainWindow(lambda: Runtime(settings), settings)
+    qtbot.addWidget(window)
+    window.open("")
+    try:
+        yield window
+    finally:
+        window.close()
+        window.shut_down()
+        settings.flush()
+
+
+def test_from_an_empty_home_to_an_answer_in_one_click(qtbot, hub, smol_model, home, tmp_path, monkeypatch):
+    def until(condition):
+        qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE_MS)
+
+    monkeypatch.setattr(stores, "SYSTEM_ROOT", tmp_path)
+    # Whichever starter suits this computer, the local hub answers with the one real model at hand.
+    for address in (parse_address(starter.address) for starter in starters()):
+        hub.add(address.repo, {f"starter-{address.wanted}.gguf": smol_model})
+    assert not home.exists()
+    with the_app(qtbot) as window:
+        view = window.view
+        until(lambda: view.pages.currentWidget() is not view.new_chat_page and view.welcome.download_buttons)
+        assert hub.requests == []
+        qtbot.mouseClick(view.welcome.download_buttons["recommended"], Qt.MouseButton.LeftButton)
+        until(lambda: view.pages.currentWidget() is view.new_chat_page)
+        window.session.set_options(Options(temperature=0, max_tokens=10))
+        typing_goes_to = window.focusWidget()
+        qtbot.keyClicks(typing_goes_to, "What is the capital of France?")
+        qtbot.keyClick(typing_goes_to, Qt.Key.Key_Return)
+        until(lambda: len(window.session.messages) == 2 and not window.session.busy)
+        assert "Paris" in window.session.messages[-1].text
+        chat = window.session.chat.id
+
+    with the_app(qtbot) as window:
+        until(lambda: window.session.chat.id == chat and window.session.messages)
+        until(lambda: "starter" in window.header.picker.accessibleName())

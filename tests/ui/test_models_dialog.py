@@ -1,0 +1,177 @@
+import sys
+from contextlib import closing
+
+import pytest
+from gguf import GGMLQuantizationType as Type
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QMessageBox
+
+from radeonchat.base import folders
+from radeonchat.base.settings import SettingsStore
+from radeonchat.hardware import detect
+from radeonchat.models import stores
+from radeonchat.runtime import Runtime
+from radeonchat.ui.background import RuntimeBridge
+from radeonchat.ui.models import ModelsDialog, Welcome
+from tests.support import hub as local_hub
+from tests.support.hub import TOKEN
+from tests.support.machines import RX_7600_XT, lay_out
+from tests.support.model_files import write_model
+from tests.support.shapes import write_shape
+
+hub = local_hub.hub
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="lays out a Linux machine")
+
+
+@pytest.fixture
+def settings():
+    return SettingsStore()
+
+
+@pytest.fixture
+def bridge(qapp, settings, tmp_path_factory, monkeypatch):
+    root = lay_out(tmp_path_factory.mktemp("machine"), RX_7600_XT)
+    monkeypatch.setattr(stores, "SYSTEM_ROOT", root)
+    with closing(Runtime(settings, lambda: detect(root))) as runtime:
+        yield (bridge := RuntimeBridge(runtime))
+        bridge.close()
+
+
+@pytest.fixture
+def until(qtbot):
+    return lambda condition: qtbot.waitUntil(lambda: bool(condition()), timeout=120_000)
+
+
+@pytest.fixture
+def dialog(qtbot, bridge, settings):
+    dialog = ModelsDialog(bridge, settings)
+    qtbot.addWidget(dialog)
+    dialog.show()
+    return dialog
+
+
+def cells(table, *columns):
+    return [tuple(row.text(column) for column in columns) for row in table.rows if not row.isHidden()]
+
+
+def banner(page):
+    return page.notice.itemAt(0).widget() if page.notice.count() else None
+
+
+def look_up(dialog, text):
+    dialog.show_hub()
+    dialog.hub.search.setText(text)
+    dialog.hub.search.returnPressed.emit()
+    return dialog.hub.repository
+
+
+def test_the_library_rates_sorts_searches_and_explains(dialog, until, qtbot, tmp_path):
+    eight = write_shape("llama-8b-q8", tmp_path / "Llama-8B-Q8_0.gguf", random=False, vocabulary=512)
+    write_shape("qwen3-32b", tmp_path / "Qwen-32B-Q4_0.gguf", random=False, vocabulary=512)
+    (tmp_path / "a <b>cut.gguf").write_bytes(b"GGUF")
+    page = dialog.library
+    page.add_folder(str(tmp_path))
+    until(lambda: page.feed.fits)
+    first, second, third = cells(page.table, 0, 2, 3, 4)
+    assert first == ("Llama-8B", "Q8_0", "Folder", "Fits the GPU")
+    assert second[3].endswith("/65 layers on the GPU")
+    assert (third[0], third[3]) == ("a <b>cut", "Damaged")
+    page.table.sortByColumn(1, Qt.SortOrder.DescendingOrder)
+    assert cells(page.table, 0)[0] == ("Qwen-32B",)
+    page.search.setText("cut")
+    assert "cut short" in banner(page).finding.title
+    assert not page.chat.isEnabled()
+    page.search.setText("q8 llama")
+    assert (cells(page.table, 0), page.delete.isEnabled()) == ([("Llama-8B",)], False)
+    with qtbot.waitSignal(dialog.model_chosen) as chosen:
+        page.chat.click()
+    assert (chosen.args, dialog.isVisible()) == ([eight], False)
+
+
+def test_search_pages_and_the_best_fit_is_preselected(dialog, until, hub, tmp_path):
+    files = {
+        f"m-{kind.name}.gguf": write_shape(
+            "llama-8b-q8", tmp_path / kind.name, False, type=kind, vocabulary=512
+        )
+        for kind in (Type.Q4_0, Type.Q8_0, Type.F16)
+    }
+    for number in range(4):
+        hub.add(f"org/llama-{number}", files, licence="llama3.1")
+    assert hub.requests == []
+    pane, results = look_up(dialog, "llama"), dialog.hub.results
+    until(dialog.hub.more.isVisible)
+    dialog.hub.more.click()
+    until(lambda: len(results.rows) == 4)
+    results.setCurrentItem(results.rows[3])
+    results.itemClicked.emit(results.rows[3], 0)
+    until(pane.download.isEnabled)
+    assert pane.licence.text() == "Licence: llama3.1"
+    assert cells(pane.table, 0, 2)[:2] == [("Q4_0", "Fits the GPU"), ("Q8_0 · recommended", "Fits the GPU")]
+    assert pane.table.chosen.variant.label == "Q8_0"
+
+
+def test_a_gated_model_from_token_to_deletion(dialog, until, qtbot, hub, tmp_path):
+    hub.add("a/m", {"m-F16.gguf": write_shape("tiny-llama", tmp_path / "m")}, gated=True)
+    pane = look_up(dialog, "https://huggingface.co/a/m/blob/main/m-F16.gguf")
+    until(lambda: banner(pane))
+    assert (banner(pane).finding.cause, pane.download.isEnabled()) == ("gated_repo", False)
+    qtbot.keyClicks(dialog.hub.token, TOKEN)
+    banner(pane).action_button.click()
+    until(pane.download.isEnabled)
+    dialog.hub.set_download_folder(str(tmp_path / "chosen"))
+    hub.stall_after = 2**17
+    pane.download.click()
+    until(lambda: dialog.downloads.rows and " of " in dialog.downloads.rows[0].status.text())
+    row = dialog.downloads.rows[0]
+    row.pause.click()
+    until(row.resume.isVisible)
+    assert row.status.text().startswith("Paused at")
+    hub.flow.set()
+    row.resume.click()
+    until(row.chat.isVisible)
+    assert row.download.path == tmp_path / "chosen/a/m/m-F16.gguf"
+    dialog.tabs.setCurrentWidget(dialog.library)
+    until(dialog.library.delete.isEnabled)
+    dialog.library.delete.click()
+    question = dialog.findChild(QMessageBox)
+    next(each for each in question.buttons() if each.text() == "Delete").click()
+    until(lambda: not dialog.library.table.rows)
+    assert list((tmp_path / "chosen").iterdir()) == []
+
+
+def test_a_warning_comes_before_a_model_that_cannot_run(dialog, until, hub, tmp_path):
+    hub.add("a/new", {"new.gguf": write_model(tmp_path / "new.gguf", "novel")})
+    pane = look_up(dialog, "a/new")
+    until(pane.download.isEnabled)
+    assert (banner(pane).finding.cause, pane.download.text()) == (
+        "unsupported_architecture",
+        "Download anyway",
+    )
+
+
+def test_a_failed_search_can_be_tried_again(dialog, until, hub):
+    hub.add("a/m", {})
+    hub.refusals = [("search", 429, {"RateLimit": "r=0;t=100"})]
+    look_up(dialog, "m")
+    until(lambda: banner(dialog.hub))
+    assert banner(dialog.hub).finding.fix == "Try again in 100 seconds."
+    banner(dialog.hub).action_button.click()
+    until(lambda: cells(dialog.hub.results, 0) == [("a/m",)])
+
+
+def test_the_welcome_names_the_card_and_offers_what_is_here_first(bridge, settings, qtbot, until, hub):
+    folders.models_dir().mkdir(parents=True)
+    path = write_shape("tiny-llama", folders.models_dir() / "mine.gguf")
+    welcome = Welcome(bridge, settings)
+    qtbot.addWidget(welcome)
+    welcome.show()
+    until(lambda: welcome.chat_buttons and welcome.download_buttons)
+    assert welcome.headline.text() == "Found a Radeon RX 7600 XT, 16 GB"
+    assert list(welcome.download_buttons) == ["smaller", "recommended", "larger"]
+    assert hub.requests == []
+    with qtbot.waitSignal(welcome.model_chosen) as chosen:
+        welcome.chat_buttons[0].click()
+    assert chosen.args == [path]
+    welcome.tiny.click()
+    until(lambda: welcome.downloads.rows and welcome.downloads.rows[0].download.problem)
+    assert "HuggingFaceTB/SmolLM2-135M-Instruct" in welcome.downloads.rows[0].status.text()
