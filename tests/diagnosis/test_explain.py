@@ -1,6 +1,5 @@
 import io
 import random
-import string
 from pathlib import Path
 
 import pytest
@@ -14,6 +13,7 @@ from radeonchat.diagnosis.signs import compiled, rules
 
 BLOCKS = Path(__file__).with_name("logs.txt").read_text("utf-8").split("\n== ")[1:]
 LOGS = dict(block.split("\n", 1) for block in BLOCKS)
+TROUBLE = ["not", "timeout", "reset", "missing", "slot", "ok"]
 LOST = "ggml_vulkan: device lost on Vulkan0"
 
 
@@ -64,16 +64,15 @@ def test_an_empty_log_is_called_empty():
 
 
 @pytest.mark.parametrize("middle", [LOST, ""])
-@pytest.mark.parametrize("filler", ["repeats", "prose", "one line"])
+@pytest.mark.parametrize("filler", ["repeats", "prose", "trouble", "one line"])
 def test_a_cause_in_the_middle_of_a_long_log_is_found(filler, middle):
     words = random.Random(1)
     half = {
         "repeats": lambda: "".join(
             f"slot release: id 0 | task {n} | no error so far\n" for n in range(30_000)
         ),
-        "prose": lambda: "".join(
-            "".join(words.choices(string.ascii_lowercase[:4], k=60)) + "\n" for _ in range(20_000)
-        ),
+        "prose": lambda: "".join("".join(words.choices("wxyz", k=60)) + "\n" for _ in range(20_000)),
+        "trouble": lambda: "".join(" ".join(words.choices(TROUBLE, k=12)) + "\n" for _ in range(15_000)),
         "one line": lambda: "tensor " * 200_000,
     }[filler]
     assert explain(f"{half()}{middle}\n{half()}").cause == ("device_lost" if middle else "none")

@@ -63,7 +63,7 @@ def test_each_client_counts_once_and_on_its_own_card(tmp_path):
 
 
 def test_rocms_memory_is_read_from_kfd_where_fdinfo_misses_it(tmp_path):
-    hold_memory(lay_out(tmp_path, CARD), CARD, PID, vram=MIB)
+    hold_memory(lay_out(tmp_path, CARD), CARD, PID, vram=MIB, gtt=9 * GIB)
     write(tmp_path, f"sys/class/kfd/kfd/proc/{PID}/vram_4000", 5 * GIB)
     assert read(tmp_path, PID).vram_ours == 5 * GIB
 

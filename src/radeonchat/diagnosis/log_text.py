@@ -6,13 +6,13 @@ from typing import BinaryIO
 from radeonchat.base.findings import failure
 from radeonchat.base.text import MIB, format_bytes
 
-MAX_LOG_BYTES = 256 * MIB
+MAX_LOG_BYTES = 128 * MIB
 # Matching takes about a second for this many characters, so longer logs are thinned first.
 _ROOM = 1_000_000
 _MAX_LINE = 4000
 
 _COLOUR_CODES = re.compile(r"(?:\x1b|\\x1[bB]|\\u001[bB]|\\033|\^\[|←|␛|#033)\[[0-9;?]{0,24}[A-Za-z]")
-_WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
+_WITHOUT_DIGITS = str.maketrans("", "", "0123456789abcdef")
 _TROUBLE = re.compile(
     "err|fail|fault|fatal|abort|assert|illegal|invalid|unable|unknown|unsupported|no |not |out of|exceed"
     "|denied|lost|kill|timeout|reset|hang|offload|buffer size|requires|insufficient|missing"
@@ -33,19 +33,17 @@ def read_log(file: BinaryIO) -> str:
 def log_lines(log: str) -> list[str]:
     # Every sign is ASCII, so dropping NULs reads UTF-16 too, even where PowerShell appended it to UTF-8.
     text = _COLOUR_CODES.sub("", log.replace("\0", ""))
-    lines = [
-        line[start : start + _MAX_LINE]
-        for line in text.splitlines()
-        for start in range(0, len(line), _MAX_LINE)
-    ]
-    for thin in (_without_repeats, _ends_and_trouble, _ends):
+    lines = list(filter(None, text.splitlines()))
+    if max(map(len, lines), default=0) > _MAX_LINE:
+        lines = [line[at : at + _MAX_LINE] for line in lines for at in range(0, len(line), _MAX_LINE)]
+    for thin in (_without_repeats, _ends_and_trouble, _with_new_words, _ends):
         if sum(map(len, lines)) > _ROOM:
             lines = thin(lines)
     return lines
 
 
 def _without_repeats(lines: list[str]) -> list[str]:
-    """Of lines that differ only in their numbers, the first and the last."""
+    """Of lines that differ only in their numbers and hex ids, the first and the last."""
     first: dict[str, int] = {}
     last: dict[str, int] = {}
     for index, line in enumerate(lines):
@@ -62,6 +60,16 @@ def _ends_and_trouble(lines: list[str]) -> list[str]:
         *(line for line in lines[head:tail] if _TROUBLE.search(line.lower())),
         *lines[tail:],
     ]
+
+
+def _with_new_words(lines: list[str]) -> list[str]:
+    seen: set[str] = set()
+    kept = []
+    for line in lines:
+        if not seen.issuperset(words := line.translate(_WITHOUT_DIGITS).split()):
+            seen.update(words)
+            kept.append(line)
+    return kept
 
 
 def _ends(lines: list[str]) -> list[str]:

@@ -27,7 +27,8 @@ class Section(Struct, frozen=True):
 
 
 def sections(report: Report) -> list[Section]:
-    gpus = [_gpu_section(each, report) for each in report.gpus]
+    preferred_first = sorted(report.gpus, key=lambda each: each.gpu != report.preferred)
+    gpus = [_gpu_section(each, report) for each in preferred_first]
     return [*gpus, _drivers_section(report), _engines_section(report), _computer_section(report)]
 
 

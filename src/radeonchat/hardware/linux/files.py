@@ -4,14 +4,12 @@ import os
 import re
 from pathlib import Path
 
-_MAX_BYTES = 4 * 2**20
 _UNITS = {"": 1, "kb": 2**10, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 
 def text(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            return file.read(_MAX_BYTES).decode(errors="replace").strip()
+        return path.read_bytes().decode(errors="replace").strip()
     except OSError:
         return ""
 

@@ -59,8 +59,8 @@ class GpuSensors:
     def _process_memory(self, pid: int) -> dict[str, int]:
         clients = {}
         for path in files.children(self._root / f"proc/{pid}/fdinfo"):
-            info = files.pairs(files.text(path), ":")
-            if info.get("drm-pdev") == self._gpu.pci:
+            if self._gpu.pci in (content := files.text(path)):
+                info = files.pairs(content, ":")
                 clients[info.get("drm-client-id")] = info
         totals: Counter[str] = Counter()
         for info in clients.values():
@@ -70,6 +70,6 @@ class GpuSensors:
                     totals[name] += size
         # On some kernels ROCm's allocations show only here.
         rocm = files.number(self._root / f"sys/class/kfd/kfd/proc/{pid}/vram_{self._gpu.kfd_id}")
-        if rocm and rocm > totals["vram"] + totals["evicted"] + totals["shared"]:
-            totals["vram"] = rocm
+        if rocm and not self._gpu.integrated:
+            totals["vram"] = max(totals["vram"], rocm - totals["evicted"])
         return dict(totals)

@@ -20,6 +20,7 @@ from radeonchat.ui.widgets import (
     card,
     clear,
     column,
+    hairline,
     label,
     primary_button,
     row,
@@ -54,7 +55,7 @@ class ReportPage(QWidget):
         self.copy_button = primary_button("Copy report", self._copy, icon="copy")
         privacy = ElidedLabel("The copy has no user names, tokens or chat text.", "caption")
         footer = row(privacy, None, self.again_button, self.copy_button, margin=16)
-        self.setLayout(column(area, footer, spacing=0))
+        self.setLayout(column(area, hairline(), footer, spacing=0))
         self._check()
 
     def _check_again(self) -> None:

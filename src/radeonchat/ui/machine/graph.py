@@ -4,8 +4,8 @@ import itertools
 from collections import deque
 from collections.abc import Iterator
 
-from PySide6.QtCore import QPointF, QRectF, QSize, Qt
-from PySide6.QtGui import QPainter, QPainterPath, QPaintEvent, QPen, QPolygonF
+from PySide6.QtCore import QPointF, QSize, Qt
+from PySide6.QtGui import QPainter, QPaintEvent, QPolygonF
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from radeonchat.ui import theme
@@ -14,6 +14,9 @@ from radeonchat.ui.theme import Token
 SECONDS = 60
 _LONGEST_STEP = 3  # seconds between readings; longer means that nobody was looking
 _HEADROOM = 1.25
+_INSET = 4
+
+Series = list[tuple[float, float | None]]
 
 
 class Graph(QWidget):
@@ -39,41 +42,45 @@ class Graph(QWidget):
         return QSize(theme.px(60), theme.px(self._height))
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        frame = QPainterPath()
-        frame.addRoundedRect(QRectF(self.rect()), 4, 4)
         values = [(time, value) for time, value, _ in self.points]
         parts = [(time, part) for time, _, part in self.points]
         top = self._top or _HEADROOM * max((value or 0 for _, value in values), default=0) or 1
         has_parts = any(part is not None for _, part in parts)
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.fillPath(frame, theme.colour("bubble"))
-            painter.setClipPath(frame)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(theme.colour("bubble"))
+            painter.drawRoundedRect(self.rect(), _INSET, _INSET)
             self._draw(painter, values, top, "outline" if has_parts else self._colour)
-            self._draw(painter, parts, top, self._colour)
+            if has_parts:
+                self._draw(painter, parts, top, self._colour)
 
-    def _draw(
-        self, painter: QPainter, series: list[tuple[float, float | None]], top: float, token: Token
-    ) -> None:
+    def _draw(self, painter: QPainter, series: Series, top: float, token: Token) -> None:
         line, fill = theme.colour(token), theme.colour(token)
         fill.setAlphaF(0.22)
+        floor = self.height() - _INSET / 2
         for run in self._runs(series, top):
-            ground = [QPointF(run[-1].x(), self.height()), QPointF(run[0].x(), self.height())]
+            outline = QPolygonF(run)
+            # A smoothed fill or a thick pen would cost several times what the readings do.
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(fill)
-            painter.drawPolygon(QPolygonF([*run, *ground]))
-            painter.setPen(QPen(line, 1.5))
-            painter.drawPolyline(QPolygonF(run))
+            area = QPolygonF(outline)
+            area.append(QPointF(run[-1].x(), floor))
+            area.append(QPointF(run[0].x(), floor))
+            painter.drawPolygon(area)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(line)
+            painter.drawPolyline(outline)
 
-    def _runs(self, series: list[tuple[float, float | None]], top: float) -> Iterator[list[QPointF]]:
-        step, room = self.width() / SECONDS, self.height() - 3
+    def _runs(self, series: Series, top: float) -> Iterator[list[QPointF]]:
+        right, floor = self.width() - _INSET, self.height() - _INSET / 2 - 0.5
+        step, scale = (right - _INSET) / (SECONDS + 1), (floor - _INSET / 2) / top
         for known, group in itertools.groupby(series, key=lambda point: point[1] is not None):
             if known:
+                now = series[-1][0]
                 run = [
-                    QPointF(
-                        self.width() + (time - series[-1][0]) * step,
-                        2 + room * (1 - min(1, (value or 0) / top)),
-                    )
+                    QPointF(right + (time - now) * step, floor - scale * min(top, value or 0))
                     for time, value in group
                 ]
                 # A reading stands for the second before it, so that a single one shows.
