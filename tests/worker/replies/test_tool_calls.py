@@ -166,9 +166,10 @@ def test_with_a_schema_the_reply_is_json_or_a_call(vocabulary):
     assert read(reader, letters('"<tool_call>"')) == ('"<tool_call>"', [])
 
 
-def test_an_unknown_format_is_refused(template):
+@pytest.mark.parametrize("name", ["Kimi-K2-Instruct", "unsloth-Apriel-1.5"])
+def test_an_unknown_format_is_refused(template, name):
     with pytest.raises(RadeonChatError, match="`tools` cannot be used"):
-        parser(template("Kimi-K2-Instruct"))
+        parser(template(name))
 
 
 def test_a_template_without_tools_gets_them_in_its_messages(template):

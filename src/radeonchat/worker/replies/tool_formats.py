@@ -223,8 +223,9 @@ def tool_format(template_source: str) -> ToolFormat:
         return GptOss()
     if not knows_tools(template_source):
         return Taught()
+    listed = "<tool_calls>" in template_source  # all calls in one array, which no format here has
     for signs, known in _SIGNS:
-        if all(sign in template_source for sign in signs):
+        if all(sign in template_source for sign in signs) and not listed:
             return known
     raise failure(
         "invalid_request",
