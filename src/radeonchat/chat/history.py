@@ -192,7 +192,7 @@ class History:
             try:
                 for whole in chats:
                     chat = whole.chat
-                    if chat.id in present:
+                    if chat.id in present or not chat.id:
                         if is_present(whole):
                             continue
                         chat = replace(chat, id=uuid.uuid4().hex)

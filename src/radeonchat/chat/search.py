@@ -12,6 +12,7 @@ MAX_HITS = 200
 _MAX_TERMS = 16
 _MAX_TERM_LENGTH = 200
 _IGNORED = re.compile("[\0\u0300-\u036f\ud800-\udfff]")
+_MARKUP = re.compile(r"\*\*|`+|^#+ ", re.MULTILINE)
 _TERM = re.compile(r'"([^"]+)"|(\S+)')
 
 
@@ -51,4 +52,4 @@ def excerpt(message: ChatMessage, term: str) -> str:
     start = max(0, place - 12)
     if start:
         start = text.find(" ", start, place) + 1 or start
-    return ("…" if start else "") + " ".join(text[start : start + 120].split())
+    return ("…" if start else "") + " ".join(_MARKUP.sub("", text[start : start + 120]).split())

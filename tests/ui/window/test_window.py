@@ -183,6 +183,9 @@ def test_every_control_has_a_name_and_no_two_commands_share_a_key(user):
     buttons = [button for button in user.window.findChildren(QAbstractButton) if button.isVisible()]
     assert all(b.accessibleName() or b.text() or isinstance(b.parent(), QLineEdit) for b in buttons)
     keys = [key.toString() for action in user.window.commands.all for key in action.shortcuts()]
+    user.press("F10")
+    assert [entry.text() for entry in user.window.commands.menu.actions()][3] == "&Help"
+    user.window.commands.menu.close()
     assert all(keys) and len(keys) == len(set(keys))
 
 

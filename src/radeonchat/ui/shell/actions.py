@@ -1,5 +1,6 @@
 """Every command of the window, with its shortcut and its place in the menu."""
 
+from PySide6.QtCore import QPoint
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMenu, QWidget
 
@@ -52,7 +53,13 @@ class Actions:
         self.open_menu = add("Menu", "", "F10")
         self.quit = add("Quit", "", "Ctrl+Q")
         self.menu = QMenu(window)
-        self.menu.aboutToShow.connect(self._fill_menu)
+
+    def drop_menu_from(self, anchor: QWidget) -> None:
+        if self.menu.isEmpty():
+            self._fill_menu()
+        self.menu.popup(
+            anchor.mapToGlobal(QPoint(anchor.width() - self.menu.sizeHint().width(), anchor.height()))
+        )
 
     @staticmethod
     def button(action: QAction) -> IconButton:
@@ -72,8 +79,6 @@ class Actions:
         return action
 
     def _fill_menu(self) -> None:
-        if not self.menu.isEmpty():
-            return
         submenus = {
             "&Chat": (
                 (self.new_chat, self.search),

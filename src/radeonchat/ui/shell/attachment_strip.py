@@ -35,14 +35,14 @@ class AttachmentStrip(QScrollArea):
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.horizontalScrollBar().rangeChanged.connect(self._fit)
 
-    def show_files(self, costs: list[tuple[str, int | None]], being_read: list[str]) -> None:
+    def show_files(self, costs: list[tuple[str, str]], being_read: list[str]) -> None:
         if (costs, being_read) == self._shown:
             return
         self._shown = costs, being_read
         clear(self._row)
-        for number, (name, tokens) in enumerate(costs):
+        for number, (name, cost) in enumerate(costs):
             remove = IconButton("x", f"Remove {name}", partial(self.removed.emit, number), size=12)
-            self._row.addWidget(_card(name, "Counting…" if tokens is None else f"{tokens:,} tokens", remove))
+            self._row.addWidget(_card(name, cost, remove))
         for name in being_read:
             self._row.addWidget(_card(name, "Reading…"))
         self._row.addStretch(1)
@@ -60,7 +60,7 @@ def _card(name: str, note: str, *buttons: QWidget) -> QFrame:
     card = QFrame()
     set_surface(card, "card")
     set_tooltip(card, name)
-    card.setFixedWidth(theme.px(200))
+    card.setFixedWidth(theme.px(224))
     layout = row(IconLabel("file-text", "accent", 20), margin=8)
     layout.addLayout(column(ElidedLabel(name), label(note, "caption"), spacing=0), 1)
     for widget in buttons:

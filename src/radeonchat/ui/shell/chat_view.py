@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QStackedWidget, QWidget
+from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QWidget
 
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Change, Session
@@ -17,7 +17,7 @@ from radeonchat.ui.shell.composer import Composer
 from radeonchat.ui.shell.new_chat_page import NewChatPage
 from radeonchat.ui.shell.phases import phase_text
 from radeonchat.ui.shell.runtime_link import RuntimeLink
-from radeonchat.ui.widgets import column, row
+from radeonchat.ui.widgets import column, empty_state, row, set_surface
 
 if TYPE_CHECKING:
     from radeonchat.runtime import State
@@ -39,6 +39,7 @@ class ChatView(QWidget):
         self._expects_model = True
         self._transcript_chat = ""
         self.pages = QStackedWidget()
+        self.pages.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)  # banners come first
         self.banners = Banners()
         self.undo_bar = UndoBar(actions.undo_delete)
         self.composer = Composer(session, link, actions)
@@ -91,6 +92,18 @@ class ChatView(QWidget):
         """While a model is on its way, an empty chat does not offer to get one."""
         self._expects_model = expected
         self._choose_page()
+
+    @cached_property
+    def drop_hint(self) -> QWidget:
+        hint = empty_state("file-arrow-down", "Drop documents to attach them, or a GGUF model to load it.")
+        set_surface(hint, "info")
+        hint.setParent(self)
+        return hint
+
+    def show_drop_hint(self) -> None:
+        self.drop_hint.setGeometry(self.rect().adjusted(8, 8, -8, -8))
+        self.drop_hint.raise_()
+        self.drop_hint.show()
 
     def show_markdown(self, formatted: bool) -> None:
         self.transcript.set_markdown(formatted)
@@ -149,7 +162,10 @@ class ChatView(QWidget):
             self.transcript.scroll_page(step)
 
     def _use_sample(self, prompt: str) -> None:
+        typed = not self._session.chat.draft.empty
         self.composer.box.insertPlainText(prompt)
+        if not typed:
+            self.composer.send()
         self.composer.setFocus()
 
     def _zoom(self) -> None:

@@ -123,7 +123,7 @@ class Composer(QWidget):
         self.think.setIcon(
             theme.icon("lightbulb-fill", "accent") if thinking else theme.icon("lightbulb", "muted")
         )
-        costs = [(attachment.name, self._counts.get(attachment.text)) for attachment in draft.attachments]
+        costs = [(attachment.name, self._cost(attachment)) for attachment in draft.attachments]
         self.strip.show_files(costs, reading)
         self.show_use()
 
@@ -200,14 +200,22 @@ class Composer(QWidget):
         counts, self._counting = self._counts, True
 
         def counted(tokens: int) -> None:
-            counts[text] = tokens
-            given_up()
+            counts[text], self._counting = tokens, False
             self._count()
 
-        def given_up(*_: object) -> None:
+        def failed(_: Finding) -> None:
             self._counting = False
 
-        when_done(self, self._link.runtime.count_tokens(text), counted, given_up, given_up)
+        def cancelled() -> None:
+            self._counting = False
+            self._pause.start()
+
+        when_done(self, self._link.runtime.count_tokens(text), counted, failed, cancelled)
+
+    def _cost(self, attachment: Attachment) -> str:
+        if (tokens := self._counts.get(attachment.text)) is None:
+            return "Counting…"
+        return f"{tokens:,} tokens" if self._link.state.loaded else f"about {tokens:,} tokens"
 
     def _fill_presets(self) -> None:
         menu = self.preset.menu()

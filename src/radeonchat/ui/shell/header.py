@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QRect, QRectF, QSize, Qt
 from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent, QPen
-from PySide6.QtWidgets import QAbstractButton, QSizePolicy, QToolButton, QWidget
+from PySide6.QtWidgets import QAbstractButton, QSizePolicy, QWidget
 
 from radeonchat.ui import theme
 from radeonchat.ui.shell.actions import Actions
@@ -92,9 +92,7 @@ class Header(QWidget):
         self.chip = _Pill(icon_first=True)
         self.chip.clicked.connect(actions.gpu_panel.trigger)
         self.unload = IconButton("eject", "Unload the model", actions.unload.trigger, size=16)
-        self.menu = IconButton("dots-three-bold", "Menu (F10)")
-        self.menu.setMenu(actions.menu)
-        self.menu.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        self.menu = IconButton("dots-three-bold", "Menu (F10)", actions.open_menu.trigger)
         self.new_chat = actions.button(actions.new_chat)
         left = (actions.button(actions.sidebar), self.new_chat, self.picker)
         right = (self.chip, self.unload, actions.button(actions.panel), self.menu)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import QMimeData, Qt, Signal
-from PySide6.QtGui import QInputMethodEvent, QKeyEvent, QResizeEvent
+from PySide6.QtCore import QEvent, QMimeData, Qt, Signal
+from PySide6.QtGui import QInputMethodEvent, QKeyEvent, QKeySequence, QResizeEvent
 from PySide6.QtWidgets import QPlainTextEdit
 
 from radeonchat.ui import theme
@@ -41,6 +41,15 @@ class MessageBox(QPlainTextEdit):
         # toPlainText would turn no-break spaces into ordinary ones.
         return self.document().toRawText().replace("\u2029", "\n").replace("\u2028", "\n")
 
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride:
+            # On Linux a text box claims Ctrl+U and Ctrl+E for itself, and Ctrl+U would erase the draft.
+            keys = QKeySequence(event.keyCombination())
+            if any(keys in action.shortcuts() for action in self.window().actions()):
+                event.ignore()
+                return True
+        return super().event(event)
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key, shift = event.key(), event.modifiers() & Qt.KeyboardModifier.ShiftModifier
         if key in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
@@ -54,7 +63,7 @@ class MessageBox(QPlainTextEdit):
             self.paged.emit(-1 if key == Qt.Key.Key_PageUp else 1)
         else:
             super().keyPressEvent(event)
-            if not self.document().isEmpty():
+            if event.text() and not self.document().isEmpty():
                 self.key_typed.emit()
 
     def inputMethodEvent(self, event: QInputMethodEvent) -> None:

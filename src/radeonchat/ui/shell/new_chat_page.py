@@ -3,10 +3,13 @@
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QWidget
 
+from radeonchat.ui import theme
 from radeonchat.ui.widgets import button, column, label, row
 
+_ROOM_FOR_SAMPLES = 240
 _SAMPLES = (
     (
         "lightbulb",
@@ -43,3 +46,7 @@ class NewChatPage(QWidget):
             sample.setStyleSheet("text-align: left; border-radius: 10px")
         choices = row(None, column(*self.samples), None)
         self.setLayout(column(None, column(title, note), choices, None, spacing=24, margin=16))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        for sample in self.samples:
+            sample.setVisible(self.height() >= theme.px(_ROOM_FOR_SAMPLES))

@@ -87,12 +87,14 @@ class OptionsPanel(QWidget):
         if self.system_prompt.toPlainText() != options.system_prompt:
             with QSignalBlocker(self.system_prompt):
                 self.system_prompt.setPlainText(options.system_prompt)
+        # Setting a box, even to the value that it has, would wipe out what is being typed into it.
         for field, box in self.numbers.items():
-            if box.value() != (value := getattr(sampling, field)):
+            if box.value() != (value := round(getattr(sampling, field), 2)):
                 with QSignalBlocker(box):
                     box.setValue(value)
-        with QSignalBlocker(self.max_tokens):
-            self.max_tokens.setValue(options.max_tokens or 0)
+        if self.max_tokens.value() != (options.max_tokens or 0):
+            with QSignalBlocker(self.max_tokens):
+                self.max_tokens.setValue(options.max_tokens or 0)
         for field, reset in self._resets.items():
             reset.setVisible(getattr(options, field) is not None)
         own = ", ".join(_NUMBERS[field][0] for field in recommended(state))

@@ -56,7 +56,7 @@ class SettingsDialog(QDialog):
             where, CopyButton(lambda: place, "Copy the folder's path"), None, button("Close", self.accept)
         )
         self.setLayout(column(look, model, None, foot, spacing=16, margin=16))
-        self.resize(theme.px(560), 0)
+        self.resize(theme.px(600), 0)
 
 
 def _switch(on: bool) -> QCheckBox:
@@ -78,7 +78,7 @@ def _line(name: str, meaning: str, control: QWidget) -> QWidget:
     control.setAccessibleName(name)
     control.setAccessibleDescription(meaning)
     if not isinstance(control, QCheckBox):
-        control.setMinimumWidth(theme.px(120))
+        control.setMinimumWidth(theme.px(144))
     words = column(label(name), spacing=0)
     if meaning:
         words.addWidget(label(meaning, "caption"))

@@ -39,6 +39,7 @@ class Sidebar(QWidget):
         super().__init__()
         self._session = session
         self._hits: dict[str, Hit] = {}
+        self._query_is_new = False
         set_surface(self, "sidebar")
         self.search = QLineEdit(placeholderText="Search chats")
         self.search.setAccessibleName("Search chats")
@@ -48,9 +49,10 @@ class Sidebar(QWidget):
         self._pause = QTimer(self, singleShot=True, interval=_SEARCH_DELAY_MS)
         self._pause.timeout.connect(self.refresh)
         # Qt's own clear button would load the desktop's icon theme, which takes longer than all the rest.
-        self._clear = QAction(theme.icon("x", "muted"), "Clear the search", self, visible=False)
+        self._clear = QAction(theme.icon("x", "muted"), "Clear the search", self)
         self._clear.triggered.connect(self.search.clear)
         self.search.addAction(self._clear, QLineEdit.ActionPosition.TrailingPosition)
+        self._clear.setVisible(False)
         self.search.textChanged.connect(self._typed)
         self.search.returnPressed.connect(lambda: self.step(+1))
         self.list = _ChatList()
@@ -89,6 +91,7 @@ class Sidebar(QWidget):
 
     def _typed(self, query: str) -> None:
         self._clear.setVisible(bool(query))
+        self._query_is_new = True
         self._pause.start()
 
     def _show(self, hits: list[Hit]) -> None:
@@ -103,7 +106,13 @@ class Sidebar(QWidget):
         self.list.show_rows(rows, two_lines=searching)
         self.list.setVisible(bool(rows) or not searching)
         self._nothing.setVisible(searching and not rows)
-        self.mark_current()
+        # A new search starts at its first hit. Otherwise the list stays where the user scrolled it.
+        if self._query_is_new:
+            self.list.scrollToTop()
+        self.list.setAutoScroll(False)
+        self.list.select("" if searching and self._query_is_new else self._session.chat.id)
+        self.list.setAutoScroll(True)
+        self._query_is_new = False
 
     def _choose(self, index: QModelIndex) -> None:
         if key := self.list.key_at(index):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QByteArray, QSize, Qt, QTimer, Signal
-from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent, QPaintEvent
+from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDragLeaveEvent, QDropEvent, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from radeonchat.base import folders
@@ -159,7 +159,7 @@ class MainWindow(QWidget):
             commands.logs: dialogs.show_logs,
             commands.shortcuts: lambda: dialogs.show_shortcuts(commands.all),
             commands.about: dialogs.show_about,
-            commands.open_menu: self.header.menu.showMenu,
+            commands.open_menu: lambda: commands.drop_menu_from(self.header.menu),
             commands.quit: self.close,
         }
         for action, handler in handlers.items():
@@ -276,8 +276,13 @@ class MainWindow(QWidget):
         if local_files(event.mimeData()):
             event.setDropAction(Qt.DropAction.CopyAction)  # after a "move", a file manager deletes the file
             event.accept()
+            self.view.show_drop_hint()
+
+    def dragLeaveEvent(self, event: QDragLeaveEvent) -> None:
+        self.view.drop_hint.hide()
 
     def dropEvent(self, event: QDropEvent) -> None:
+        self.view.drop_hint.hide()
         event.setDropAction(Qt.DropAction.CopyAction)
         event.accept()
         self.open_files(local_files(event.mimeData()))
