@@ -86,3 +86,14 @@ def test_leftovers_are_named_without_anything_private(report, monkeypatch, optio
 def test_a_sysroot_that_does_not_exist_is_refused(capsys, tmp_path):
     assert run(["doctor", "--sysroot", str(tmp_path / "gone"), "--json"]) != 0
     assert "does not exist" in json.loads(capsys.readouterr().out)["error"]["message"]
+
+
+def test_the_engine_is_asked_what_it_sees(report, lavapipe):
+    assert "llvmpipe" in report(sysroot=False).partition("Vulkan sees")[2]
+
+
+def test_a_card_that_the_engine_cannot_see_lacks_its_driver(report, lavapipe, tmp_path, monkeypatch):
+    monkeypatch.setattr(doctor, "detect", lambda root: detect(lay_out(tmp_path, m.RX_7600_XT)))
+    monkeypatch.delenv("GGML_VK_VISIBLE_DEVICES")
+    found = report("--json", sysroot=False)
+    assert causes(found)[0] == "vulkan_driver_missing" and found["engine_devices"] == []

@@ -52,6 +52,7 @@ def _report_json(report: Report) -> dict[str, object]:
             {"path": str(each.folder), "backends": each.backends, "gfx_targets": each.gfx_targets}
             for each in report.engines
         ],
+        "engine_devices": [msgspec.to_builtins(device) for view in report.views for device in view.devices],
         "findings": findings_json(report.findings),
     }
 

@@ -1,6 +1,7 @@
 """Examines the machine: what there is, what can run on it, and what stands in the way."""
 
 import os
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -25,6 +26,9 @@ from radeonchat.hardware import (
     usable_bytes,
     vulkan_files,
 )
+from radeonchat.runtime.records import Records
+from radeonchat.runtime.routes import find_routes
+from radeonchat.worker.protocol import Device
 
 _GPU_BACKENDS: tuple[Backend, ...] = ("vulkan", "rocm")
 _SEVERITIES = ("error", "warning", "info")
@@ -44,11 +48,20 @@ class GpuReport(Struct, frozen=True):
     routes: tuple[Route, ...]
 
 
+class EngineView(Struct, frozen=True):
+    """The GPUs that a backend's installed engine lists, or why it lists none."""
+
+    backend: Backend
+    devices: tuple[Device, ...] = ()
+    problem: Finding | None = None
+
+
 class Report(Struct, frozen=True):
     machine: Machine
     gpus: tuple[GpuReport, ...]  # in the OS's order
     preferred: Gpu | None
     engines: tuple[Engine, ...]
+    views: tuple[EngineView, ...]
     vulkan: VulkanFiles
     rocm: tuple[RocmRuntime, ...]
     driver_hip: tuple[int, ...]
@@ -56,15 +69,20 @@ class Report(Struct, frozen=True):
 
 
 def examine(settings: Settings, root: Path | None = None) -> Report:
-    """With `root`, of the Linux machine copied there."""
+    """With `root`, of the Linux machine copied there, and no engine is started."""
     machine = detect(root)
     preferred = preferred_gpu(machine, settings.gpu)
     gpus = tuple(_gpu_report(gpu, machine) for gpu in sorted(machine.gpus, key=lambda gpu: gpu.index))
+    engines = find_engines()
+    asked = [
+        name for name in _GPU_BACKENDS if root is None and any(name in each.backends for each in engines)
+    ]
     report = Report(
         machine=machine,
         gpus=gpus,
         preferred=preferred,
-        engines=find_engines(),
+        engines=engines,
+        views=tuple(_engine_view(backend, machine, settings) for backend in asked),
         vulkan=vulkan_files(machine),
         rocm=tuple(find_rocm_runtimes(machine)),
         driver_hip=driver_hip_versions(machine) if machine.os == "windows" else (),
@@ -74,7 +92,17 @@ def examine(settings: Settings, root: Path | None = None) -> Report:
     if root is None:  # this machine's engines say nothing about a copy of another
         findings += _engine_findings(report)
     findings.sort(key=lambda finding: _SEVERITIES.index(finding.severity))
-    return msgspec.structs.replace(report, findings=tuple(dict.fromkeys(findings)))
+    once = {finding.title: finding for finding in findings}
+    return msgspec.structs.replace(report, findings=tuple(once.values()))
+
+
+def _engine_view(backend: Backend, machine: Machine, settings: Settings) -> EngineView:
+    problems = []
+    for route in find_routes(backend, machine, settings.gpu or None, True, Records(), threading.Event()):
+        if not isinstance(route, Finding):
+            return EngineView(backend, tuple(target.device for target in route.targets))
+        problems.append(route)
+    return EngineView(backend, problem=problems[0])
 
 
 def _gpu_report(gpu: Gpu, machine: Machine) -> GpuReport:
@@ -93,7 +121,8 @@ def _gpu_findings(report: Report) -> Iterator[Finding]:
     gpu, machine = report.preferred, report.machine
     if gpu is None or gpu.vendor != "amd":
         return
-    if report.vulkan.rules_out_radeons:
+    # Where an engine could be asked, its answer beats a guess from files.
+    if report.vulkan.rules_out_radeons and not any(view.backend == "vulkan" for view in report.views):
         yield finding_for("vulkan_driver_missing", os=machine.os)
     if report.driver_hip and 7 not in report.driver_hip and not backend_obstacle(gpu, "rocm", machine):
         title = f"The graphics driver has HIP {max(report.driver_hip)}, and the ROCm engine needs HIP 7."
@@ -105,6 +134,10 @@ def _engine_findings(report: Report) -> Iterator[Finding]:
     if not report.engines:
         yield finding_for("engine_missing", title="No engine is installed.")
         return
+    if report.preferred:
+        severity = "warning" if any(view.devices for view in report.views) else "error"
+        problems = (view.problem for view in report.views if view.problem)
+        yield from (msgspec.structs.replace(problem, severity=severity) for problem in problems)
     routes = next((each.routes for each in report.gpus if each.gpu == report.preferred), ())
     states = {route.state for route in routes}
     if report.preferred and "ready" not in states and "installable" in states:

@@ -106,6 +106,9 @@ def _engines_section(report: Report) -> Section:
         backends = ", ".join(BACKEND_NAMES.get(backend, backend.upper()) for backend in engine.backends)
         targets = f" for {' '.join(engine.gfx_targets)}" if engine.gfx_targets else ""
         rows.append((engine.origin.capitalize(), f"{backends}{targets}, in {engine.folder}"))
+    for view in report.views:
+        devices = [f"{device.description}, {format_bytes(device.free_bytes)} free" for device in view.devices]
+        rows += [(f"{BACKEND_NAMES[view.backend]} sees", device) for device in devices or ["no GPU"]]
     return Section("Engines", tuple(rows) or (("Installed", "none"),))
 
 
