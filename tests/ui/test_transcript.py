@@ -115,8 +115,13 @@ def test_scrolling_moves_by_exactly_what_was_asked_and_keeps_few_rows(view):
 def test_the_bar_and_the_keys_reach_the_whole_chat(view, qtbot):
     view.set_messages(long_chat(5000))
     bar = view.verticalScrollBar()
-    bar.setValue(bar.maximum() // 2)
-    assert 2400 < int(on_screen(view)[0][0]) < 2600
+    bar.setSliderDown(True)
+    for quarter in (3, 2, 1):
+        bar.setSliderPosition(bar.maximum() * quarter // 4)
+        assert abs(int(on_screen(view)[0][0]) - 1250 * quarter) < 25
+    dragged_to = on_screen(view)
+    bar.setSliderDown(False)
+    assert on_screen(view) == dragged_to
     qtbot.keyClick(view, Qt.Key.Key_Home)
     assert on_screen(view)[0][0] == "0"
     qtbot.keyClick(view, Qt.Key.Key_End)
@@ -209,6 +214,26 @@ def test_model_text_loads_and_starts_nothing(view, tmp_path, monkeypatch):
     assert opened == [QUrl("https://example.org")]
 
 
+def test_a_link_shows_its_real_target_and_opens_on_a_click(view, qtbot, monkeypatch):
+    opened = []
+    monkeypatch.setattr(QDesktopServices, "openUrl", opened.append)
+    view.set_messages([reply("[your bank](https://example.org/elsewhere)")])
+    [text] = shown(view, TextView)
+    assert "https://example.org/elsewhere" in text.textCursor().charFormat().toolTip()
+    qtbot.mouseClick(text.viewport(), Qt.MouseButton.LeftButton, pos=QPoint(12, 8))
+    assert opened == [QUrl("https://example.org/elsewhere")]
+
+
+def test_a_screen_reader_hears_a_reply_once_when_it_ends(view, qtbot, monkeypatch):
+    heard = []
+    monkeypatch.setattr("radeonchat.ui.widgets.announce", lambda _, text: heard.append(text))
+    view.set_messages([reply("", finish_reason=None)])
+    stream(view, qtbot, "Once")
+    for _ in range(2):
+        view.update_messages([reply("Once upon", finish_reason="cancelled")])
+    assert heard == ["Stopped by you. Once upon"]
+
+
 def test_reasoning_is_folded_and_stays_open_when_scrolled_away(view):
     view.set_messages([*long_chat(100), reply("4", reasoning="sum")])
     assert "sum" not in texts(view)
@@ -282,7 +307,7 @@ def test_an_edit_survives_scrolling_and_is_sent_with_enter(view, qtbot):
         qtbot.keyClick(shown(view, QPlainTextEdit)[0], Qt.Key.Key_Return)
     assert raised.args == ["q", "Why? Really"]
     view.edit_last()
-    with qtbot.assertNotEmitted(view.edited):
+    with qtbot.assertNotEmitted(view.edited), qtbot.waitSignal(view.editing_ended):
         qtbot.keyClick(QApplication.focusWidget(), Qt.Key.Key_Escape)
     assert texts(view)[-2:] == ["Why?", "So."]
 
@@ -319,6 +344,15 @@ def test_a_long_paste_is_folded(view):
     assert len(texts(view)[0]) < 200
     buttons(view, "Show all 5,000 characters")[0].click()
     assert texts(view) == ["line\n" * 1000]
+
+
+def test_code_that_a_fold_cuts_cannot_be_copied_in_part(view):
+    code = "x\n" * 1999 + "end"
+    view.set_messages([reply(f"```\n{code}\n```")])
+    assert not buttons(view, "Copy the code")
+    buttons(view, "Show all 4,009 characters")[0].click()
+    buttons(view, "Copy the code")[0].click()
+    assert QGuiApplication.clipboard().text() == code
 
 
 def test_markdown_can_be_switched_off(view):

@@ -60,6 +60,12 @@ class MarkdownBody(QWidget):
                 self._views.append(self._new_view(section))
             _fill(self._views[index], section, complete=finished or index < len(sections) - 1)
 
+    def set_folded(self, folded: bool) -> None:
+        """The fold may cut through a block of code, and half a program is not worth copying."""
+        for view in self._views:
+            if isinstance(view, CodeView):
+                view.offer_copy(not (folded and view is self._views[-1]))
+
     def _new_view(self, section: _Section) -> _View:
         view = _VIEWS[type(section)](self)
         if not isinstance(view, CodeView):

@@ -22,6 +22,9 @@ class CodeView(QWidget):
         self._copy = widgets.CopyButton(self._text, "Copy the code")
         self._copy.setParent(self)
 
+    def offer_copy(self, offered: bool) -> None:
+        self._copy.setVisible(offered)
+
     def _text(self) -> str:
         return self._code.text
 

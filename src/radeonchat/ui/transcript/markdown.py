@@ -30,7 +30,7 @@ _IN_TEXT = re.compile(
 def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
-    parser = MarkdownIt("js-default", {"html": False})
+    parser = MarkdownIt("js-default", {"html": False, "maxNesting": 40})
     parser.validateLink = lambda url: True  # type: ignore[method-assign]  # `may_open` is stricter
     parser.core.ruler.disable("inline")  # done per paragraph, behind a cache
     add_maths(parser)

@@ -124,7 +124,7 @@ class Editor(QWidget):
         self._save = widgets.primary_button("Send" if message.role == "user" else "Save", self._submit)
         note = widgets.ElidedLabel("The present version is kept, and you can flip back to it.", "caption")
         buttons = widgets.row(note, None, widgets.button("Cancel", self._close), self._save)
-        self.setLayout(widgets.column(self.box, buttons))
+        self.setLayout(widgets.column(self.box, buttons, None))
 
     def refresh(self) -> None:
         something = self._controls.edits[self._message.id].strip() or self._message.attachments
@@ -134,7 +134,7 @@ class Editor(QWidget):
         metrics, text = self.box.fontMetrics(), self._controls.edits[self._message.id][:4000]
         needed = metrics.boundingRect(0, 0, width - 32, 0, Qt.TextFlag.TextWordWrap, text).height()
         self.box.setFixedHeight(min(max(needed, 2 * metrics.height()), 14 * metrics.height()) + 24)
-        return self.box.height() + 8 + self._save.sizeHint().height()
+        return self.box.height() + 8 + self._save.sizeHint().height() + theme.px(12)
 
     def _keep(self) -> None:
         self._controls.edits[self._message.id] = self.box.toPlainText()

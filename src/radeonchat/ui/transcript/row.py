@@ -92,7 +92,10 @@ class Row(QWidget):
         if message.role == "user":
             self._part("bubble", lambda: Bubble(self)).set_text(text)
         elif self._controls.markdown:
-            self._part("markdown", self._markdown_body).set_text(text, finished=not message.streaming)
+            body = self._part("markdown", self._markdown_body)
+            body.set_text(text, finished=not message.streaming)
+            if not message.streaming:
+                body.set_folded(len(text) < len(message.text))
         else:
             self._part("plain", lambda: PlainView(self, "Reply text")).set_text(text)
         if len(text) < len(message.text):

@@ -67,13 +67,11 @@ class Scroller(QAbstractScrollArea):
     def scroll_page(self, direction: int) -> None:
         self.scroll_by(direction * self.viewport().height() * 7 // 8)
 
-    def _column(self) -> tuple[int, int]:
-        bar = self.verticalScrollBar().width()
-        width = max(min(theme.px(_COLUMN), self.viewport().width() + bar - 48), 120)
-        return (self.viewport().width() + bar - width) // 2, width
+    def _column(self) -> int:
+        return max(min(theme.px(_COLUMN), self.width() - 48), 120)
 
     def _height(self, index: int) -> int:
-        width = self._column()[1]
+        width = self._column()
         if index not in self.rows:
             self.rows[index] = self.make_row(index, width)
         height = self.rows[index].fit(width) + (theme.px(16) if index == 0 else 0)
@@ -115,7 +113,7 @@ class Scroller(QAbstractScrollArea):
                 sum(self._heights[self._first : index + 1]),
             )
             bottom = self._offset + (below if index >= self._first else self._heights[index] - above)
-            row.move(self._column()[0], bottom - row.height())
+            row.move((self.width() - row.width()) // 2, bottom - row.height())
             row.show()
         self._update_bar()
         if self._unbuilt() is not None and not self._idle.isActive():
@@ -188,8 +186,13 @@ class Scroller(QAbstractScrollArea):
             return centre.y() // 8, centre.x()
 
         stops = [widget for widget in self.viewport().findChildren(QWidget) if _is_tab_stop(widget)]
-        for before, after in pairwise([self, *sorted(stops, key=place)]):
+        stops.sort(key=place)
+        for before, after in pairwise([self, *stops]):
             QWidget.setTabOrder(before, after)
+        in_view = [widget for widget in stops if place(widget)[0] >= 0]
+        if forward and self.hasFocus() and in_view:
+            in_view[0].setFocus(Qt.FocusReason.TabFocusReason)
+            return True
         moved = super().focusNextPrevChild(forward)
         if (focused := QApplication.focusWidget()) in stops and focused:
             self.bring_into_view(focused)

@@ -24,6 +24,7 @@ class Transcript(Scroller):
     regenerate = Signal(str)  # a reply's id, or that of a question with no reply
     resume = Signal(str)
     switch_branch = Signal(str, int)  # -1 or +1
+    editing_ended = Signal()  # sent or cancelled
 
     def __init__(self, parent: QWidget | None = None) -> None:
         super().__init__(parent)
@@ -129,12 +130,12 @@ class Transcript(Scroller):
             self._tick.start()
 
     def _catch_up(self) -> None:
-        started, last = time.perf_counter(), len(self._messages) - 1
+        started, last = time.thread_time(), len(self._messages) - 1
         if (row := self.rows.get(last)) and row.message.streaming:
             row.set_message(self._messages[last], last=True)
         self.arrange()
         # One endless paragraph is redrawn whole, so it is redrawn less often.
-        self._tick.setInterval(min(max(_TICK_MS, round(5000 * (time.perf_counter() - started))), 500))
+        self._tick.setInterval(min(max(_TICK_MS, round(5000 * (time.thread_time() - started))), 500))
 
     def _refresh(self) -> None:
         for index, row in list(self.rows.items()):
@@ -156,7 +157,10 @@ class Transcript(Scroller):
     def _on_reader_change(self) -> None:
         self.following &= self._messages[-1].streaming  # what was clicked stays where it is
         self._refresh()
-        opened, self._editing = self._controls.edits.keys() - self._editing, set(self._controls.edits)
+        before, self._editing = self._editing, set(self._controls.edits)
+        opened = self._editing - before
+        if before - self._editing:
+            self.editing_ended.emit()
         for row in list(self.rows.values()):
             if row.message.id in opened and (editor := row.findChildren(Editor)):
                 editor[-1].box.setFocus()
