@@ -63,6 +63,7 @@ def test_vulkan_and_rocm_are_reported(report, tmp_path):
     ]
     write(tmp_path, "usr/share/vulkan/icd.d/radeon_icd.x86_64.json", "{}")
     text = report()
+    assert "only a part, without rocBLAS" in text
     assert "RADV (Mesa), lavapipe" in text and "/dev/kfd" in text and "No problems found." in text
 
 

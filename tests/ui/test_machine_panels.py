@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QLabel
 
 from radeonchat.base.settings import SettingsStore
 from radeonchat.hardware import Reading, detect
-from radeonchat.runtime import Runtime, doctor
+from radeonchat.runtime import Runtime, State, doctor
 from radeonchat.ui import theme
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.machine import DoctorDialog, LivePanel
@@ -68,6 +68,17 @@ def test_vram_is_split_between_the_model_and_other_programs(qtbot, bridge):
     bridge.reading.emit(Reading(16 * GIB, 10 * GIB, 8 * GIB, gpu_percent=0))
     assert panel.tiles["vram"].note.text() == "Model 8.0 GiB · other programs 2.0 GiB"
     assert (figures(panel)["gpu"], figures(panel)["power"]) == ("0%", "unknown")
+
+
+@linux_tree
+def test_without_a_gpu_its_graphs_are_left_out(qtbot, bridge, tmp_path):
+    panel = LivePanel(bridge)
+    qtbot.addWidget(panel)
+    bridge.state_changed.emit(State(machine=detect(tmp_path / "nothing")))
+    bridge.reading.emit(Reading())
+    assert {key for key, tile in panel.tiles.items() if tile.isVisibleTo(panel)} == {"speed", "ram", "cpu"}
+    bridge.reading.emit(Reading(vram_total=GIB))
+    assert panel.tiles["vram"].isVisibleTo(panel)
 
 
 def test_a_graph_keeps_one_minute_and_leaves_unknown_values_out(qtbot):

@@ -12,6 +12,7 @@ from radeonchat.base.text import format_bytes
 from radeonchat.base.wishes import BACKEND_NAMES
 from radeonchat.diagnosis import without_private
 from radeonchat.engines import STATE_NAMES
+from radeonchat.engines.rocm_runtime import RocmRuntime
 from radeonchat.hardware import Gpu
 from radeonchat.runtime.doctor import GpuReport, Report, Route
 from radeonchat.runtime.state import State
@@ -58,12 +59,12 @@ def _size(count: int | None) -> str:
 
 def _gpu_section(each: GpuReport, report: Report) -> Section:
     gpu = each.gpu
-    kind = "integrated" if gpu.integrated else "graphics card"
+    kind = "integrated GPU" if gpu.integrated else "graphics card"
     memory = _size(gpu.vram_bytes)
     if gpu.integrated:
         memory = f"{memory} set aside, and up to {_size(gpu.shared_bytes)} of shared RAM"
     rows = [
-        ("Chip", f"{gpu.gfx}, {kind}" if gpu.gfx else kind),
+        ("Kind", f"{kind}, {gpu.gfx}" if gpu.gfx else kind),
         ("Address", gpu.pci),
         ("Memory", memory),
         ("Driver", ", ".join(filter(None, (gpu.driver, gpu.driver_version))) or UNKNOWN),
@@ -89,7 +90,7 @@ def _drivers_section(report: Report) -> Section:
     rows = [("Vulkan loader", {True: "installed", False: "not installed", None: UNKNOWN}[vulkan.loader])]
     if vulkan.drivers is not None:
         rows.append(("Vulkan drivers", ", ".join(vulkan.drivers) or "none"))
-    runtimes = [f"{runtime.version or 'unknown version'} in {runtime.home}" for runtime in report.rocm]
+    runtimes = [_rocm_text(runtime) for runtime in report.rocm]
     rows += [("ROCm", runtime) for runtime in runtimes or ["not installed (Vulkan does not need it)"]]
     if report.machine.os == "windows":
         rows.append(("Driver's HIP", ", ".join(map(str, report.driver_hip)) or "none"))
@@ -98,6 +99,13 @@ def _drivers_section(report: Report) -> Section:
     if compute := [gpu.compute_access for gpu in radeons if gpu.compute_access != "unsupported"]:
         files["/dev/kfd"] = compute[0]
     return Section("Vulkan and ROCm", (*rows, *((name, _ACCESS[access]) for name, access in files.items())))
+
+
+def _rocm_text(runtime: RocmRuntime) -> str:
+    # Other packages, such as MPI, pull in HIP alone.
+    if not any("rocblas" in name for name in runtime.libraries):
+        return f"only a part, without rocBLAS, in {runtime.home}"
+    return f"{runtime.version or 'unknown version'} in {runtime.home}"
 
 
 def _engines_section(report: Report) -> Section:

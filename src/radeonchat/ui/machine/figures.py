@@ -17,6 +17,11 @@ class Figure(Struct, frozen=True):
     note: str = ""
 
 
+def has_gpu(reading: Reading, state: State) -> bool:
+    """The engine may report a GPU that the OS does not show, as in a container."""
+    return reading.vram_total is not None or state.machine is None or bool(state.machine.gpus)
+
+
 def figures(reading: Reading, state: State) -> dict[str, Figure]:
     of_gpu = {
         "vram": _vram(reading),
@@ -63,4 +68,4 @@ def _speed(state: State) -> Figure:
     if state.loaded is None or not speed:
         return Figure("idle" if state.loaded else "no model")
     text = f"{speed:.0f} tok/s" if speed >= 10 else f"{speed:.1f} tok/s"
-    return Figure(text, speed) if state.phase == "writing" else Figure(text, note="Last reply")
+    return Figure(text, speed) if state.phase == "writing" else Figure(f"{text} (last reply)")

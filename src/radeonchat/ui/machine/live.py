@@ -3,17 +3,16 @@
 import time
 
 from PySide6.QtGui import QHideEvent, QShowEvent
-from PySide6.QtWidgets import QGridLayout, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QWidget
 
 from radeonchat.hardware import Reading
 from radeonchat.runtime import State
 from radeonchat.ui.background import RuntimeBridge
-from radeonchat.ui.machine.figures import Figure, figures
+from radeonchat.ui.machine.figures import Figure, figures, has_gpu
 from radeonchat.ui.machine.graph import Graph
 from radeonchat.ui.theme import Token
 from radeonchat.ui.widgets import ElidedLabel, column, label, row, set_role, set_tooltip
 
-# The first fills a row, as does the last; the others stand in pairs.
 _TILES: dict[str, tuple[str, Token, str]] = {
     "vram": (
         "Graphics memory (VRAM)",
@@ -32,6 +31,7 @@ _TILES: dict[str, tuple[str, Token, str]] = {
         "RAM that the GPU uses. Some is normal, and an integrated GPU lives on it.",
     ),
 }
+_WIDE = ("speed", "vram", "shared")
 
 
 class Tile(QWidget):
@@ -39,23 +39,17 @@ class Tile(QWidget):
         super().__init__()
         self._name = name
         self.value, self.note = ElidedLabel(role="strong"), ElidedLabel(role="caption")
-        self.graph = Graph(colour, 40 if wide else 28)
-        title = label(name, "caption")
-        self._title = title
-        if wide:
-            self.setLayout(column(row(title, None, self.value), self.graph, self.note, spacing=4))
-        else:
-            self.setLayout(column(title, self.value, self.graph, spacing=2))
-        self._wide = wide
+        self.graph = Graph(colour, 36 if wide else 28)
+        title = ElidedLabel(name, "caption")
+        words = row(title, None, self.value) if wide else column(title, self.value, spacing=2)
+        self.setLayout(column(words, self.graph, self.note, spacing=4))
         set_tooltip(self, meaning)
 
     def show_figure(self, figure: Figure) -> None:
         self.value.setText(figure.text)
         set_role(self.value, "muted" if figure.value is None else "strong")
-        if self._wide:
-            self.note.setText(figure.note)
-        else:
-            self._title.setText(f"{self._name} · {figure.note.lower()}" if figure.note else self._name)
+        self.note.setText(figure.note)
+        self.note.setVisible(bool(figure.note))
         self.setAccessibleName(f"{self._name}: {figure.text}. {figure.note}".strip())
 
 
@@ -64,20 +58,22 @@ class LivePanel(QWidget):
         super().__init__()
         self._runtime = bridge.runtime
         self._state, self._reading = bridge.runtime.state, Reading()
-        wide = ("vram", "shared")
-        self.tiles = {key: Tile(*words, wide=key in wide) for key, words in _TILES.items()}
-        pairs = QGridLayout()
-        pairs.setSpacing(12)
-        for number, key in enumerate(key for key in _TILES if key not in wide):
-            pairs.addWidget(self.tiles[key], *divmod(number, 2))
-            pairs.setColumnStretch(number % 2, 1)
+        tiles = self.tiles = {key: Tile(*words, wide=key in _WIDE) for key, words in _TILES.items()}
+        self._gpu_tiles = QWidget()
+        sensors = self._side_by_side("gpu", "temperature", "power")
+        self._gpu_tiles.setLayout(column(tiles["vram"], sensors, tiles["shared"], spacing=12))
         heading = row(label("Live", "section"), None, label("last minute", "caption"))
-        self.setLayout(
-            column(heading, self.tiles["vram"], pairs, self.tiles["shared"], spacing=12, margin=16)
-        )
+        computer = self._side_by_side("ram", "cpu")
+        self.setLayout(column(heading, tiles["speed"], self._gpu_tiles, computer, spacing=12, margin=16))
         bridge.state_changed.connect(self._take_state)
         bridge.reading.connect(self._take_reading)
         self._show_figures()
+
+    def _side_by_side(self, *keys: str) -> QHBoxLayout:
+        layout = row(spacing=12)
+        for key in keys:
+            layout.addWidget(self.tiles[key], 1)
+        return layout
 
     def showEvent(self, event: QShowEvent) -> None:
         self._runtime.set_readings_visible(True)
@@ -95,6 +91,7 @@ class LivePanel(QWidget):
             self.tiles[key].graph.add(now, figure.value, figure.ours, figure.top)
 
     def _show_figures(self) -> dict[str, Figure]:
+        self._gpu_tiles.setVisible(has_gpu(self._reading, self._state))
         shown = figures(self._reading, self._state)
         for key, figure in shown.items():
             self.tiles[key].show_figure(figure)
