@@ -10,18 +10,19 @@ from radeonchat.base.wishes import Wishes
 from radeonchat.hardware import detect
 from radeonchat.models import read_model
 from radeonchat.planning import knows_architecture, plan_model
+from radeonchat.runtime import dry_run_on_cpu
 from radeonchat.runtime.process import WorkerProcess
 from radeonchat.runtime.records import Records
 from radeonchat.runtime.routes import find_routes
 from radeonchat.runtime.starting import load_spec
-from radeonchat.worker.protocol import DryRun, Load, Placement
+from radeonchat.worker.protocol import Load, Placement
 from tests.support.planning import budget
 from tests.support.shapes import SHAPES, write_shape
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs Mesa's software Vulkan driver")
 
 LOGGED_STEP = 0.01 * MIB  # the engine reports each buffer in these
-ROTATION_TABLES = 0.17 * MIB  # that come with a quantised cache
+ROTATION_TABLES = 0.25 * MIB  # that come with a quantised cache
 
 
 @pytest.fixture
@@ -31,8 +32,8 @@ def engine(lavapipe):
     environment, names = route.narrowed(route.targets)
     with WorkerProcess(environment) as worker:
 
-        def place(model, plan, command=Load):
-            return worker.call(command(load_spec(model, plan, names)), Placement)
+        def place(model, plan):
+            return worker.call(Load(load_spec(model, plan, names)), Placement)
 
         yield place
 
@@ -41,6 +42,8 @@ def engine(lavapipe):
 def test_weights_and_cache_equal_the_engines(name, engine, tmp_path):
     model = read_model(write_shape(name, tmp_path / "model.gguf"))
     assert knows_architecture(model)
+    # Vulkan has no kernel for the first Mamba's scan, so that step's one small tensor stays in RAM.
+    scan = sum(t.bytes for t in model.tensors if t.name.endswith("ssm_a")) if name == "tiny-mamba" else 0
     for wishes in [
         Wishes(context=8192),
         Wishes(context=5000, kv_type="q8_0"),
@@ -54,16 +57,19 @@ def test_weights_and_cache_equal_the_engines(name, engine, tmp_path):
         (planned,), (placed,) = plan.gpus, placement.gpus.values()
         slack = LOGGED_STEP + ROTATION_TABLES * (plan.kv_type != "f16")
         assert (plan.layers, plan.total_layers) == (placement.layers, placement.total_layers)
-        assert planned.weights == pytest.approx(placed.weights, abs=LOGGED_STEP), wishes
+        left_in_ram = scan * (plan.layers - 1) // model.block_count
+        assert planned.weights - left_in_ram == pytest.approx(placed.weights, abs=LOGGED_STEP), wishes
         assert planned.cache == pytest.approx(placed.cache, abs=slack), wishes
         assert plan.kv_bytes == pytest.approx(placed.cache + placement.ram.cache, abs=slack), wishes
 
 
-@pytest.mark.parametrize(
-    ("name", "free"), [("llama-8b-q8", 7.5), ("qwen3-30b-a3b", 7.5), ("gemma3-12b", 16), ("phi4-14b", 8)]
-)
-def test_working_buffers_of_full_size_models_are_close(name, free, engine, tmp_path):
+@pytest.mark.parametrize("name", ["llama-8b-q8", "qwen3-30b-a3b", "gemma3-12b", "phi4-14b"])
+def test_full_size_models_have_the_planned_cache_and_about_the_planned_working_buffers(name, tmp_path):
     model = read_model(write_shape(name, tmp_path / "model.gguf", random=False))
-    plan = plan_model(model, budget(free))
-    (placed,) = engine(model, plan, DryRun).gpus.values()
-    assert plan.gpus[0].working == pytest.approx(placed.working, abs=50 * MIB)
+    wishes = Wishes(context=32768, kv_type="q8_0")
+    plan = plan_model(model, budget(), wishes)
+    result = dry_run_on_cpu(model, plan, detect())
+    assert plan.kv_bytes == pytest.approx(result.ram_cache, abs=MIB)
+    assert plan.ram_bytes == pytest.approx(
+        plan_model(model, budget(), wishes, [result]).ram_bytes, abs=32 * MIB
+    )

@@ -143,6 +143,15 @@ def test_a_remembered_overhead_replaces_the_usual_one():
     assert high.gpu_bytes - low.gpu_bytes == 300 * MIB
 
 
+def test_radeons_before_rdna4_need_room_for_a_copy_of_one_layers_cache():
+    def needed(**card):
+        return plan_model(
+            model("llama-8b-q8"), budget(24, vendor="amd", **card), Wishes(context=65536)
+        ).gpu_bytes
+
+    assert needed(gfx="gfx1100") - needed(gfx="gfx1201") == 8 * GIB // 32
+
+
 def test_the_expected_speed_follows_bandwidth_and_active_weights():
     def speed(name, free):
         return plan_model(model(name), budget(free, bandwidth_gbps=288)).expected_tokens_per_second

@@ -8,7 +8,7 @@ from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.base.text import MIB, format_bytes
 from radeonchat.base.wishes import MAX_CONTEXT, MIN_CONTEXT, KvType, Wishes
 from radeonchat.cli.output import findings_json, json_option, print_json, say
-from radeonchat.hardware import detect
+from radeonchat.hardware import detect, preferred_gpu
 from radeonchat.models import (
     ModelInfo,
     is_supported_architecture,
@@ -79,8 +79,11 @@ def _after_dry_run(model: ModelInfo, budget: Budget, wishes: Wishes, plan: Plan)
 def _budget(settings: Settings, vram: tuple[int, ...], ram: int | None) -> Budget:
     if vram:
         machine = detect()
+        like = preferred_gpu(machine, settings.gpu or None)  # drivers differ in the scratch space they take
+        vendor, gfx = (like.vendor, like.gfx) if like else ("", None)
         gpus = (
-            GpuBudget(str(n), f"GPU {n}", mib * MIB, mib * MIB, "vulkan") for n, mib in enumerate(vram, 1)
+            GpuBudget(str(n), f"GPU {n}", mib * MIB, mib * MIB, "vulkan", vendor=vendor, gfx=gfx)
+            for n, mib in enumerate(vram, 1)
         )
         budget = Budget(tuple(gpus), machine.ram_available, machine.cpu_cores)
     else:

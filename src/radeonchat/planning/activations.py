@@ -14,11 +14,13 @@ class Activations(Struct, frozen=True):
 
     width: int
     heads: int  # 0 without attention
+    queries_per_key: int
+    wide_heads: bool
     peak: int  # alive at once in the busiest step
     attention: int  # alive at once around the attention step
     widest: int  # in the largest single result
     widest_input: int  # going into one multiplication by weights
-    widest_kv: int  # in one layer's keys and values, for each token of the context
+    widest_kv: int  # in one full layer's keys and values, for each token of the context
     vocabulary: int
     largest_weight: int  # bytes of the largest tensor in a block, experts aside
     largest_experts: int
@@ -42,15 +44,20 @@ def activations_of(
     mixed = used_experts * width if expert else 0
     inner = input_width("ssm_out.weight", "shortconv.out_proj.weight", "time_mix_output.weight")
     queries = max((header.heads[block] * key for block, (key, _) in attending.items()), default=0)
+    full = [block for block in attending if not header.sliding[block]]
     carried = 4 * width + 2 * header.number("embedding_length_per_layer_input") * header.blocks
     return Activations(
         width=width,
         heads=max((header.heads[block] for block in attending), default=0),
+        queries_per_key=max(
+            (header.heads[block] // header.kv_heads[block] for block in attending), default=0
+        ),
+        wide_heads=any(key >= 256 for key, _ in attending.values()),
         peak=carried + max(3 * dense, 3 * expert, 2 * mixed, 3 * queries, 7 * inner),
         attention=carried + 2 * queries,
         widest=max(dense, expert, mixed, queries, 2 * inner, width),
         widest_input=max(dense, expert, queries, inner, width),
-        widest_kv=max((header.kv_heads[block] * sum(sizes) for block, sizes in attending.items()), default=0),
+        widest_kv=max((header.kv_heads[block] * sum(attending[block]) for block in full), default=0),
         vocabulary=vocabulary,
         largest_weight=max((tensor.bytes for name, tensor in blocks if "exps" not in name), default=0),
         largest_experts=max((tensor.bytes for name, tensor in blocks if "exps" in name), default=0),

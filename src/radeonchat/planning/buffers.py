@@ -11,8 +11,9 @@ CONTEXT_STEP = 256  # the engine rounds every cache up to this many tokens
 OUTPUTS = 16  # the most tokens whose logits the worker asks for at once
 PIPELINE_COPIES = 4  # of the inputs, when a model lies wholly on several GPUs
 # Held by a process that has run a model, beyond its buffers. No ROCm driver was measured.
-DRIVER_OVERHEAD = {"vulkan": 90 * MIB, "rocm": 400 * MIB}
+DRIVER_OVERHEAD = {"vulkan": 70 * MIB, "rocm": 400 * MIB}
 
+_WIDE_HEAD_SHADERS = 55 * MIB  # attention over heads of 256 or more spills out of the registers
 _BLOCK_BYTES: dict[KvType, int] = {"f16": 64, "q8_0": 34, "q4_0": 18}
 
 
@@ -41,6 +42,16 @@ class Sizes:
         self._values = layout.values if setup.flash_attention else layout.padded_values
         self.moved_experts = self._moved_experts(self.first_gpu_layer, layout.layers)
 
+        shape, flash = layout.activations, setup.flash_attention
+        mask_cells = self._cells + self._sliding_cells if shape.heads else 0
+        self._masks = mask_cells * self._batch * (2 if flash else 4)
+        # Without flash attention, every head's score for every pair of tokens is held at once.
+        self._scores = 0 if flash else 4 * shape.heads * self._cells * self._batch
+        self._inputs = self._masks + 8 * shape.width * self._batch
+        self._attention = 4 * shape.attention * self._batch + self._scores
+        self._peak = 4 * shape.peak * self._batch
+        self._computation = self._masks + max(self._peak, self._attention, 4 * OUTPUTS * shape.vocabulary)
+
     def _moved_experts(self, start: int, end: int) -> int:
         experts, moved = self._layout.experts, self._setup.cpu_expert_layers
         return experts[min(end, moved)] - experts[start] if moved > start else 0
@@ -61,52 +72,52 @@ class Sizes:
         state = self._layout.state
         return numbers // QUANTISED_BLOCK * self._block_bytes + state[end] - state[start]
 
-    def _masks(self) -> int:
-        if not self._layout.activations.heads:
-            return 0
-        return (self._cells + self._sliding_cells) * self._batch * (2 if self._setup.flash_attention else 4)
-
-    def _scores(self) -> int:
-        """Without flash attention, every head's score for every pair of tokens is held at once."""
-        heads = 0 if self._setup.flash_attention else self._layout.activations.heads
-        return 4 * heads * self._cells * self._batch
-
-    def _computation(self) -> int:
-        shape = self._layout.activations
-        logits = 4 * OUTPUTS * shape.vocabulary
-        attention = 4 * shape.attention * self._batch + self._scores()
-        return self._masks() + max(4 * shape.peak * self._batch, attention, logits)
-
-    def _inputs(self) -> int:
-        return self._masks() + 8 * self._layout.activations.width * self._batch
-
     def gpu_working(self, is_first: bool) -> int:
         layout, shape = self._layout, self._layout.activations
-        working = self._computation()
+        working = self._computation
         if not self.first_gpu_layer and not self.moved_experts:
-            return working + (PIPELINE_COPIES * self._inputs() if self._setup.gpus > 1 else 0)
+            return working + (PIPELINE_COPIES * self._inputs if self._setup.gpus > 1 else 0)
         if not is_first:
             return working
-        # The first GPU reads prompts for the layers in RAM too, copying their tensors in one by one.
-        experts = shape.largest_experts if self.moved_experts or layout.experts[self.first_gpu_layer] else 0
-        return working + max(experts, shape.largest_weight if self.first_gpu_layer else 0)
+        # The first GPU reads prompts for the layers in RAM too, copying in their weights and their cache.
+        weight = shape.largest_experts if self.moved_experts or layout.experts[self.first_gpu_layer] else 0
+        cache = 0
+        if self.first_gpu_layer:
+            weight = max(weight, shape.largest_weight)
+            cache = shape.widest_kv * self._cells // QUANTISED_BLOCK * self._block_bytes
+        return max(working, self._masks + max(weight + self._peak * 4 // 5, cache + self._attention))
 
     def ram_working(self) -> int:
-        return self._inputs() if self._setup.layers else self._computation()
+        return self._inputs if self._setup.layers else self._computation
 
     def overhead(self, gpu: GpuBudget) -> int:
         """The driver's own memory, and the scratch space that the backend takes without reporting it."""
         shape = self._layout.activations
-        scratch = 2 * shape.widest_input * self._batch
-        if self._setup.kv_type != "f16":
-            scratch += 2 * shape.widest_kv * self._cells  # one layer's cache, unpacked to read a prompt
-        if gpu.overhead_bytes is not None:
-            return gpu.overhead_bytes + scratch
-        return DRIVER_OVERHEAD.get(gpu.backend, DRIVER_OVERHEAD["rocm"]) + scratch
+        driver = DRIVER_OVERHEAD.get(gpu.backend, DRIVER_OVERHEAD["rocm"])
+        # Inputs are converted to F16 before a multiplication, the attention scores among them.
+        scratch = max(3 * shape.widest_input * self._batch, self._scores // 2)
+        if self._copies_cache(gpu):
+            scratch += 2 * shape.widest_kv * self._cells
+        elif shape.wide_heads and self._setup.kv_type == "f16":
+            scratch += _WIDE_HEAD_SHADERS
+        return scratch + (driver if gpu.overhead_bytes is None else gpu.overhead_bytes)
+
+    def _copies_cache(self, gpu: GpuBudget) -> bool:
+        """Whether a prompt is read from an F16 copy of one layer's cache: ggml-vulkan's use_dequant_kv."""
+        if not self._setup.flash_attention:
+            return True
+        if self._setup.kv_type == "f16":
+            return (
+                gpu.backend == "vulkan" and gpu.vendor == "amd" and not (gpu.gfx or "").startswith("gfx120")
+            )
+        if gpu.vendor == "nvidia":
+            reuse = self._batch * self._layout.activations.queries_per_key
+            return self._cells >= 4096 and reuse >= (4096 if self._cells >= 8192 else 8192)
+        return True
 
     def largest_result(self) -> int:
         """The largest tensor that shrinks with the micro-batch. No tensor can span two buffers."""
-        return max(self._masks(), self._scores(), 4 * self._layout.activations.widest * self._batch)
+        return max(self._masks, self._scores, 4 * self._layout.activations.widest * self._batch)
 
     def largest_tensor(self) -> int:
         cache = self._layout.widest_cache * self._cells // QUANTISED_BLOCK * self._block_bytes

@@ -87,7 +87,7 @@ def _copies_weights(usage: Usage, budget: Budget, cpu_computes: bool) -> bool:
         return False
     if budget.gpus[0].integrated:
         return not cpu_computes  # a mapping would hold the weights in the one pool a second time
-    return cpu_computes and usage.ram <= budget.ram_bytes * 2 // 3
+    return cpu_computes and usage.ram <= budget.ram_bytes // 2  # AMD's drivers pin at most half of the RAM
 
 
 def _expert_patterns(blocks: int) -> tuple[str, ...]:

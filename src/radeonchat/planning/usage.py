@@ -1,6 +1,5 @@
 """Lays one setup over a budget: what lands on which device, and what is then short."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -91,9 +90,15 @@ class Meter:
             end, later_room = last, sum(rooms[index + 1 :])
             if later_room:
                 room = rooms[index]
-                fair = min(held(last) * room // (room + later_room), room)
-                end = bisect_left(range(last), fair, start, key=held)
-                end -= held(end) > room
+                remaining = held(last)
+                fair = min(remaining * room // (room + later_room), room)
+                # Most layers are alike, so this guess is at most a step or two off.
+                end = start + (last - start) * fair // max(remaining, 1)
+                while (size := held(end)) < fair:
+                    end += 1
+                while size > room or (end > start and held(end - 1) >= fair):
+                    end -= 1
+                    size = held(end)
             if end > start:
                 spans.append((gpu, start, end))
             start = end

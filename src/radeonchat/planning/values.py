@@ -17,6 +17,8 @@ class GpuBudget(Struct, frozen=True):
     bandwidth_gbps: float | None = None
     overhead_bytes: int | None = None  # what this machine's driver was seen to hold beyond the buffers
     dedicated_bytes: int = 0  # of an integrated GPU's free memory, the part that is not also system RAM
+    vendor: str = ""  # as in hardware.Gpu; with `gfx`, it decides what scratch space the backend takes
+    gfx: str | None = None
 
 
 class Budget(Struct, frozen=True):
