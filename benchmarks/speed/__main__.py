@@ -9,7 +9,6 @@ with random weights, into --scratch (30 GB). The cases with 7.5 GiB free need Py
 import argparse
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -189,13 +188,7 @@ def cpu(options):
             )
 
 
-def sampling(options):
-    subprocess.run(
-        [sys.executable, "-m", "benchmarks.speed.sampling", shape(options, "llama-8b-q4")], check=True
-    )
-
-
-CASES = {case.__name__: case for case in (whole, experts, dense, resume, speculation, cpu, sampling)}
+CASES = {case.__name__: case for case in (whole, experts, dense, resume, speculation, cpu)}
 
 
 def main():

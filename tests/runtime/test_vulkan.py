@@ -4,10 +4,12 @@ import logging
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.text import MIB
 from radeonchat.base.wishes import Wishes
+from radeonchat.runtime import Sampling
 from tests.support.running import WAIT, chat, running, wait_until
 from tests.support.shapes import write_shape
 
@@ -126,3 +128,13 @@ def test_the_race_times_both_backends_and_the_next_load_uses_the_winner(tiny):
             race.winner.flash_attention,
         )
         assert not loaded.fell_back
+
+
+def test_the_gpus_shortlist_gives_the_same_reply_as_the_whole_vocabulary(tiny):
+    shortlisted = Sampling(seed=3, repeat_penalty=1.3)
+    whole = replace(shortlisted, logit_bias=((5, 0.0),))
+    with running(tiny(), backend="vulkan", context=256) as runtime:
+        requests = [chat("Hi", sampling=way, speculation=False) for way in (whole, shortlisted, whole)]
+        _, first, second = (runtime.complete(request).result(WAIT) for request in requests)
+    assert first.text == second.text
+    assert first.tokens == 12

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.wishes import MAX_CONTEXT, MIN_CONTEXT, Backend, KvType, Wishes
-from radeonchat.chat.attachments import read_attachment, with_attachments
+from radeonchat.chat.attachments import decoded_text, read_attachment, with_attachments
 from radeonchat.chat.presets import Options, sampling_for
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
 from radeonchat.cli.running import command_runtime, wait_for
@@ -126,4 +126,4 @@ def _read_stdin() -> str:
     raw = sys.stdin.buffer.read(MAX_STDIN_BYTES + 1)
     if len(raw) > MAX_STDIN_BYTES:
         raise failure("prompt_too_long", "The prompt is larger than 32 MiB.", "Send a part of it.")
-    return raw.decode("utf-8-sig", "replace")
+    return decoded_text(raw) or raw.decode(errors="replace")

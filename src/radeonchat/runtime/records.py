@@ -39,6 +39,7 @@ class Winner(Struct, frozen=True):
 class Learned(Struct):
     passed: dict[str, dict[str, str]] = {}  # the switches with which an engine passed its self-test
     failures: dict[str, Failure] = {}
+    warmed: set[str] = set()  # models whose shaders the driver has compiled, and keeps on disk
     overheads: dict[str, int] = {}
     winners: dict[str, Winner] = {}
     race_offers: set[str] = set()

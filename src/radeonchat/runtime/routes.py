@@ -23,7 +23,7 @@ from radeonchat.runtime.records import Records
 from radeonchat.worker.protocol import Device, Devices, ListDevices
 
 # A virus scanner reads every library on its first use.
-LISTING_SECONDS = 90.0 if sys.platform == "win32" else 45.0
+LISTING_SECONDS = 90.0
 _VISIBLE = "GGML_VK_VISIBLE_DEVICES"
 _KEEP_AWAKE_SECONDS = "2"
 

@@ -98,7 +98,7 @@ def _model_on_cpu() -> Iterator[LoadSpec]:
 
     with tempfile.TemporaryDirectory(prefix="radeonchat-", ignore_cleanup_errors=True) as folder:
         write_self_test_model(model := Path(folder) / "self-test.gguf")
-        yield LoadSpec(os.fsencode(model), context=1024, threads=1)
+        yield LoadSpec(os.fsencode(model), context=1024, threads=1, repack=False)
 
 
 def _logits(

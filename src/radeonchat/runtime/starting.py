@@ -4,8 +4,9 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
@@ -110,26 +111,43 @@ class Starter:
         self._spare = None
 
     def start(self, route: Route, plan: Plan, switches: dict[str, str]) -> Running:
+        try:
+            return self._start(route, plan, switches, repack=True)
+        except RadeonChatError as error:
+            if error.finding.cause != "illegal_instruction":
+                raise
+        # GCC 12.2 miscompiles the engine's AMX code, which only repacked weights reach.
+        return self._start(route, plan, switches, repack=False)
+
+    def _start(self, route: Route, plan: Plan, switches: dict[str, str], *, repack: bool) -> Running:
         self._require_ram(plan, route)
         targets, stamps = targets_of(route, plan), file_stamps(self._model)
         environment, names = route.narrowed(targets)
         worker = self._worker_for(environment | switches)
         identity = digest(self._model.fingerprint, route.launch.fingerprint)
         disk = protocol.DiskCache(os.fsencode(prompt_cache_folder()), identity, self._cache_bytes)
-        command = protocol.Load(load_spec(self._model, plan, names), disk if self._cache_bytes else None)
+        spec = replace(load_spec(self._model, plan, names), repack=repack)
+        command = protocol.Load(spec, disk if self._cache_bytes else None)
         self._report("loading", 0.0)
         placement = worker.call(
-            command, protocol.Placement, self._cancel, self._on_progress, stop_seconds=_STOP_LOADING_SECONDS
+            command,
+            protocol.Placement,
+            self._cancel,
+            partial(self._on_progress, "loading"),
+            stop_seconds=_STOP_LOADING_SECONDS,
         )
         self._spare = None  # after a fault from here on, the device may be lost to this process
         try:
             placement = _count_only_placed_layers(placement, plan)
             self._report("warming", None)
             shaders = self._warm_shaders and bool(targets) and not targets[0].device.software
-            worker.call(
-                protocol.WarmUp(shaders), protocol.Done, self._cancel, stop_seconds=_STOP_LOADING_SECONDS
-            )
+            self._warm_up(worker, "short" if shaders else "none")
             used = self._bytes_used(worker, targets, names)
+            key = digest(identity, [route.key(t) for t in targets], plan.kv_type, placement.flash_attention)
+            if shaders and key not in self._records.read().warmed:
+                self._warm_up(worker, "long")
+                with self._records.editing() as learned:
+                    learned.warmed.add(key)
         except BaseException:
             worker.close()
             raise
@@ -158,9 +176,13 @@ class Starter:
             self._spare = environment, WorkerProcess(environment)
         return self._spare[1]
 
-    def _on_progress(self, event: protocol.ReplyEvent) -> None:
+    def _warm_up(self, worker: WorkerProcess, shaders: Literal["none", "short", "long"]) -> None:
+        command, on_progress = protocol.WarmUp(shaders), partial(self._on_progress, "warming")
+        worker.call(command, protocol.Done, self._cancel, on_progress, stop_seconds=_STOP_LOADING_SECONDS)
+
+    def _on_progress(self, phase: Phase, event: protocol.ReplyEvent) -> None:
         if isinstance(event, protocol.Progress):
-            self._report("loading", event.fraction)
+            self._report(phase, event.fraction)
 
     def _require_ram(self, plan: Plan, route: Route) -> None:
         # The system would grant this memory, and then freeze or kill something when it is touched.

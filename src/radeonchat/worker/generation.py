@@ -67,7 +67,7 @@ def write_reply(
     cancel: threading.Event,
 ) -> FinishReason:
     """Goes on from the logits that the prompt left. Without `costs` there is no speculation."""
-    token, now = sampler.sample(context.logits()), time.perf_counter()
+    token, now = sampler.sample(-1), time.perf_counter()
     if reason := writer.write(token, now):
         return reason
     speculator = Speculator([*sequence.tokens, token], costs) if costs else None
@@ -81,7 +81,7 @@ def write_reply(
         reason = writer.write(token, now) if unwritten else None
         accepted = 0
         while not reason:
-            token, now = sampler.sample(context.logits(accepted)), time.perf_counter()
+            token, now = sampler.sample(accepted), time.perf_counter()
             if speculator and costs:
                 speculator.append(token)
                 if not accepted:

@@ -155,6 +155,7 @@ class LoadSpec(Struct, frozen=True):
     micro_batch: int = 512
     threads: int = 4
     mmap: bool = True
+    repack: bool = True  # lets the CPU rearrange weights for its newest instructions
     cpu_tensors: tuple[str, ...] = ()  # regular expressions for tensors that stay in RAM
 
 
@@ -194,7 +195,8 @@ class DryRun(Struct, frozen=True, tag=True):
 class WarmUp(Struct, frozen=True, tag=True):
     """Checks that the logits make sense. Answered by `Done`."""
 
-    shaders: bool = False  # also run each size of batch that a chat uses, so that the driver compiles it
+    # Also runs the batches of a short or a long prompt, so that the driver compiles their shaders.
+    shaders: Literal["none", "short", "long"] = "none"
 
 
 class Complete(Struct, frozen=True, tag=True):

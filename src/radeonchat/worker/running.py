@@ -23,7 +23,8 @@ from radeonchat.worker.shortlist import require_sense
 from radeonchat.worker.speculation import STEP_SIZES, StepCosts
 
 # Drivers compile a shader on first use, and the engine picks shaders by the size of the batch.
-_SHADER_BATCHES = (160, 48, 20)
+_SMALL_BATCHES = (160, 48, 20, *reversed(STEP_SIZES))
+_LONG_PROMPT = 1100  # attention changes shader at 1,024 tokens
 _FIRST_TIMED_BATCH = 32
 
 
@@ -60,7 +61,9 @@ class RunningModel:
         # Recurrent state cannot take back a wrong guess.
         costs = self._costs if request.speculation and not self._sequence.is_recurrent else None
         reading_speed = 0.0
-        with closing(Sampler(request.sampling, self._vocabulary, parser.grammar, tokens)) as sampler:
+        with closing(
+            Sampler(request.sampling, self._context, self._vocabulary, parser.grammar, tokens)
+        ) as sampler:
             self.caches.hand_to(request.cache_key, tokens)
             cached = self._sequence.rewind_for(tokens)
             self._send(protocol.Started(len(tokens), cached, prompt.dropped))
@@ -95,19 +98,23 @@ class RunningModel:
         self._context.logits()
         return time.perf_counter() - began
 
-    def warm_up(self, shaders: bool) -> None:
+    def warm_up(self, shaders: str) -> None:
         self.prompts.count("Finding the special tokens takes a moment, better spent now.")
-        steps = [(size, 1) for size in _SHADER_BATCHES] + [(size, size) for size in STEP_SIZES[:0:-1]]
-        for size, outputs in [*(steps if shaders else [(2, 1)]), (1, 1)]:
+        whole = self._context.batch_size
+        long = (*[whole] * -(-_LONG_PROMPT // whole), 300, 100, *_SMALL_BATCHES)
+        batches = {"none": (2, 1), "short": _SMALL_BATCHES, "long": long}[shaders]
+        for step, size in enumerate(batches):
             if self._cancel.is_set():
                 raise Cancelled
-            if size <= min(self._context.batch_size, self._context.size - len(self._sequence.tokens)):
-                self._sequence.append(self._filler(size), outputs)
+            if size <= min(whole, self._context.size - len(self._sequence.tokens)):
+                self._sequence.append(self._filler(size), outputs=size if size in STEP_SIZES else 1)
                 require_sense(self._context.logits())
+                self._send(protocol.Progress((step + 1) / len(batches)))
         self._sequence.clear()
 
     def probe(self, batch: Sequence[int], singles: Sequence[int]) -> protocol.Logits:
         self._start_afresh()
+        self._context.shortlist_on_gpu(0)
         self._timed_read(batch)
         rows = [self._context.logits().tobytes()]
         for token in singles:

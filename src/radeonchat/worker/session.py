@@ -76,7 +76,16 @@ class Session:
 
     def _weights_for(self, spec: protocol.LoadSpec, dry: bool) -> Model:
         """Weights stay loaded when only the context changes, as after a context that did not fit."""
-        key = (dry, spec.path, spec.devices, spec.split, spec.layers, spec.mmap, spec.cpu_tensors)
+        key = (
+            dry,
+            spec.path,
+            spec.devices,
+            spec.split,
+            spec.layers,
+            spec.mmap,
+            spec.repack,
+            spec.cpu_tensors,
+        )
         if self._model and key == self._model_key:
             return self._model
         if self._model:

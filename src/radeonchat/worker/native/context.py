@@ -21,6 +21,8 @@ MAX_OUTPUTS = 16
 _KV_TYPES = {"f16": 1, "q4_0": 2, "q8_0": 8}
 _FLASH_ATTENTION = {None: -1, False: 0, True: 1}
 _ABORTED = 2
+# Changing the size rebuilds the graph, which takes as long as five tokens, so there are few sizes.
+_GPU_SHORTLISTS = (40, 128)
 
 State = NDArray[np.uint8]
 
@@ -36,7 +38,7 @@ class Context:
         parameters.n_threads = parameters.n_threads_batch = spec.threads
         parameters.type_k = parameters.type_v = _KV_TYPES[spec.kv_type]
         parameters.flash_attn_type = _FLASH_ATTENTION[spec.flash_attention]
-        parameters.n_outputs_max = MAX_OUTPUTS
+        parameters.n_outputs_max = parameters.n_outputs_max_per_seq = MAX_OUTPUTS
         parameters.swa_full = False
         parameters.no_perf = True
         self.handle: int = llama.llama_init_from_model(model.handle, parameters)
@@ -51,6 +53,23 @@ class Context:
         self._batch = llama.llama_batch(token=self._tokens, logits=self._wanted)
         self._cores, self._most_threads = cores, spec.threads
         library.attach_thread_pool(self.handle, spec.threads)
+        self._output_on_gpu = bool(spec.devices and spec.layers)
+        self._gpu_sampler: int | None = None
+        self._gpu_shortlist = 0
+        self.shortlist_on_gpu(_GPU_SHORTLISTS[0])
+
+    def shortlist_on_gpu(self, count: int) -> bool:
+        """Has the GPU hand over its best `count` logits, or a few more, if it can. 0 asks for all."""
+        size = next((size for size in _GPU_SHORTLISTS if 0 < count <= size < self._vocabulary_size), 0)
+        if self._output_on_gpu and size != self._gpu_shortlist:
+            old, self._gpu_sampler, self._gpu_shortlist = self._gpu_sampler, None, size
+            if size:
+                self._gpu_sampler = llama.llama_sampler_chain_init(llama.llama_sampler_chain_default_params())
+                llama.llama_sampler_chain_add(self._gpu_sampler, llama.llama_sampler_init_top_k(size))
+            llama.llama_set_sampler(self.handle, 0, self._gpu_sampler)
+            if old:
+                llama.llama_sampler_free(old)
+        return bool(self._gpu_shortlist)
 
     @property
     def has_memory(self) -> bool:
@@ -71,11 +90,14 @@ class Context:
             raise failure("engine_error", "The engine failed while it was running the model.")
 
     def logits(self, index: int = -1) -> NDArray[np.float32]:
-        """Waits for the last decode. The row is valid until the next one."""
+        """Waits for the last decode. The row, or the GPU's shortlist of it, is valid until the next."""
         row = llama.llama_get_logits_ith(self.handle, index)
         if not row:
             raise failure("engine_error", "The engine returned no result.")
-        memory = (ctypes.c_float * self._vocabulary_size).from_address(ctypes.addressof(row.contents))
+        count = llama.llama_get_sampled_logits_count_ith(self.handle, index) if self._gpu_shortlist else 0
+        memory = (ctypes.c_float * (count or self._vocabulary_size)).from_address(
+            ctypes.addressof(row.contents)
+        )
         return np.frombuffer(memoryview(memory), np.float32)
 
     @contextmanager

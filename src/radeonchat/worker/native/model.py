@@ -41,6 +41,7 @@ class Model:
         if spec.cpu_tensors:
             parameters.tensor_buft_overrides = ctypes.addressof(self._overrides)
         parameters.progress_callback = self._progress
+        parameters.use_extra_bufts = spec.repack
         parameters.no_alloc = dry
         if dry or not spec.mmap:
             parameters.load_mode = llama.LLAMA_LOAD_MODE_NONE
