@@ -42,6 +42,8 @@ def _from_os(gpu: Gpu, backend: Backend, machine: Machine) -> GpuBudget | None:
         total_bytes=total,
         backend=backend,
         integrated=bool(gpu.integrated),
+        vendor=gpu.vendor,
+        gfx=gpu.gfx,
         bandwidth_gbps=gpu.bandwidth_gbps,
         # ROCm on Linux uses one pool, and a larger one than the carve-out is all system RAM.
         dedicated_bytes=max(0, carve_out - used)
@@ -65,6 +67,8 @@ def device_budget(device: Device, gpu: Gpu | None, backend: Backend, machine: Ma
         total_bytes=device.total_bytes,
         backend=backend,
         integrated=shares_ram,
+        vendor=gpu.vendor if gpu else "",
+        gfx=gpu.gfx if gpu else None,
     )
     return replace(
         budget, free_bytes=min(budget.free_bytes, device.free_bytes), max_allocation=device.max_allocation

@@ -37,7 +37,7 @@ def list_devices(ask_vulkan: bool) -> Devices:
 
 
 def _with_loader_facts(device: Device, known: list[VulkanDevice]) -> Device:
-    same = [d for d in known if d.pci == device.pci and d.name.strip() == device.description]
+    same = [d for d in known if device.pci in (None, d.pci) and d.name.strip() == device.description]
     if not same:
         return device
     # A card under two drivers is listed twice; like ggml, take RADV.
