@@ -32,7 +32,7 @@ from radeonchat.ui.shell.window import MainWindow
 from radeonchat.ui.transcript.highlight import highlights
 
 IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
-SIZE = 1280, 760
+SIZE = 1280, 810
 PATIENCE_SECONDS = 600
 DAY = 24 * 3600
 
