@@ -296,3 +296,18 @@ def test_rocm_is_unavailable_without_a_gpu_or_without_any_rocblas_for_it(machine
     install("rocm", gfx=["gfx900"])
     lay_rocm((vega := machine_with("gfx900")).root)
     assert (rocm_status(vega).state, rocm_status(vega).reason.cause) == ("unavailable", "unsupported_gfx")
+
+
+def test_a_download_is_not_offered_for_what_it_cannot_cure(machine_with):
+    install("vulkan")
+    folder = install("rocm", windows=True, needs=HIP_7)
+    write_files(folder, {"libhipblas.dll": b"", "rocblas.dll": b""})
+    old_driver = rocm_status(machine_with("gfx1100", os="windows"))
+    assert old_driver.state == "unavailable" and "driver" in old_driver.summary
+    machine = machine_with("gfx1100")
+    vulkan = backend_statuses(machine, replace(machine.gpus[0], render_access="denied"))[0]
+    assert (vulkan.state, vulkan.reason.cause, vulkan.removable_bytes > 0) == (
+        "unavailable",
+        "gpu_permission",
+        True,
+    )

@@ -9,7 +9,8 @@ import pytest
 from radeonchat import engines
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.engines import store
-from radeonchat.runtime import self_test
+from radeonchat.runtime import checks, self_test
+from radeonchat.worker.protocol import Measure
 from tests.support.fake_engines import (
     GIB,
     lay_rocm,
@@ -231,6 +232,7 @@ def test_flash_attention_needs_no_rocwmma_and_stays_only_if_it_is_faster(
     computer, monkeypatch, card, fault, faster
 ):
     computer.has(card)
+    monkeypatch.setattr(checks, "_MEASURE", Measure(prompt_tokens=32, tokens=2))  # a short race
     home = lay_rocm(computer.root, loadable=True)
     computer.gpu_engine("rocm", folder := computer.root / "engine", fault=fault, rocm=home)
     monkeypatch.setenv("LLAMA_CPP_LIB_PATH", str(folder))

@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,28 +15,31 @@ from radeonchat.engines.store import LIBRARY_FOLDER, fast_cpu_home
 # Of the variants, the one for every CPU with AVX2. On an older CPU it fails the self-test.
 _DONOR_STEMS = ("ggml-cpu", "ggml-cpu-haswell")
 _WHEEL_EXTRAS = "llama_cpp_python.libs"
+_linking = threading.Lock()
 
 log = logging.getLogger(__name__)
 
 
 def with_fast_cpu(engine: Engine, others: Sequence[Engine]) -> tuple[Path, Path] | None:
     """A folder of links that is `engine` with the swap made, and the folder of what the new library needs."""
-    if engine.has_avx or not _cpu_libraries(engine.folder, ("ggml-cpu",)):
+    # A folder that the user names is not known to be of the pinned version.
+    if engine.has_avx or engine.origin == "environment" or not _cpu_libraries(engine.folder, ("ggml-cpu",)):
         return None
-    for donor in others:
-        # Only these are known to be of the pinned version.
-        if donor.has_avx and donor.origin != "environment":
-            for library in _cpu_libraries(donor.folder, _DONOR_STEMS):
-                home = fast_cpu_home() / digest(engine.folder) / digest(engine.signature, donor.signature)
-                try:
-                    if not home.is_dir():
-                        _link_engine(engine.folder, library, home)
-                except OSError as error:
-                    log.warning("the fast CPU library could not be linked in: %s", error)
-                    return None
-                extras = _wheel_extras(donor.folder)
-                return home / LIBRARY_FOLDER, extras if extras.is_dir() else donor.folder
-    return None
+    donors = (other for other in others if other.has_avx and other.origin != "environment")
+    choices = ((donor, library) for donor in donors for library in _cpu_libraries(donor.folder, _DONOR_STEMS))
+    if (choice := next(choices, None)) is None:
+        return None
+    donor, library = choice
+    home = fast_cpu_home() / digest(engine.folder) / digest(engine.signature, donor.signature)
+    try:
+        with _linking:
+            if not home.is_dir():
+                _link_engine(engine.folder, library, home)
+    except OSError as error:
+        log.warning("the fast CPU library could not be linked in: %s", error)
+        return None
+    extras = _wheel_extras(donor.folder)
+    return home / LIBRARY_FOLDER, extras if extras.is_dir() else donor.folder
 
 
 def _cpu_libraries(folder: Path, stems: Sequence[str]) -> list[Path]:

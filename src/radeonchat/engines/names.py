@@ -10,7 +10,7 @@ _LIBRARY = re.compile(
     r"(?:(?P<linux>\.so(?:\.\d+)*)|(?P<windows>\.dll)|(?P<macos>(?:\.\d+)*\.dylib))"
 )
 _PROGRAM = re.compile(r"(?:llama-server|llama-cli|llama|main|server)(?P<windows>\.exe)?")
-_MODULE_BACKENDS = {"hip": "rocm"} | {
+_MODULE_BACKENDS = {"hip": "rocm", "rocm": "rocm"} | {
     name: name
     for name in (
         "blas", "cann", "cpu", "cuda", "hexagon", "kompute", "metal", "musa", "opencl", "openvino",
@@ -32,7 +32,7 @@ class Binary(Struct, frozen=True):
     @property
     def may_link_backends(self) -> bool:
         """Static builds, and those from before backends had their own files, keep them in here."""
-        return self.stem in ("llama", "ggml", "ggml_shared", "program")
+        return self.stem in ("llama", "ggml", "program") or self.stem.startswith("ggml_")
 
 
 def parse_binary(file_name: str) -> Binary | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.text import MIB, format_bytes
@@ -18,7 +19,7 @@ from radeonchat.engines.rocm_fit import (
     wheel_target,
 )
 from radeonchat.engines.rocm_runtime import WHEEL_LIBRARIES
-from radeonchat.engines.store import LIBRARY_FOLDER, engine_home, folder_bytes, folders_of
+from radeonchat.engines.store import LIBRARY_FOLDER, engine_home, fast_cpu_home, folder_bytes, folders_of
 from radeonchat.hardware import Gpu, Machine, backend_obstacle
 
 # Estimates, since the app asks no server before the user does. A download shows the real size at once.
@@ -55,7 +56,6 @@ class BackendStatus(Struct, frozen=True):
     engine: Engine | None = None  # the one that would be tried first
     notes: tuple[Finding, ...] = ()
     removable_bytes: int = 0
-    can_build: bool = False
 
 
 def backend_statuses(machine: Machine, gpu: Gpu | None) -> tuple[BackendStatus, ...]:
@@ -64,29 +64,31 @@ def backend_statuses(machine: Machine, gpu: Gpu | None) -> tuple[BackendStatus, 
 
 
 def _status(backend: Backend, machine: Machine, gpu: Gpu | None) -> BackendStatus:
-    barred = _obstacle(backend, machine, gpu)
-    removable = folder_bytes(*folders_of(backend))
     try:
-        launch = launches(backend, [gpu] if gpu else [], machine)[0]
+        found = launches(backend, [gpu] if gpu else [], machine)
     except RadeonChatError as error:
-        reason = error.finding
+        status = _not_ready(backend, machine, gpu, error.finding)
     else:
+        launch = next(one for one in found if not one.engine.folder.is_relative_to(fast_cpu_home()))
         summary = f"{_ORIGINS[launch.engine.origin]}."
-        return BackendStatus(
-            backend, "ready", summary, None, None, launch.engine, launch.notes, removable, not barred
-        )
+        status = BackendStatus(backend, "ready", summary, engine=launch.engine, notes=launch.notes)
+    return replace(status, removable_bytes=folder_bytes(*folders_of(backend)))
+
+
+def _not_ready(backend: Backend, machine: Machine, gpu: Gpu | None, reason: Finding) -> BackendStatus:
+    barred = _obstacle(backend, machine, gpu)
+    # A finding that points elsewhere, to the driver say, is not cured by any engine.
+    if barred or reason.action != "open_engines":
+        return BackendStatus(backend, "unavailable", (barred or reason).title, reason=barred or reason)
     try:
         offer = offer_for(backend, machine, gpu)
     except RadeonChatError as error:
-        reason = barred or (reason if reason.cause == "rocm_runtime_missing" else error.finding)
-        # Building helps where the engine lacks the GPU, and not where the system does.
-        buildable = not barred and reason.cause == "unsupported_gfx" and reason.action is not None
-        state: Literal["buildable", "unavailable"] = "buildable" if buildable else "unavailable"
-        return BackendStatus(backend, state, reason.title, None, reason, None, (), removable, not barred)
+        return BackendStatus(backend, "buildable", error.finding.title, reason=error.finding)
     size = _WHEEL_BYTES[backend] * offer.wheel + _RUNTIME_BYTES * bool(offer.runtime_target)
     what = " and ".join(["the engine"] * offer.wheel + ["AMD's ROCm runtime"] * bool(offer.runtime_target))
-    summary = f"Downloads {what}, about {format_bytes(size)}."
-    return BackendStatus(backend, "installable", summary, size, reason, None, (), removable, True)
+    why = "" if reason.cause == "engine_missing" else f"{reason.title} "
+    summary = f"{why}Installing downloads {what}, about {format_bytes(size)}."
+    return BackendStatus(backend, "installable", summary, size, reason)
 
 
 def _obstacle(backend: Backend, machine: Machine, gpu: Gpu | None) -> Finding | None:
