@@ -78,6 +78,7 @@ def test_added_folders_are_remembered_and_trouble_goes_to_stderr(command, tmp_pa
     command("models", "--add-folder", tmp_path)
     assert [row["name"] for row in command("models", "--json")] == ["good"]
     assert "bad.gguf is not a usable model: it is a web page" in command.stderr
+    assert command("models", "--all", "--json")[1]["problem"]["cause"] == "corrupt_model"
     assert command("models", "--delete", "good", "--json", status=1)["error"]["cause"] == "not_ours"
     assert command("models", "--remove-folder", tmp_path, "--json") == []
 

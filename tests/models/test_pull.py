@@ -170,3 +170,11 @@ def test_an_old_version_outlives_a_cancelled_update(hub, tmp_path, qtbot):
     qtbot.waitUntil(lambda: receipt_for(path).finished, timeout=60_000)
     assert (files_in(path.parent), path.read_bytes()) == ([path.name], (tmp_path / "old.gguf").read_bytes())
     assert pull().read_bytes() == (tmp_path / "new.gguf").read_bytes()
+
+
+def test_downloads_stay_ours_when_the_whole_home_moves(parts, home, tmp_path, monkeypatch):
+    pull()
+    monkeypatch.setenv("RADEONCHAT_HOME", str(shutil.move(home, tmp_path / "moved")))
+    (entry,) = scan_library(DEFAULTS)
+    delete_model(entry.path)
+    assert files_in(folders.data_dir()) == []

@@ -28,8 +28,8 @@ from tests.support.shapes import write_shape
     ("shape", "memory", "level", "words"),
     [
         ("llama-8b-q8", budget(16), "gpu", "Fits the GPU"),
-        ("llama-8b-q8", budget(6), "partial", "/33 layers on the GPU"),
-        ("qwen3-30b-a3b", budget(8), "partial", "part in RAM"),
+        ("llama-8b-q8", budget(6), "partial", "/33 on the GPU"),
+        ("qwen3-30b-a3b", budget(8), "partial", "GPU and RAM"),
         ("llama-8b-q8", budget(), "cpu", "On the CPU"),
         ("llama-70b", budget(8, ram_gib=8), "too_big", "Too big"),
     ],

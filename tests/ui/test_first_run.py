@@ -6,6 +6,7 @@ from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Options
 from radeonchat.models import parse_address, starters, stores
 from radeonchat.runtime import Runtime
+from radeonchat.ui.models import Welcome
 from radeonchat.ui.shell.window import MainWindow
 from tests.support import hub as local_hub
 
@@ -33,17 +34,24 @@ def test_from_an_empty_home_to_an_answer_in_one_click(qtbot, hub, smol_model, ho
 
     monkeypatch.setattr(stores, "SYSTEM_ROOT", tmp_path)
     # Whichever starter suits this computer, the local hub answers with the one real model at hand.
-    for address in (parse_address(starter.address) for starter in starters()):
-        hub.add(address.repo, {f"starter-{address.wanted}.gguf": smol_model})
+    published = hub.add("any/starter", {"starter-Q8_0.gguf": smol_model})
+    hub.repos |= {parse_address(starter.address).repo: published for starter in starters()}
     assert not home.exists()
     with the_app(qtbot) as window:
-        view = window.view
-        until(lambda: view.pages.currentWidget() is not view.new_chat_page and view.welcome.download_buttons)
+        until(lambda: (page := window.findChild(Welcome)) and page.download_buttons)
+        welcome = window.findChild(Welcome)
+        until(welcome.download_buttons["recommended"].isVisible)
         assert hub.requests == []
-        qtbot.mouseClick(view.welcome.download_buttons["recommended"], Qt.MouseButton.LeftButton)
-        until(lambda: view.pages.currentWidget() is view.new_chat_page)
+        qtbot.mouseClick(welcome.download_buttons["recommended"], Qt.MouseButton.LeftButton)
+
+        def problems():
+            return [row.download.problem for row in welcome.downloads.rows.values() if row.download.problem]
+
+        until(lambda: problems() or not welcome.isVisible())
+        assert problems() == []
         window.session.set_options(Options(temperature=0, max_tokens=10))
         typing_goes_to = window.focusWidget()
+        assert typing_goes_to is window.view.composer.box
         qtbot.keyClicks(typing_goes_to, "What is the capital of France?")
         qtbot.keyClick(typing_goes_to, Qt.Key.Key_Return)
         until(lambda: len(window.session.messages) == 2 and not window.session.busy)

@@ -74,7 +74,7 @@ def test_the_library_rates_sorts_searches_and_explains(dialog, until, qtbot, tmp
     until(lambda: page.feed.fits)
     first, second, third = cells(page.table, 0, 2, 3, 4)
     assert first == ("Llama-8B", "Q8_0", "Folder", "Fits the GPU")
-    assert second[3].endswith("/65 layers on the GPU")
+    assert second[3].endswith("/65 on the GPU")
     assert (third[0], third[3]) == ("a <b>cut", "Damaged")
     page.table.sortByColumn(1, Qt.SortOrder.DescendingOrder)
     assert cells(page.table, 0)[0] == ("Qwen-32B",)

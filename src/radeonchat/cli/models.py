@@ -7,7 +7,7 @@ import msgspec
 
 from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.base.text import format_bytes
-from radeonchat.cli.output import json_option, note, print_json, say
+from radeonchat.cli.output import findings_json, json_option, note, print_json, say
 from radeonchat.cli.table import print_table
 from radeonchat.hardware import detect
 from radeonchat.models import (
@@ -34,9 +34,15 @@ from radeonchat.runtime.recommend import library_fits
     "--remove-folder", type=click.Path(path_type=Path), help="Stop looking here. No file is touched."
 )
 @click.option("--delete", metavar="MODEL", help="Delete a model that RadeonChat downloaded.")
+@click.option("--all", "everything", is_flag=True, help="With --json, also list what cannot be used.")
 @json_option
 def command(
-    search: str | None, add_folder: Path | None, remove_folder: Path | None, delete: str | None, as_json: bool
+    search: str | None,
+    add_folder: Path | None,
+    remove_folder: Path | None,
+    delete: str | None,
+    everything: bool,
+    as_json: bool,
 ) -> None:
     """List the chat models on this computer, with how each would fit.
 
@@ -56,14 +62,14 @@ def command(
     if search is not None:
         _search(search, store.current, as_json)
     else:
-        _list(store.current, as_json)
+        _list(store.current, as_json, everything)
 
 
-def _list(settings: Settings, as_json: bool) -> None:
+def _list(settings: Settings, as_json: bool, everything: bool) -> None:
     entries = scan_library(settings)
     usable = [entry for entry in entries if entry.problem is None]
     fits = library_fits(usable, estimate_budget(detect(), settings)) if usable else {}
-    rows = [(entry, fits.get(entry.path)) for entry in usable]
+    rows = [(entry, fits.get(entry.path)) for entry in (entries if as_json and everything else usable)]
     if as_json:
         print_json(
             [
@@ -77,6 +83,7 @@ def _list(settings: Settings, as_json: bool) -> None:
                     "fit": fit and fit.level,
                     "tokens_per_second": fit and fit.tokens_per_second,
                     "deletable": entry.deletable,
+                    "problem": entry.problem and findings_json([entry.problem])[0],
                 }
                 for entry, fit in rows
             ]

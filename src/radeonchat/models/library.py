@@ -117,7 +117,8 @@ def _loose_names(entry: LibraryEntry) -> set[str]:
 def _candidates(settings: Settings, receipts: list[Receipt]) -> Iterator[Candidate]:
     for receipt in receipts:
         # A model that the user deleted by hand is gone; one whose whole folder is absent may be unplugged.
-        if receipt.finished and (os.path.exists(receipt.path) or not os.path.exists(receipt.root)):  # noqa: PTH110
+        unplugged = receipt.chosen_folder and not os.path.exists(receipt.root)  # noqa: PTH110
+        if receipt.finished and (unplugged or os.path.exists(receipt.path)):  # noqa: PTH110
             yield Candidate(receipt.path, OUR_SOURCE, repo=receipt.repo)
     for store in find_stores(settings):
         yield from candidates_in(store)

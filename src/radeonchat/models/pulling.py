@@ -62,9 +62,9 @@ def order_address(
 def order(repository: Repository, variant: Variant, settings: Settings) -> Receipt:
     """Settles where the files go. Writes nothing."""
     variant.require_whole()
-    receipt = Receipt(
-        repository.name, repository.commit, variant, str(download_folder(settings)), repository.licence
-    )
+    root = download_folder(settings)
+    chosen = "" if root == folders.models_dir() else str(root)
+    receipt = Receipt(repository.name, repository.commit, variant, chosen, repository.licence)
     present = tuple(name for name in receipt.model_files if (receipt.folder / name).exists())
     earlier = receipt_for(receipt.path)
     if earlier is None:

@@ -22,7 +22,7 @@ class Receipt(Struct, frozen=True):
     repo: str
     commit: str
     variant: Variant
-    root: str  # the download folder at the time
+    chosen_folder: str  # empty for our own, which moves with the app's data
     licence: str = ""
     found_there: tuple[str, ...] = ()  # files that were in place already, and so are not ours
     finished: bool = False
@@ -30,8 +30,12 @@ class Receipt(Struct, frozen=True):
     format: int = FORMAT_VERSION
 
     @property
+    def root(self) -> Path:
+        return Path(self.chosen_folder) if self.chosen_folder else folders.models_dir()
+
+    @property
     def folder(self) -> Path:
-        return Path(self.root, self.repo)
+        return self.root / self.repo
 
     @property
     def name(self) -> str:
@@ -75,7 +79,8 @@ def _records() -> Path:
 
 
 def _record_of(receipt: Receipt) -> Path:
-    return _records() / f"{hashlib.sha256(bytes(receipt.path)).hexdigest()[:24]}.json"
+    place = Path(receipt.chosen_folder, receipt.repo, receipt.model_files[0])
+    return _records() / f"{hashlib.sha256(bytes(place)).hexdigest()[:24]}.json"
 
 
 def save_receipt(receipt: Receipt) -> None:
@@ -133,4 +138,4 @@ def _discard(receipt: Receipt) -> None:
     _record_of(receipt).unlink(missing_ok=True)
     with suppress(OSError):
         for folder in receipt.path.relative_to(receipt.root).parents[:-1]:
-            Path(receipt.root, folder).rmdir()
+            (receipt.root / folder).rmdir()

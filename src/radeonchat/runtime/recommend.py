@@ -92,9 +92,9 @@ def fit_of(model: ModelInfo, budget: Budget) -> Fit:
     elif not plan.layers:
         level, text = "cpu", "On the CPU"
     elif plan.layers < plan.total_layers:
-        level, text = "partial", f"{plan.layers}/{plan.total_layers} layers on the GPU"
+        level, text = "partial", f"{plan.layers}/{plan.total_layers} on the GPU"
     elif plan.cpu_expert_layers:
-        level, text = "partial", "GPU, with part in RAM"
+        level, text = "partial", "GPU and RAM"
     else:
         level, text = "gpu", "Fits the GPU"
     roomy = plan.context >= min(USEFUL_CONTEXT, model.trained_context)

@@ -52,7 +52,7 @@ class LibraryPage(QWidget):
             placeholderText="Search by name, quantisation or source", clearButtonEnabled=True
         )
         self.search.setAccessibleName("Search the models on this computer")
-        self.table = Table("Models", ("Name", "Size", "Quantisation", "Source", "Fit", "Speed"))
+        self.table = Table("Models", ("Name", "Size", "Quant.", "Source", "Fit", "Speed"))
         self.table.setSortingEnabled(True)
         self.table.sortByColumn(0, Qt.SortOrder.AscendingOrder)
         self._scanning = empty_state("magnifying-glass", "Looking for models…")
@@ -67,7 +67,7 @@ class LibraryPage(QWidget):
             self._pages.addWidget(page)
         self.folders = QMenu(self)
         self.folders.aboutToShow.connect(self._list_folders)
-        folders = button("Folders   ", icon="folder-open")
+        folders = button("Folders", icon="folder-open")
         folders.setMenu(self.folders)
         self.notice = column()
         self._place = ElidedLabel(role="caption")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QIcon
+from PySide6.QtGui import QIcon, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from radeonchat.base.text import format_bytes
@@ -65,7 +65,7 @@ class Row(QTreeWidgetItem):
 
 
 class Table(QTreeWidget):
-    """The first column takes the width that the others leave."""
+    """The first column takes the width that the others leave, down to what a name needs."""
 
     def __init__(self, name: str, headings: Sequence[str]) -> None:
         super().__init__()
@@ -77,7 +77,8 @@ class Table(QTreeWidget):
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.header().setStretchLastSection(False)
         self.header().setSectionsMovable(False)
-        self.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        self.header().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+        self.setHorizontalScrollMode(self.ScrollMode.ScrollPerPixel)
 
     @property
     def rows(self) -> list[Row]:
@@ -95,4 +96,13 @@ class Table(QTreeWidget):
     def fit_columns(self) -> None:
         for column in range(1, self.columnCount()):
             self.resizeColumnToContents(column)
-            self.setColumnWidth(column, min(self.columnWidth(column) + theme.px(8), theme.px(220)))
+            self.setColumnWidth(column, min(self.columnWidth(column) + theme.px(4), theme.px(220)))
+        self._widen_names()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._widen_names()
+
+    def _widen_names(self) -> None:
+        others = self.header().length() - self.columnWidth(0)
+        self.setColumnWidth(0, max(self.viewport().width() - others, theme.px(200)))

@@ -31,7 +31,7 @@ from radeonchat.ui.widgets import (
 )
 
 MODELS_SHOWN = 3
-WIDTH = 728
+WIDTH = 760
 
 
 class Welcome(QScrollArea):
