@@ -40,9 +40,10 @@ def test_from_an_empty_home_to_an_answer_in_one_click(qtbot, hub, smol_model, ho
     with the_app(qtbot) as window:
         until(lambda: (page := window.findChild(Welcome)) and page.download_buttons)
         welcome = window.findChild(Welcome)
-        until(welcome.download_buttons["recommended"].isVisible)
+        recommended = welcome.download_buttons["recommended"]
+        until(lambda: recommended.isVisible() and recommended.height() >= recommended.sizeHint().height())
         assert hub.requests == []
-        qtbot.mouseClick(welcome.download_buttons["recommended"], Qt.MouseButton.LeftButton)
+        qtbot.mouseClick(recommended, Qt.MouseButton.LeftButton)
 
         def problems():
             return [row.download.problem for row in welcome.downloads.rows.values() if row.download.problem]
