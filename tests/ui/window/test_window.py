@@ -33,6 +33,10 @@ def test_enter_sends_and_shift_enter_or_an_input_method_does_not(user):
     assert user.composer.box.text() == ""
 
 
+def test_the_first_window_leaves_room_for_its_title_bar(user):
+    assert user.window.height() + 50 <= user.window.screen().availableSize().height()
+
+
 def test_the_composer_grows_to_eight_lines(user):
     heights = []
     for _ in range(10):

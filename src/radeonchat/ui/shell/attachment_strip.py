@@ -3,6 +3,7 @@
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QFontMetrics
 from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 
 from radeonchat.ui import theme
@@ -24,7 +25,8 @@ class AttachmentStrip(QScrollArea):
 
     def __init__(self) -> None:
         super().__init__()
-        self._shown: object = None
+        self._shown: tuple[list[tuple[str, str]], list[str]] = ([], [])
+        self.hide()
         self._row = row()
         content = QWidget()
         content.setLayout(self._row)
@@ -34,11 +36,15 @@ class AttachmentStrip(QScrollArea):
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.horizontalScrollBar().rangeChanged.connect(self._fit)
+        theme.changed.connect(self._build)
 
     def show_files(self, costs: list[tuple[str, str]], being_read: list[str]) -> None:
-        if (costs, being_read) == self._shown:
-            return
-        self._shown = costs, being_read
+        if (costs, being_read) != self._shown:
+            self._shown = costs, being_read
+            self._build()
+
+    def _build(self) -> None:
+        costs, being_read = self._shown
         clear(self._row)
         for number, (name, cost) in enumerate(costs):
             remove = IconButton("x", f"Remove {name}", partial(self.removed.emit, number), size=12)
@@ -52,7 +58,7 @@ class AttachmentStrip(QScrollArea):
     def _fit(self) -> None:
         bar = self.horizontalScrollBar()
         self.setFixedHeight(
-            2 * self.fontMetrics().height() + 18 + (bar.sizeHint().height() if bar.maximum() else 0)
+            2 * QFontMetrics(theme.font()).height() + 18 + (bar.sizeHint().height() if bar.maximum() else 0)
         )
 
 

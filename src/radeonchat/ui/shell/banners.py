@@ -52,6 +52,8 @@ class Banners(QScrollArea):
 
     def fit(self) -> None:
         """As tall as the banners, but never so tall as to push the chat out of sight."""
+        if not self.shown:
+            return
         needed = self._column.heightForWidth(self.viewport().width())
         self.setFixedHeight(max(0, min(needed, round(self.window().height() * _MOST_OF_THE_WINDOW))))
 

@@ -65,7 +65,7 @@ class ChatView(QWidget):
         transcript, session = Transcript(), self._session
         transcript.set_markdown(self._settings.current.render_markdown)
         transcript.edited.connect(session.edit)
-        transcript.edited.connect(lambda: self.composer.setFocus())
+        transcript.editing_ended.connect(self.composer.setFocus)
         transcript.regenerate.connect(session.regenerate)
         transcript.resume.connect(session.resume)
         transcript.switch_branch.connect(session.switch_branch)

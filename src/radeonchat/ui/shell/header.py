@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QRect, QRectF, QSize, Qt
-from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent, QPen
+from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent, QPen, QResizeEvent
 from PySide6.QtWidgets import QAbstractButton, QSizePolicy, QWidget
 
 from radeonchat.ui import theme
@@ -16,6 +16,8 @@ from radeonchat.ui.widgets import IconButton, announce, row, set_tooltip
 
 if TYPE_CHECKING:
     from radeonchat.runtime import State
+
+_GAP, _MARGIN, _LEAST_PILL_WIDTH = 4, 8, 120
 
 # By State.health: the icon, its colour, the background, and what it means.
 _LOOKS: dict[str, tuple[str, Token, Token, str]] = {
@@ -55,7 +57,7 @@ class _Pill(QAbstractButton):
         return QSize(min(words + theme.px(46), theme.px(440)), theme.px(28 if self._icon_first else 32))
 
     def minimumSizeHint(self) -> QSize:
-        return QSize(min(self.sizeHint().width(), theme.px(120)), self.sizeHint().height())
+        return QSize(min(self.sizeHint().width(), theme.px(_LEAST_PILL_WIDTH)), self.sizeHint().height())
 
     def paintEvent(self, event: QPaintEvent) -> None:
         box, side, gap = QRectF(self.rect()).adjusted(1, 1, -1, -1), theme.px(16), theme.px(10)
@@ -96,8 +98,8 @@ class Header(QWidget):
         self.new_chat = actions.button(actions.new_chat)
         left = (actions.button(actions.sidebar), self.new_chat, self.picker)
         right = (self.chip, self.unload, actions.button(actions.panel), self.menu)
-        layout = row(*left, None, *right, spacing=4)
-        layout.setContentsMargins(8, 0, 8, 0)
+        layout = row(*left, None, *right, spacing=_GAP)
+        layout.setContentsMargins(_MARGIN, 0, _MARGIN, 0)
         self.setLayout(layout)
         for needs_a_state in (self.picker, self.chip, self.unload):
             needs_a_state.hide()
@@ -121,3 +123,15 @@ class Header(QWidget):
         if state.loaded and not self._loaded:
             announce(self, f"{name} is ready. {caption}")
         self._loaded = state.loaded
+        self._share_width()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._share_width()
+
+    def _share_width(self) -> None:
+        """Where the model runs matters more than the end of its name."""
+        others = [part for part in self.findChildren(QAbstractButton) if part is not self.picker]
+        taken = sum(
+            max(part.sizeHint().width(), part.minimumWidth()) + _GAP for part in others if not part.isHidden()
+        )
+        self.picker.setMaximumWidth(max(self.width() - taken - 2 * _MARGIN, theme.px(_LEAST_PILL_WIDTH)))

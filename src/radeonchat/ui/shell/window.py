@@ -59,7 +59,8 @@ class MainWindow(QWidget):
         self.setAcceptDrops(True)
         self.setMinimumSize(560, 440)
         if not self.restoreGeometry(QByteArray.fromBase64(settings.current.geometry.encode(errors="ignore"))):
-            self.resize(self.screen().availableSize().boundedTo(QSize(1200, 800)))
+            room = self.screen().availableSize() * 0.9  # the title bar and borders come on top
+            self.resize(room.boundedTo(QSize(1200, 800)))
         self._connect_parts()
         self._connect_commands()
         self._on_change(Change.OPENED | Change.DRAFT)
