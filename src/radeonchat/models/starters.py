@@ -19,7 +19,7 @@ class Starter(msgspec.Struct, frozen=True):
         return int(self.gigabytes * 1e9)
 
 
-TINY_MODEL = Starter("SmolLM2 135M", "HuggingFaceTB/SmolLM2-135M-Instruct", 0.271, "Apache-2.0")
+TINY_MODEL = Starter("SmolLM2 135M", "HuggingFaceTB/SmolLM2-135M-Instruct", 0.2712, "Apache-2.0")
 
 
 @cache
