@@ -37,6 +37,7 @@ FLAGS = (
     "-DLLAMA_BUILD_EXAMPLES=OFF",
     "-DLLAMA_BUILD_UI=OFF",
 )
+LEFT_OUT = "sapphirerapids"  # see without_amx.cmake
 
 
 def source() -> Path:
@@ -81,7 +82,7 @@ def windows_engine() -> Path:
 
 def collect_linux(libraries: Path, folder: Path) -> None:
     """Copies the engine out of a build tree, which may also hold llama.cpp's own programs."""
-    for library in (*libraries.glob("libggml*.so*"), *libraries.glob("libllama.so*")):
+    for library in _shipped(libraries, "libggml*.so*", "libllama.so*"):
         copy = Path(shutil.copy(library, folder, follow_symlinks=False))
         if not copy.is_symlink():
             run("strip", "--strip-unneeded", copy)
@@ -91,8 +92,12 @@ def collect_linux(libraries: Path, folder: Path) -> None:
 
 def collect_windows(libraries: Path, folder: Path) -> None:
     runtime = [output(f"{MINGW}-g++-posix", f"-print-file-name={name}") for name in MINGW_RUNTIME]
-    for library in (*libraries.glob("*.dll"), *runtime):
+    for library in (*_shipped(libraries, "*.dll"), *runtime):
         run(f"{MINGW}-strip", shutil.copy(library, folder))
+
+
+def _shipped(libraries: Path, *patterns: str) -> list[Path]:
+    return [file for pattern in patterns for file in libraries.glob(pattern) if LEFT_OUT not in file.name]
 
 
 def vulkan_sdk() -> Path:
@@ -118,13 +123,14 @@ def _compile(system: str, *flags: str) -> Path:
     """Returns the folder of libraries. The build tree stays, so an interrupted build goes on."""
     require_debian_packages("cmake", "ninja-build")
     tree, sdk = HOME / f"build-{system}", vulkan_sdk()
-    vulkan = [
+    paths = [
+        f"-DCMAKE_PROJECT_INCLUDE={PACKAGING / 'without_amx.cmake'}",
         f"-DCMAKE_PREFIX_PATH={sdk}",
         f"-DVulkan_INCLUDE_DIR={sdk}/include",
         f"-DVulkan_GLSLC_EXECUTABLE={_shader_compiler()}",
     ]
     llama_cpp = source() / "vendor" / "llama.cpp"
-    run("cmake", "--fresh", "-S", llama_cpp, "-B", tree, "-G", "Ninja", *FLAGS, *vulkan, *flags)
+    run("cmake", "--fresh", "-S", llama_cpp, "-B", tree, "-G", "Ninja", *FLAGS, *paths, *flags)
     run("ninja", "-C", tree, "-j", len(os.sched_getaffinity(0)), "llama")
     return tree / "bin"
 

@@ -80,6 +80,8 @@ def _tidy_libraries(internal: Path) -> None:
     for library in (*internal.glob("libpython*"), *internal.glob("python3*/lib-dynload/*.so")):
         run("strip", "--strip-unneeded", library)
         run("patchelf", "--remove-rpath", library)  # it names a folder of the build machine
+    for package in ("Crypto", "yaml", "zstandard"):  # their wheels keep their debugging symbols
+        run("strip", "--strip-debug", *elf_files(internal / package))
     for name in CARRIED_FROM_SYSTEM:
         run("patchelf", "--set-rpath", "$ORIGIN", internal / "PySide6" / "Qt" / "lib" / name)
 
@@ -104,7 +106,8 @@ def _system_dependencies(tree: Path) -> str:
     # Vulkan is only recommended: without it the engine leaves this module out and runs on the CPU.
     files = [file for file in elf_files(tree) if file.name != "libggml-vulkan.so"]
     found = output("dpkg-shlibdeps", "-O", "--warnings=0", "--ignore-missing-info", *files, cwd=WORK)
-    return found.removeprefix("shlibs:Depends=")
+    # For these two Debian states its own version, whatever is used, which would shut out Ubuntu 22.04.
+    return re.sub(r"(libx11-xcb1|libzstd1) \(.*?\)", r"\1", found.removeprefix("shlibs:Depends="))
 
 
 def make_deb(app: Path) -> None:

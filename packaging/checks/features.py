@@ -18,8 +18,9 @@ PDF = b"""%PDF-1.4
 4 0 obj <</Length 56>> stream
 BT /F 9 Tf 9 9 Td (The capital of France is Paris.) Tj ET
 endstream endobj
-trailer <</Root 1 0 R>>
-startxref 0
+trailer <</Root 1 0 R /Size 5>>
+startxref
+0
 %%EOF"""
 
 

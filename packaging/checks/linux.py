@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -70,10 +71,10 @@ def answering_window(name: str, entry: str = MENU_ENTRY, **variables: str) -> It
 
 def installs() -> None:
     require_debian_packages("debootstrap")
-    base = cached(
-        CACHE / "debian-12", "minbase", partial(run, "debootstrap", "--variant=minbase", "bookworm")
-    )
-    run("cp", "--archive", f"{base}/.", emptied(SYSTEM))
+    # debootstrap can leave /proc mounted in its target, so its mounts get a namespace of their own.
+    bootstrap = partial(run, "unshare", "--mount", "debootstrap", "--variant=minbase", "bookworm")
+    base = cached(CACHE / "debian-12", "minbase", bootstrap)
+    run("cp", "--archive", "--one-file-system", f"{base}/.", emptied(SYSTEM))
     shutil.copy("/etc/hosts", outside("/etc"))
     shutil.copy(DEB, outside("/tmp"))
     apt("update")
@@ -133,17 +134,17 @@ def downloads_a_model() -> None:
 def installs_a_rocm_engine() -> None:
     """From a wheel whose HIP library plays an RX 7900 XTX, on a system made to show that card and ROCm."""
     as_new_user()
-    described = machines.lay_out(emptied(outside("/tmp/radeon")), machines.RX_7900_XTX)
     rocm = fake_engines.lay_rocm(SYSTEM, loadable=True)
-    engine = fake_engines.link_engine(described / "engine", outside(f"{BUNDLE}/_internal/engine"))
-    llama_cpp = source() / "vendor" / "llama.cpp"
-    journal = fake_engines.compile_stand_in(engine, llama_cpp, "rocm", detect(described).gpus[0], rocm=rocm)
-    outside(str(journal.path.parent)).mkdir(mode=0o777, parents=True, exist_ok=True)
-    wheel = fake_engines.make_wheel(
-        outside("/tmp"), {file.name: file.read_bytes() for file in engine.iterdir()}
-    )
-    run("cp", "--archive", described / "sys", described / "dev", SYSTEM)
-    run("chmod", "-R", "a+rwX", outside("/dev/kfd"), outside("/dev/dri"), outside(str(journal.path.parent)))
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
+        described = machines.lay_out(Path(scratch, "machine"), machines.RX_7900_XTX)
+        engine = fake_engines.link_engine(Path(scratch, "engine"), outside(f"{BUNDLE}/_internal/engine"))
+        gpu = detect(described).gpus[0]
+        fake_engines.compile_stand_in(engine, source() / "vendor" / "llama.cpp", "rocm", gpu, rocm=rocm)
+        libraries = {file.name: file.read_bytes() for file in engine.iterdir()}
+        wheel = fake_engines.make_wheel(outside("/tmp"), libraries)
+        run("cp", "--archive", described / "sys", described / "dev", SYSTEM)
+    journal = emptied(outside(str(engine)))  # the stand-in writes where it was compiled
+    run("chmod", "-R", "a+rwX", outside("/dev/kfd"), outside("/dev/dri"), journal)
     try:
         print(radeonchat("engines", "install", "rocm", "--from", f"/tmp/{wheel.name}"))
         assert using.ask(radeonchat, MODEL, "--backend=rocm", "--strict")["backend"] == "rocm"

@@ -50,11 +50,13 @@ def ask(radeonchat: Command, model: object, *options: str) -> dict[str, Any]:
 def desktop() -> Iterator[None]:
     """A screen and a window manager, named by DISPLAY while it lasts."""
     require_debian_packages("xvfb", "openbox", "xdotool", "imagemagick")
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1280x800x24", "-nolisten", "tcp"]
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1280x800x24", "-nolisten", "tcp", "-noreset"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as screen:
         try:
             os.environ["DISPLAY"] = f":{screen.stdout.readline().strip()}"
-            subprocess.Popen(["openbox"], stderr=subprocess.DEVNULL)  # ends with the screen
+            subprocess.Popen(
+                ["openbox"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            )  # ends with the screen
             yield
         finally:
             screen.terminate()

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 EXCLUDED_MODULES = (
     "_bz2", "_crypt", "curses", "nis", "pkg_resources", "pydoc_data", "qtawesome", "readline", "rich",
-    "setuptools", "tkinter",
+    "setuptools", "tkinter", "zstandard.backend_cffi", "zstandard._cffi",
 )  # fmt: skip
 QT_MODULES = ("Core", "DBus", "Gui", "Network", "Svg", "WaylandClient", "Widgets", "XcbQpa")
 QT_PLUGINS = (

@@ -110,6 +110,7 @@ def test_the_shipped_engine_runs_on_any_cpu_and_finds_the_users_vulkan(vulkan_en
     assert set(engines.inspect_path(vulkan_engine).backends) == {"cpu", "vulkan"}
     for variant in ("x64", "sse42", "haswell", "zen4"):
         assert (vulkan_engine / f"libggml-cpu-{variant}.so").is_file()
+    assert not list(vulkan_engine.glob("*sapphirerapids*"))
     assert "Library runpath: [$ORIGIN]" in toolbox.output(
         "readelf", "-d", vulkan_engine / "libggml-vulkan.so"
     )
