@@ -8,11 +8,12 @@ import pytest
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.wishes import Wishes
 from radeonchat.engines import store
-from radeonchat.hardware import detect
+from radeonchat.hardware import detect, detection
 from radeonchat.runtime import Message, Request, Runtime, Sampling
 from tests.support.fake_engines import compile_stand_in, link_engine
 from tests.support.machines import lay_out
 from tests.support.shapes import write_shape
+from tests.support.windows_gpus import FakeWindows
 
 _ENDLESS = Sampling(temperature=0, logit_bias=tuple((token, -100.0) for token in range(3)))
 
@@ -23,9 +24,18 @@ class Computer:
         self._real_engine, self._source, self._stack = real_engine, engine_source, stack
 
     def has(self, *cards):
-        self.machine = detect(lay_out(self.root, *cards))
+        self._start(lay_out(self.root, *cards))
+
+    def runs_windows_with(self, monkeypatch, adapter):
+        """As far as the app can tell. Its workers are still this system's processes."""
+        monkeypatch.setattr(detection, "THIS_OS", "windows")
+        FakeWindows(monkeypatch, adapter)
+        self._start(None)
+
+    def _start(self, root):
+        self.machine = detect(root)
         self.gpu = self.machine.gpus[0]
-        self.runtime = Runtime(SettingsStore(), lambda: detect(self.root), warm_shaders=False)
+        self.runtime = Runtime(SettingsStore(), lambda: detect(root), warm_shaders=False)
         self._stack.enter_context(closing(self.runtime))
 
     def cpu_engine(self, folder):

@@ -13,6 +13,7 @@ from radeonchat.runtime import checks, self_test
 from radeonchat.worker.protocol import Measure
 from tests.support.fake_engines import (
     GIB,
+    HIP_7,
     lay_rocm,
     lay_rocm_sdk,
     library_bytes,
@@ -32,8 +33,10 @@ from tests.support.machines import (
 )
 from tests.support.package_index import serving_index
 from tests.support.shapes import write_shape
+from tests.support.windows_gpus import Adapter
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="compiles a Linux library")
+RX_7600_XT_ON_WINDOWS = Adapter("AMD Radeon RX 7600 XT", 0x7480, 0xC0)
 
 
 def ignore(_):
@@ -50,17 +53,19 @@ def problems(state):
 
 
 class TestDownloadedBuildsRanOnTheCpuAndNothingSaidSo:
-    """RX 7600 XT."""
+    """RX 7600 XT on Windows. The install is on Linux, since its engine has to run here."""
 
     @pytest.mark.parametrize("cause", ["cpu_only_build", "wrong_vendor_build", "rocm_runtime_missing"])
     def test_each_useless_build_is_named_and_the_cpu_is_shown_in_red(
         self, computer, tmp_path, monkeypatch, cause
     ):
-        computer.has(RX_7600_XT)
+        computer.runs_windows_with(monkeypatch, RX_7600_XT_ON_WINDOWS)
         build = computer.cpu_engine(tmp_path / "download")
         modules = {"wrong_vendor_build": ("cuda", "cuda"), "rocm_runtime_missing": ("hip", "rocm")}
         if cause in modules:
-            write_files(build, {f"libggml-{modules[cause][0]}.so": library_bytes(modules[cause][1])})
+            write_files(
+                build, {f"libggml-{modules[cause][0]}.so": library_bytes(modules[cause][1], needs=HIP_7)}
+            )
         monkeypatch.setenv("LLAMA_CPP_LIB_PATH", str(build))
         state = computer.chat(layers=99)
         assert (state.loaded.backend, state.loaded.placement.layers, state.health) == ("cpu", 0, "bad")
@@ -69,8 +74,8 @@ class TestDownloadedBuildsRanOnTheCpuAndNothingSaidSo:
         assert finding.title.startswith("Running on the CPU") and finding.severity == "error"
         assert finding.action == "open_engines"
 
-    def test_a_build_that_finds_no_gpu_is_not_taken_at_its_word(self, computer):
-        computer.has(RX_7600_XT)
+    def test_a_build_that_finds_no_gpu_is_not_taken_at_its_word(self, computer, monkeypatch):
+        computer.runs_windows_with(monkeypatch, RX_7600_XT_ON_WINDOWS)
         computer.gpu_engine("rocm", fault="no_device")
         state = computer.chat(backend="rocm", layers=99)
         assert (state.loaded.placement.layers, state.loaded.placement.gpus, state.health) == (0, {}, "bad")
@@ -104,18 +109,14 @@ class TestTheDefaultContextAskedFor16GiB:
     def test_the_first_load_fits(self, computer, gpu):
         state = computer.chat()
         placement = state.loaded.placement
-        assert (placement.layers, state.health, problems(state), gpu.entries("refused")) == (
-            33,
-            "good",
-            [],
-            [],
-        )
+        assert (placement.layers, state.health, problems(state)) == (33, "good", [])
+        assert not gpu.entries("refused")
         assert 8192 <= placement.context < 131072 and placement.gpus["Vulkan0"].total < 15 * GIB
 
     def test_a_context_that_needs_one_huge_buffer_still_ends_in_a_chat_on_the_card(self, computer, gpu):
         state = computer.chat(context=65536, flash_attention=False)
         assert (state.loaded.backend, state.loaded.placement.layers) == ("vulkan", 33)
-        assert bool(gpu.entries("refused")) == ("allocation_limit" in [one.cause for one in state.findings])
+        assert gpu.entries("refused") and told(state, "allocation_limit").title.startswith("Running with")
 
 
 class TestRocblasHadNoKernelsForTheIgpu:
