@@ -1,7 +1,6 @@
 """Planned GPU memory against the driver's figure, and whether automatic plans survive a full context.
 
-python -m benchmarks.memory_accuracy accuracy [--jobs N] [--backend rocm] [--json FILE]
-python -m benchmarks.memory_accuracy survival [--free GIB ...]
+python -m benchmarks.memory_accuracy [--only accuracy|survival] [--jobs N] [--free GIB ...] [--backend rocm]
 
 Models are full-size shapes with zero weights, in sparse files. Plans use the header alone: no dry run, and no
 overhead remembered for this machine.
@@ -58,6 +57,8 @@ CALIBRATION = [
     ("granite4-3b", 25, 4096, "q8_0", 0, None),
     ("deepseek2-16b", ALL, 16384, "f16", 0, None),
     ("deepseek2-16b", ALL, 8192, "q8_0", 14, None),
+    ("gemma4-e4b", ALL, 32768, "f16", 0, None),
+    ("gemma4-e4b", ALL, 8192, "q8_0", 0, None),
     ("mamba-1.4b", ALL, 2048, "f16", 0, None),
 ]
 # No constant of the planner was fitted to a GPU measurement of these.
@@ -69,8 +70,11 @@ HELD_OUT = [
     ("phi4-14b", 30, 4096, "f16", 0, None),
     ("gemma2-9b", ALL, 8192, "f16", 0, None),
     ("gemma2-9b", 30, 8192, "q8_0", 0, None),
-    ("gemma4-e4b", ALL, 32768, "f16", 0, None),
-    ("gemma4-e4b", ALL, 8192, "q8_0", 0, None),
+    ("gemma4-e2b", ALL, 8192, "f16", 0, None),
+    ("gemma4-e2b", ALL, 8192, "q8_0", 0, None),
+    ("mla-5b", ALL, 4096, "f16", 0, None),
+    ("mla-5b", ALL, 4096, "q8_0", 0, None),
+    ("mla-5b", ALL, 4096, "q8_0", 8, None),
     ("gpt-oss-20b", ALL, 32768, "f16", 0, None),
     ("gpt-oss-20b", ALL, 8192, "q8_0", 12, None),
     ("gpt-oss-20b", ALL, 4096, "f16", 0, False),
@@ -146,9 +150,8 @@ def summarise(title, results):
     print(f"{title}: {finished} of {len(results)} ran a full context; {figures}")
 
 
-def accuracy(arguments, folder):
-    cases = CALIBRATION + HELD_OUT
-    models, route = write_models((case[0] for case in cases), folder), find_route(arguments.backend)
+def accuracy(arguments, models):
+    route = find_route(arguments.backend)
 
     def run(case):
         name, layers, context, kv_type, experts, flash = case
@@ -159,7 +162,7 @@ def accuracy(arguments, folder):
         return measure(route, name, models[name], plan_model(models[name], route.budget, wishes))
 
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        results = list(pool.map(run, cases))
+        results = list(pool.map(run, CALIBRATION + HELD_OUT))
     summarise("Calibration shapes", results[: len(CALIBRATION)])
     summarise("Held-out shapes", results[len(CALIBRATION) :])
     summarise("All", results)
@@ -177,9 +180,8 @@ def ballast_plan(model, budget, size):
     return plan(max(8192 + int((size - short.gpu_bytes) / per_token) // 256 * 256, 256))
 
 
-def survival(arguments, folder):
-    models, empty = write_models([*SURVIVORS, BALLAST], folder), find_route(arguments.backend)
-    results = []
+def survival(arguments, models):
+    empty, results = find_route(arguments.backend), []
     for free in arguments.free:
         size = empty.budget.gpus[0].free_bytes - free * GIB
         with loaded(empty, models[BALLAST], ballast_plan(models[BALLAST], empty.budget, size)):
@@ -193,15 +195,19 @@ def survival(arguments, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["accuracy", "survival"])
+    parser.add_argument("--only", choices=["accuracy", "survival"])
     parser.add_argument("--backend", choices=["vulkan", "rocm"], default="vulkan")
     parser.add_argument("--jobs", type=int, default=1, help="models at once, on a GPU with room for them")
     parser.add_argument("--free", type=float, nargs="+", default=[4, 8, 16], metavar="GIB")
     parser.add_argument("--json", type=Path, metavar="FILE")
     arguments = parser.parse_args()
     print("shape          layers experts context cache planned driver  error of buffers   s")
+    results = []
     with tempfile.TemporaryDirectory() as folder:
-        results = {"accuracy": accuracy, "survival": survival}[arguments.part](arguments, Path(folder))
+        models = write_models((case[0] for case in CALIBRATION + HELD_OUT), Path(folder))
+        for part in (accuracy, survival):
+            if arguments.only in (None, part.__name__):
+                results += part(arguments, models)
     if arguments.json:
         arguments.json.write_text(json.dumps(msgspec.to_builtins(results)))
     return any(result["error_mib"] is None for result in results)

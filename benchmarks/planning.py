@@ -5,7 +5,7 @@ python -m benchmarks.planning
 
 import statistics
 import sys
-import time
+import timeit
 
 from msgspec.structs import replace
 
@@ -26,10 +26,10 @@ CASES = [
 
 
 def step_ms(info, available, wishes, dry_runs):
-    start = time.thread_time()
-    for _ in range(REPEATS):
-        plan_model(info, available, wishes, dry_runs)
-    return (time.thread_time() - start) * 1000 / REPEATS
+    """The best of a few runs, so that other programs do not count."""
+    return 1000 * min(
+        timeit.repeat(lambda: plan_model(info, available, wishes, dry_runs), number=1, repeat=REPEATS)
+    )
 
 
 def as_dry_run(plan):

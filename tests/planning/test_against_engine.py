@@ -21,7 +21,7 @@ from tests.support.shapes import SHAPES, write_shape
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs Mesa's software Vulkan driver")
 
-LOGGED_STEP = 0.01 * MIB  # the engine reports each buffer in these
+LOGGED_STEP = 0.01 * MIB  # the engine rounds each buffer to these, and a cache has up to four
 ROTATION_TABLES = 0.25 * MIB  # that come with a quantised cache
 
 
@@ -55,7 +55,7 @@ def test_weights_and_cache_equal_the_engines(name, engine, tmp_path):
         plan = plan_model(model, budget(4), wishes)
         placement = engine(model, plan)
         (planned,), (placed,) = plan.gpus, placement.gpus.values()
-        slack = LOGGED_STEP + ROTATION_TABLES * (plan.kv_type != "f16")
+        slack = 2 * LOGGED_STEP + ROTATION_TABLES * (plan.kv_type != "f16")
         assert (plan.layers, plan.total_layers) == (placement.layers, placement.total_layers)
         left_in_ram = scan * (plan.layers - 1) // model.block_count
         assert planned.weights - left_in_ram == pytest.approx(placed.weights, abs=LOGGED_STEP), wishes

@@ -152,6 +152,14 @@ def test_radeons_before_rdna4_need_room_for_a_copy_of_one_layers_cache():
     assert needed(gfx="gfx1100") - needed(gfx="gfx1201") == 8 * GIB // 32
 
 
+def test_a_quantised_cache_is_not_chosen_where_its_shaders_take_more_than_it_saves():
+    info = model("gemma4-e4b")
+    exact = plan_model(info, budget(16), Wishes(context=8192))
+    tight = plan_model(info, budget((exact.gpu_bytes + 200 * MIB) / GIB))
+    assert (tight.kv_type, tight.fits) == ("f16", True) and tight.layers < exact.layers
+    assert tight.most_context >= 8192
+
+
 def test_the_expected_speed_follows_bandwidth_and_active_weights():
     def speed(name, free):
         return plan_model(model(name), budget(free, bandwidth_gbps=288)).expected_tokens_per_second

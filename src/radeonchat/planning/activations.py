@@ -15,7 +15,7 @@ class Activations(Struct, frozen=True):
     width: int
     heads: int  # 0 without attention
     queries_per_key: int
-    wide_heads: bool
+    head_size: int
     peak: int  # alive at once in the busiest step
     attention: int  # alive at once around the attention step
     widest: int  # in the largest single result
@@ -52,7 +52,7 @@ def activations_of(
         queries_per_key=max(
             (header.heads[block] // header.kv_heads[block] for block in attending), default=0
         ),
-        wide_heads=any(key >= 256 for key, _ in attending.values()),
+        head_size=max((key for key, _ in attending.values()), default=0),
         peak=carried + max(3 * dense, 3 * expert, 2 * mixed, 3 * queries, 7 * inner),
         attention=carried + 2 * queries,
         widest=max(dense, expert, mixed, queries, 2 * inner, width),

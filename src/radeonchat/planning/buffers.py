@@ -13,7 +13,8 @@ PIPELINE_COPIES = 4  # of the inputs, when a model lies wholly on several GPUs
 # Held by a process that has run a model, beyond its buffers. No ROCm driver was measured.
 DRIVER_OVERHEAD = {"vulkan": 70 * MIB, "rocm": 400 * MIB}
 
-_WIDE_HEAD_SHADERS = 55 * MIB  # attention over heads of 256 or more spills out of the registers
+# What a Vulkan driver was seen to add for flash attention over wide heads: by head size, F16 and quantised.
+_WIDE_HEADS = ((512, 145 * MIB, 415 * MIB), (256, 55 * MIB, 0))
 _BLOCK_BYTES: dict[KvType, int] = {"f16": 64, "q8_0": 34, "q4_0": 18}
 
 
@@ -98,9 +99,14 @@ class Sizes:
         scratch = max(3 * shape.widest_input * self._batch, self._scores // 2)
         if self._copies_cache(gpu):
             scratch += 2 * shape.widest_kv * self._cells
-        elif shape.wide_heads and self._setup.kv_type == "f16":
-            scratch += _WIDE_HEAD_SHADERS
-        return scratch + (driver if gpu.overhead_bytes is None else gpu.overhead_bytes)
+        return scratch + self.shaders(gpu) + (driver if gpu.overhead_bytes is None else gpu.overhead_bytes)
+
+    def shaders(self, gpu: GpuBudget) -> int:
+        if gpu.backend == "vulkan" and self._setup.flash_attention:
+            for head_size, exact, quantised in _WIDE_HEADS:
+                if self._layout.activations.head_size >= head_size:
+                    return exact if self._setup.kv_type == "f16" else quantised
+        return 0
 
     def _copies_cache(self, gpu: GpuBudget) -> bool:
         """Whether a prompt is read from an F16 copy of one layer's cache: ggml-vulkan's use_dequant_kv."""

@@ -5,6 +5,7 @@ The order does not depend on the free memory, so more memory never gives a worse
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -71,13 +72,18 @@ class Search:
     def longest_context(self, placed: Setup, upper: int) -> int:
         """With the layers and experts where `placed` has them, spread over every GPU if need be."""
         gpus = len(self._meter.budget.gpus) if placed.gpus else 0
-        placed = replace(placed, gpus=gpus, kv_type=self._kv_types[-1])
+        steps, fitting = range(1, -(-upper // CONTEXT_STEP) + 1), 0
 
-        def overflows(steps: int) -> bool:
-            return not self._usage(replace(placed, context=steps * CONTEXT_STEP)).fits
+        def overflows(kv_type: KvType, count: int) -> bool:
+            return not self._usage(
+                replace(placed, gpus=gpus, context=count * CONTEXT_STEP, kv_type=kv_type)
+            ).fits
 
-        steps = range(1, -(-upper // CONTEXT_STEP) + 1)
-        return min(bisect_left(steps, True, key=overflows) * CONTEXT_STEP, upper)
+        # The smallest cache nearly always goes furthest, but its shaders can take more than it saves.
+        for kv_type in reversed(self._kv_types):
+            if fitting < len(steps) and not overflows(kv_type, steps[fitting]):
+                fitting = bisect_left(steps, True, fitting + 1, key=partial(overflows, kv_type))
+        return min(fitting * CONTEXT_STEP, upper)
 
     def _stages(self) -> Iterator[_Stage]:
         wishes, gpus, total = self._wishes, self._meter.budget.gpus, self._layout.layers

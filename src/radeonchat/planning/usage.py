@@ -53,7 +53,8 @@ class Meter:
             weights, cache = sizes.gpu_weights(start, end), sizes.cache(start, end)
             working, overhead = sizes.gpu_working(is_first=not gpus), sizes.overhead(gpu)
             total, limit = weights + cache + working + overhead, self._limit(gpu)
-            gpus.append(GpuPlan(gpu.id, weights, cache, working, overhead, float(end - start), limit))
+            share = float(end - start)
+            gpus.append(GpuPlan(gpu.id, weights, cache, working, overhead, share, limit, sizes.shaders(gpu)))
             shortfall += max(total - limit, 0)
             if gpu.integrated:
                 borrowed_ram += max(total - gpu.dedicated_bytes, 0)

@@ -35,6 +35,7 @@ class GpuPlan(Struct, frozen=True):
     overhead: int
     share: float  # its number of layers; the engine's tensor split takes these as they are
     limit: int = 0  # what the plan may take: free memory less the margin
+    shaders: int = 0  # the part of `overhead` that is this model's, and so not to be remembered for others
 
     @property
     def buffers(self) -> int:
