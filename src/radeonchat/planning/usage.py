@@ -37,6 +37,7 @@ class Meter:
     def __init__(self, layout: Layout, budget: Budget, dry_runs: Sequence[DryRunResult]) -> None:
         self.layout, self.budget = layout, budget
         self.largest_buffer = largest_buffer(budget)
+        self._limits = [(gpu, self._limit(gpu)) for gpu in budget.gpus]
         self._corrections = Corrections(layout, dry_runs)
         self._measured: dict[Setup, Usage] = {}
 
@@ -48,16 +49,23 @@ class Meter:
     def _measure(self, setup: Setup) -> Usage:
         sizes = self._corrections.sizes(setup)
         gpus: list[GpuPlan] = []
-        shortfall = borrowed_ram = 0
-        for gpu, start, end in self._spans(setup, sizes):
+        start, shortfall, borrowed_ram = sizes.first_gpu_layer, 0, 0
+        # Each GPU with its limit and overhead; the first of them has larger working buffers.
+        cards = [(gpu, limit, sizes.overhead(gpu)) for gpu, limit in self._limits[: setup.gpus]]
+        later_working = sizes.gpu_working(is_first=False) if len(cards) > 1 else 0
+        for index, (gpu, limit, overhead) in enumerate(cards):
+            working = later_working if gpus else sizes.gpu_working(is_first=True)
+            later_room = sum(max(most - taken - later_working, 0) for _, most, taken in cards[index + 1 :])
+            end = self._end_of_share(sizes, start, max(limit - overhead - working, 0), later_room)
+            if end == start:
+                continue
             weights, cache = sizes.gpu_weights(start, end), sizes.cache(start, end)
-            working, overhead = sizes.gpu_working(is_first=not gpus), sizes.overhead(gpu)
-            total, limit = weights + cache + working + overhead, self._limit(gpu)
-            share = float(end - start)
+            share, total = float(end - start), weights + cache + working + overhead
             gpus.append(GpuPlan(gpu.id, weights, cache, working, overhead, share, limit, sizes.shaders(gpu)))
             shortfall += max(total - limit, 0)
             if gpu.integrated:
                 borrowed_ram += max(total - gpu.dedicated_bytes, 0)
+            start = end
         weights, cache = sizes.ram_weights(), sizes.cache(0, sizes.first_gpu_layer)
         ram = weights + cache + sizes.ram_working() + WORKER_RAM
         ram_shortfall = max(ram + borrowed_ram - self.budget.ram_bytes, 0)
@@ -70,40 +78,27 @@ class Meter:
             free = min(free, gpu.dedicated_bytes + self.budget.ram_bytes)
         return max(free - MARGIN, 0)
 
-    def _spans(self, setup: Setup, sizes: Sizes) -> list[tuple[GpuBudget, int, int]]:
-        """Consecutive layers for each GPU, in proportion to its room. The last one gets the output."""
-        start, last = sizes.first_gpu_layer, self.layout.layers
-        gpus = self.budget.gpus[: setup.gpus]
-        if start == last:
-            return []
-        if len(gpus) == 1:
-            return [(gpus[0], start, last)]
+    def _end_of_share(self, sizes: Sizes, start: int, room: int, later_room: int) -> int:
+        """GPUs take consecutive layers in proportion to their room. The last one takes what is left."""
+        last = self.layout.layers
+        if not later_room:
+            return last
 
         def held(end: int) -> int:
             return sizes.gpu_weights(start, end) + sizes.cache(start, end)
 
-        rooms = [
-            max(self._limit(gpu) - sizes.gpu_working(index == 0) - sizes.overhead(gpu), 0)
-            for index, gpu in enumerate(gpus)
-        ]
-        spans = []
-        for index, gpu in enumerate(gpus):
-            end, later_room = last, sum(rooms[index + 1 :])
-            if later_room:
-                room = rooms[index]
-                remaining = held(last)
-                fair = min(remaining * room // (room + later_room), room)
-                # Most layers are alike, so this guess is at most a step or two off.
-                end = start + (last - start) * fair // max(remaining, 1)
-                while (size := held(end)) < fair:
-                    end += 1
-                while size > room or (end > start and held(end - 1) >= fair):
-                    end -= 1
-                    size = held(end)
-            if end > start:
-                spans.append((gpu, start, end))
-            start = end
-        return spans
+        remaining = held(last)
+        fair = min(remaining * room // (room + later_room), room)
+        # Most layers are alike, so this guess is at most a step or two off.
+        end = start + (last - start) * fair // max(remaining, 1)
+        size = held(end)
+        while size < fair:
+            end += 1
+            size = held(end)
+        while size > room or (end > start and held(end - 1) >= fair):
+            end -= 1
+            size = held(end)
+        return end
 
 
 def largest_buffer(budget: Budget) -> int | None:
