@@ -137,7 +137,7 @@ def resume(options):
     with leaving_free(SMALL_CARD):
         with app(model) as runtime:
             reply = timed_reply(runtime, Request(opening, max_tokens=8, cache_key="chat"))[0]
-        for run in range(3):
+        for run in range(2):
             messages = (*opening, Message("assistant", reply.text), Message("user", f"{run}: and then?"))
             request = Request(messages, max_tokens=1, overflow="refuse")
             with app(model) as runtime:

@@ -15,6 +15,7 @@ from radeonchat.base.wishes import Wishes
 from radeonchat.runtime import Delta, Message, Request, Runtime
 
 CONTEXT, READ, WRITTEN = 8192, 2048, 128
+TEMPLATE_TOKENS, CACHED_TOKENS = 17, 6  # around a message in the generated models, and before it
 STORY = "Write a long story about a lighthouse keeper and the winter that the sea froze."
 
 
@@ -53,7 +54,9 @@ def timed_reply(runtime, request):
 def app_rates(runtime, runs, read=READ):
     rates = Rates([], [])
     for run in range(runs + 1):
-        request = Request((Message("user", noise(read - 20, run)),), max_tokens=1)
+        request = Request(
+            (Message("user", noise(read - TEMPLATE_TOKENS + CACHED_TOKENS, run)),), max_tokens=1
+        )
         reply, seconds, _ = timed_reply(runtime, request)
         rates.reading.append((reply.prompt_tokens - reply.cached_tokens) / seconds)
     for _ in range(runs + 1):

@@ -1,7 +1,6 @@
 """The real Vulkan engine, on Mesa's software driver."""
 
 import logging
-import shutil
 
 import pytest
 from msgspec.structs import replace
@@ -69,12 +68,9 @@ def test_no_driver_falls_to_the_cpu_in_red(tiny, monkeypatch, tmp_path):
         assert refusal.value.finding.cause == "vulkan_driver_missing"
 
 
-def test_no_loader_falls_to_the_cpu(tiny, monkeypatch, tmp_path, vulkan_engine):
-    # The same engine, wanting a loader that this machine does not have.
-    engine = shutil.copytree(vulkan_engine, tmp_path / "engine", symlinks=True)
-    module = engine / "libggml-vulkan.so"
-    module.write_bytes(module.read_bytes().replace(b"libvulkan.so.1\0", b"libvulkan.so.7\0"))
-    monkeypatch.setenv("LLAMA_CPP_LIB_PATH", str(engine))
+def test_no_loader_falls_to_the_cpu(tiny, monkeypatch, tmp_path):
+    (tmp_path / "libvulkan.so.1").touch()  # found before the system's, and not loadable
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     with running(tiny(), backend="vulkan") as runtime:
         assert (runtime.state.loaded.backend, causes(runtime)) == ("cpu", ["vulkan_driver_missing"])
         assert answers(runtime)

@@ -158,7 +158,9 @@ class Starter:
             and plan.layers == plan.total_layers
             and not plan.cpu_tensors
         ):
-            self._remember_overhead(route.key(targets[0]), used - placement.gpus[names[0]].total)
+            self._remember_overhead(
+                route.key(targets[0]), used - placement.gpus[names[0]].total - plan.gpus[0].shaders
+            )
         loaded = Loaded(
             backend=route.backend if targets else "cpu",
             device=targets[0].budget.id if targets else "cpu",

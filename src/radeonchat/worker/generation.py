@@ -12,6 +12,9 @@ from radeonchat.worker.protocol import Delta, FinishReason
 from radeonchat.worker.replies import ReplyParser
 from radeonchat.worker.speculation import Speculator, StepCosts
 
+# Waking the app for every token costs 5% of a fast GPU's speed, and the window repaints no faster than this.
+_SEND_INTERVAL = 0.04
+
 
 class ReplyWriter:
     """Turns tokens into text, passes it on, and knows when the reply is over."""
@@ -24,7 +27,8 @@ class ReplyWriter:
         self.guessed = 0
         self.text: list[str] = []
         self.reasoning: list[str] = []
-        self._first_at = self._last_at = 0.0
+        self._first_at = self._last_at = self._sent_at = 0.0
+        self._sent = 0  # pieces of `text` and `reasoning`
 
     @property
     def room(self) -> int:
@@ -44,18 +48,26 @@ class ReplyWriter:
             return "stop"
         self.tokens += 1
         self._first_at, self._last_at = self._first_at or sampled_at, sampled_at
-        self._pass_on(self._parser.feed(*self._vocabulary.piece(token)))
+        self._keep(self._parser.feed(*self._vocabulary.piece(token)))
+        if sampled_at - self._sent_at >= _SEND_INTERVAL:
+            self._pass_on()
         if self._parser.stopped:
             return "stop"
         return None if self.room else "length"
 
     def finish(self) -> None:
-        self._pass_on(self._parser.finish())
+        self._keep(self._parser.finish())
+        self._pass_on()
 
-    def _pass_on(self, delta: Delta) -> None:
+    def _keep(self, delta: Delta) -> None:
         self.text.append(delta.text)
         self.reasoning.append(delta.reasoning)
-        self._send(Delta(delta.text, delta.reasoning, self.tokens))
+
+    def _pass_on(self) -> None:
+        self._send(
+            Delta("".join(self.text[self._sent :]), "".join(self.reasoning[self._sent :]), self.tokens)
+        )
+        self._sent, self._sent_at = len(self.text), self._last_at
 
 
 def write_reply(

@@ -10,6 +10,8 @@ import time
 import traceback
 from typing import TYPE_CHECKING, BinaryIO
 
+import msgspec
+
 from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 from radeonchat.worker import protocol
 
@@ -77,6 +79,9 @@ class _Worker:
                 else:
                     self._cancel.clear()
                     self._waiting.put(command)
+        except msgspec.DecodeError:
+            os.write(2, b"The app and its worker are of different versions. Start the app again.\n")
+            os._exit(1)
         finally:
             os._exit(0)  # the app has gone; the main thread may be deep inside the engine
 

@@ -51,9 +51,10 @@ class Context:
         self._tokens = (llama.llama_token * self.batch_size)()
         self._wanted = (ctypes.c_int8 * self.batch_size)()
         self._batch = llama.llama_batch(token=self._tokens, logits=self._wanted)
-        self._cores, self._most_threads = cores, spec.threads
-        library.attach_thread_pool(self.handle, spec.threads)
-        self._output_on_gpu = bool(spec.devices and spec.layers)
+        self._cores, self._most_threads, self._threads = cores, spec.threads, 0
+        # With layers on the CPU a token takes so long that a shortlist from the GPU gains nothing.
+        all_layers = spec.layers > llama.llama_model_n_layer(model.handle)
+        self._wholly_on_gpu = bool(spec.devices) and all_layers and not spec.cpu_tensors
         self._gpu_sampler: int | None = None
         self._gpu_shortlist = 0
         self.shortlist_on_gpu(_GPU_SHORTLISTS[0])
@@ -61,7 +62,7 @@ class Context:
     def shortlist_on_gpu(self, count: int) -> bool:
         """Has the GPU hand over its best `count` logits, or a few more, if it can. 0 asks for all."""
         size = next((size for size in _GPU_SHORTLISTS if 0 < count <= size < self._vocabulary_size), 0)
-        if self._output_on_gpu and size != self._gpu_shortlist:
+        if self._wholly_on_gpu and size != self._gpu_shortlist:
             old, self._gpu_sampler, self._gpu_shortlist = self._gpu_sampler, None, size
             if size:
                 self._gpu_sampler = llama.llama_sampler_chain_init(llama.llama_sampler_chain_default_params())
@@ -77,8 +78,9 @@ class Context:
 
     def decode(self, tokens: Sequence[int], outputs: int) -> None:
         """Appends at most `batch_size` tokens, with logits for the last `outputs`. A GPU finishes later."""
-        threads = min(self._most_threads, self._cores.count())
-        llama.llama_set_n_threads(self.handle, threads, threads)
+        if (threads := min(self._most_threads, self._cores.count())) != self._threads:
+            library.use_threads(self.handle, threads)
+            self._threads = threads
         count = len(tokens)
         self._tokens[:count] = tokens
         self._wanted[:count] = [0] * (count - outputs) + [1] * outputs

@@ -95,7 +95,7 @@ def start_engine() -> EngineLog:
 _thread_pools: dict[int, int] = {}
 
 
-def attach_thread_pool(context: int, threads: int) -> None:
+def use_threads(context: int, threads: int) -> None:
     """Without a pool, ggml starts and joins its threads for every piece of work, many times a token."""
     if threads not in _thread_pools:
         address = _registry_function(_registry_of(_device_of_type(_CPU_DEVICE)), b"ggml_threadpool_new")
@@ -103,3 +103,4 @@ def attach_thread_pool(context: int, threads: int) -> None:
         _init_thread_pool_parameters(ctypes.byref(parameters), threads)
         _thread_pools[threads] = ctypes.CFUNCTYPE(c_void_p, c_void_p)(address)(ctypes.byref(parameters))
     _attach_thread_pool(context, _thread_pools[threads], None)
+    llama.llama_set_n_threads(context, threads, threads)
