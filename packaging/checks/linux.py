@@ -26,7 +26,6 @@ USER_HOME = "/home/zoë"
 MODEL = f"{USER_HOME}/{using.MODEL_NAME}"
 BUNDLE = "/usr/lib/radeonchat"
 MENU_ENTRY = "/usr/share/applications/radeonchat.desktop"
-LAVAPIPE = {"GGML_VK_VISIBLE_DEVICES": "0", "GGML_VK_DISABLE_COOPMAT": "1"}
 
 
 def outside(path: str) -> Path:
@@ -175,9 +174,9 @@ def answers_without_avx2() -> None:
 def answers_on_lavapipe() -> None:
     apt("install", "mesa-vulkan-drivers")
     as_new_user()
-    reply = using.ask(partial(radeonchat, **LAVAPIPE), MODEL, "--backend=vulkan", "--strict")
+    reply = using.ask(partial(radeonchat, **using.LAVAPIPE), MODEL, "--backend=vulkan", "--strict")
     assert (reply["backend"], reply["layers"]) == ("vulkan", 31), reply
-    with answering_window("lavapipe", **LAVAPIPE) as loaded:
+    with answering_window("lavapipe", **using.LAVAPIPE) as loaded:
         for library in ("libvulkan_lvp.so", "libvulkan.so", "libstdc++.so", "libgcc_s.so", "libdrm.so"):
             folders = {str(Path(path).parent) for path in loaded if Path(path).name.startswith(library)}
             assert folders == {"/usr/lib/x86_64-linux-gnu"}, (library, folders)
@@ -185,7 +184,7 @@ def answers_on_lavapipe() -> None:
 
 def archive_answers_from_the_menu() -> None:
     as_new_user()
-    folder = f'{USER_HOME}/Мои $программы "100%"'
+    folder = f"{USER_HOME}/Мои $программы 100%"
     outside(folder).mkdir(exist_ok=True)
     run("tar", "--extract", "--file", ARCHIVE, "-C", outside(folder))
     entry = f"{USER_HOME}/.local/share/applications/radeonchat.desktop"

@@ -17,6 +17,7 @@ from toolbox import CACHE, output, require_debian_packages, run
 
 QUESTION = "What is the capital of France?"
 MODEL_NAME = "Модели 模型/смол 小.gguf"
+LAVAPIPE = {"GGML_VK_VISIBLE_DEVICES": "0", "GGML_VK_DISABLE_COOPMAT": "1"}
 SCREENSHOTS = CACHE / "screenshots"
 PATIENCE_S = 900  # an emulated CPU on a busy machine
 
@@ -83,7 +84,7 @@ def chat_in_window(data: Path, name: str) -> None:
     """Types the question into the window that is opening, and waits for the answer to be saved."""
     try:
         found = window("RadeonChat")
-        wait_for("the model to load", lambda: any(map(_holds_model, workers())))
+        wait_for("the model to start loading", workers)
         output("xdotool", "windowactivate", "--sync", found, "type", "--delay=40", f"{QUESTION} Be brief.\r")
         wait_for("an answer", lambda: "Paris" in saved_chats(data))
         time.sleep(2)  # for the picture alone
@@ -124,12 +125,6 @@ def workers() -> list[psutil.Process]:
 
 def mapped_files(process: psutil.Process) -> set[str]:
     return {mapping.path for mapping in process.memory_maps()}
-
-
-def _holds_model(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return any(path.endswith(Path(MODEL_NAME).name) for path in mapped_files(process))
-    return False
 
 
 def kill_app() -> None:

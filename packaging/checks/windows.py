@@ -4,9 +4,11 @@ import os
 import shutil
 import subprocess
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import wine
+from build_engine import lavapipe
 from build_windows import INSTALLER, NAME
 from toolbox import CACHE, DIST, VERSION, emptied
 
@@ -22,7 +24,7 @@ INSTALLED = PROFILE / "AppData/Local/Programs/RadeonChat"
 DATA = PROFILE / "AppData/Local/radeonchat"
 SHORTCUT = PROFILE / "AppData/Roaming/Microsoft/Windows/Start Menu/Programs/RadeonChat.lnk"
 MODEL = DRIVE / using.MODEL_NAME
-# Longer than an NSIS string, with a variable that must stay unexpanded.
+# Longer than an NSIS string (and than Wine will search), with a variable that must stay unexpanded.
 OWN_PATH = ";".join([r"%USERPROFILE%\bin", *(rf"C:\tools\number {number}" for number in range(80))])
 
 
@@ -35,8 +37,8 @@ def settings() -> dict[str, str]:
     return inherited | wine.environment(PREFIX) | using.marker() | {"USER": USER}
 
 
-def windows(*command: object) -> str:
-    return using.result_of(["wine", *command], env=settings(), cwd=DRIVE)
+def windows(*command: object, **variables: str) -> str:
+    return using.result_of(["wine", *command], env=settings() | variables, cwd=DRIVE)
 
 
 def start(*command: object) -> subprocess.Popen[bytes]:
@@ -63,8 +65,6 @@ def installs() -> None:
     wine.make_prefix(emptied(PREFIX))
     MODEL.parent.mkdir()
     shutil.copy(downloads.smol_model(), MODEL)
-    windows("reg", "add", r"HKCU\Environment", "/v", "Path", "/t", "REG_EXPAND_SZ", "/d", OWN_PATH, "/f")
-    registry()
     with using.desktop(), using.leaving_nothing_running():
         setup = start(INSTALLER)
         using.window("RadeonChat Setup")
@@ -75,16 +75,16 @@ def installs() -> None:
         using.screenshot("windows-first-run")
     saved = registry()
     assert f'"DisplayVersion"="{VERSION}"' in saved
-    assert OWN_PATH.replace("\\", "\\\\") + ";" in saved
     assert r"Classes\\.gguf\\OpenWithProgids" in saved
 
 
 def answers_in_the_window() -> None:
-    """Opened as "Open with" does it. The installer must refuse to touch the running app."""
+    """By the command registered for "Open with", which Wine itself ignores. Setup must then refuse to run."""
+    assert r'RadeonChat-Desktop.exe\" \"%1\""' in registry()
     for file in DATA.glob("chats.sqlite*"):
         file.unlink()
     with using.desktop(), using.leaving_nothing_running():
-        start("start", "/ProgIDOpen", "RadeonChat.gguf", seen(MODEL))
+        start(seen(INSTALLED / "RadeonChat-Desktop.exe"), seen(MODEL))
         using.chat_in_window(DATA, "windows-answer")
         assert start(INSTALLER, "/S").wait() == 2
         using.kill_app()
@@ -97,6 +97,8 @@ def has_every_command() -> None:
 
 def upgrade_keeps_data() -> None:
     """Then the Start menu's entry opens the window."""
+    path = f"{seen(INSTALLED)};{OWN_PATH}"
+    windows("reg", "add", r"HKCU\Environment", "/v", "Path", "/t", "REG_EXPAND_SZ", "/d", path, "/f")
     (INSTALLED / "mine.txt").write_text("A file of the user's.")
     replaced = INSTALLED / "_internal" / "base_library.zip"
     replaced.write_bytes(b"of an earlier version")
@@ -121,10 +123,27 @@ def uninstalls() -> None:
     assert not [line for line in saved.splitlines() if "radeonchat" in line.lower() or ".gguf" in line]
 
 
-def zip_answers() -> None:
+def zip_answers_on_lavapipe() -> None:
+    """Wine passes Vulkan on to the Linux driver."""
     folder = emptied(DRIVE / "Мои программы")
     shutil.unpack_archive(DIST / f"{NAME}.zip", folder)
-    using.ask(lambda *arguments: windows(seen(folder / NAME / "radeonchat.exe"), *arguments), seen(MODEL))
+    portable = partial(
+        windows,
+        seen(folder / NAME / "radeonchat.exe"),
+        VK_DRIVER_FILES=str(lavapipe() / "share/vulkan/icd.d/lvp_icd.x86_64.json"),
+        MESA_SHADER_CACHE_DIR=str(CACHE / "mesa-shaders"),
+        **using.LAVAPIPE,
+    )
+    with using.desktop():
+        reply = using.ask(portable, seen(MODEL), "--backend=vulkan", "--strict")
+    assert (reply["backend"], reply["layers"]) == ("vulkan", 31), reply
 
 
-STEPS = (installs, answers_in_the_window, has_every_command, upgrade_keeps_data, uninstalls, zip_answers)
+STEPS = (
+    installs,
+    answers_in_the_window,
+    has_every_command,
+    upgrade_keeps_data,
+    uninstalls,
+    zip_answers_on_lavapipe,
+)

@@ -1,7 +1,6 @@
 # The PyInstaller recipe for both systems. build_linux.py and build_windows.py run it, then add the engine.
 import os
 import sys
-import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,8 +15,6 @@ windows = sys.platform == "win32"
 package = Path(radeonchat.__file__).parent
 # Commands are imported by name, so no import statement leads to them.
 modules = [".".join(file.relative_to(package.parent).with_suffix("").parts) for file in package.rglob("*.py")]
-# Packages compiled with mypyc import their shared runtime from C.
-modules += [file.name.partition(".")[0] for file in Path(sysconfig.get_path("platlib")).glob("*__mypyc.*")]
 icon_fonts = Path(find_spec("qtawesome").origin).parent
 
 analysis = Analysis(

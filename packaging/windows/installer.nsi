@@ -58,6 +58,12 @@ VIAddVersionKey LegalCopyright "MIT licence"
   ${Loop}
 !macroend
 
+; The console program, hidden: if it is damaged, it fails without a dialog to wait on.
+!macro EditPath OPTION
+  nsExec::Exec '"$INSTDIR\radeonchat.exe" ${OPTION}'
+  Pop $0
+!macroend
+
 !macro AnnounceChanges
   SendMessage ${HWND_BROADCAST} ${WM_SETTINGCHANGE} 0 "STR:Environment" /TIMEOUT=1000
   ${RefreshShellIcons}
@@ -78,7 +84,7 @@ Section
   File /r "${APP}\*"
   WriteUninstaller "$INSTDIR\${UNINSTALLER}"
   CreateShortcut "$SMPROGRAMS\RadeonChat.lnk" "$INSTDIR\${WINDOW}"
-  ExecWait '"$INSTDIR\${WINDOW}" --add-to-path'
+  !insertmacro EditPath --add-to-path
 
   WriteRegStr HKCU "Software\Classes\${FILE_TYPE}" "" "GGUF language model"
   WriteRegStr HKCU "Software\Classes\${FILE_TYPE}\DefaultIcon" "" "$INSTDIR\${WINDOW},0"
@@ -101,7 +107,7 @@ SectionEnd
 Section Uninstall
   !insertmacro WaitUntilClosed "$INSTDIR\${WINDOW}"
   !insertmacro WaitUntilClosed "$INSTDIR\radeonchat.exe"
-  ExecWait '"$INSTDIR\${WINDOW}" --remove-from-path'
+  !insertmacro EditPath --remove-from-path
   !include "${REMOVALS}"
   Delete "$INSTDIR\${UNINSTALLER}"
   RMDir "$INSTDIR"
