@@ -21,22 +21,30 @@ class StepCosts:
 
     def __init__(self) -> None:
         self._seconds: dict[int, deque[float]] = {size: deque(maxlen=5) for size in STEP_SIZES}
+        # The engine rebuilds its graph when the size changes, which on a fast GPU costs more than a token.
+        self._first_singles: deque[float] = deque(maxlen=5)
+        self._last_size = 1
 
     def record(self, size: int, seconds: float) -> None:
-        self._seconds[size].append(seconds)
+        changed_back, self._last_size = size == 1 != self._last_size, size
+        (self._first_singles if changed_back else self._seconds[size]).append(seconds)
 
     def best_size(self, chances: Sequence[float]) -> int:
         """`chances[i]` is how likely guess i is right, given that those before it are."""
         if not self._seconds[1]:
             return 1
         single = median_low(self._seconds[1])
+        rebuild = max(0.0, median_low(self._first_singles or [single]) / single - 1)
         best, best_gain = 1, _REQUIRED_GAIN
         expected = reached = 1.0
         for size, chance in enumerate(chances, start=2):
             reached *= chance
             expected += reached
-            if size in self._seconds and (gain := expected / self._cost(size, single)) > best_gain:
-                best, best_gain = size, gain
+            if size in self._seconds:
+                # After a miss the graph has been rebuilt twice for nothing; after a hit it serves again.
+                gain = expected / (self._cost(size, single) + 2 * rebuild * (1 - reached))
+                if gain > best_gain:
+                    best, best_gain = size, gain
         return best
 
     def _cost(self, size: int, single: float) -> float:
