@@ -9,6 +9,7 @@ from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.wishes import Wishes
 from radeonchat.runtime import Delta, Progress, Sampling
+from radeonchat.runtime.records import Records
 from radeonchat.runtime.starting import prompt_cache_folder
 from tests.support.running import WAIT, chat, running, start_reply, wait_until
 
@@ -172,3 +173,31 @@ def test_wishes_are_remembered_for_the_model(tiny):
         assert runtime.load(tiny("moe")).result(WAIT).placement.context != 768
         assert runtime.load(tiny()).result(WAIT).placement.context == 768
         assert runtime.grown_wishes().context == 1536
+
+
+def test_a_chat_deleted_just_before_closing_leaves_no_cache(tiny):
+    with running(tiny(), context=2**17) as runtime:
+        start_reply(
+            runtime, chat(LONG, cache_key="chat", max_tokens=None), lambda event: isinstance(event, Delta)
+        )
+        runtime.forget_chat("chat")
+    assert list(prompt_cache_folder().glob("*")) == []
+
+
+def test_a_reply_stops_when_nobody_can_take_it(tiny):
+    def closed_pipe(event):
+        raise BrokenPipeError
+
+    with running(tiny(), context=2**17) as runtime:
+        assert (
+            runtime.complete(chat("Hi", max_tokens=None), closed_pipe).result(WAIT).finish_reason
+            == "cancelled"
+        )
+
+
+def test_what_another_process_learned_is_kept():
+    window, command = Records(), Records()
+    window.read()
+    command.note_device_loss("first")
+    window.note_device_loss("second")
+    assert Records().read().device_losses == {"first": 1, "second": 1}

@@ -1,15 +1,17 @@
 """What the runtime notices and remembers while it runs, on a described machine with a stand-in GPU."""
 
+import signal
 import sys
+from pathlib import Path
 
 import pytest
 
 from radeonchat.base.text import GIB, MIB
 from radeonchat.base.wishes import Wishes
-from radeonchat.runtime import self_test
+from radeonchat.runtime import Delta, self_test
 from tests.support.fake_engines import lay_rocm
 from tests.support.machines import RX_7600_XT, device_folder, hold_memory, write
-from tests.support.running import wait_until, workers
+from tests.support.running import chat, start_reply, wait_until, workers
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the described machines are Linux")
 
@@ -82,3 +84,28 @@ def test_the_chosen_gpu_is_remembered(computer):
     computer.runtime.apply(Wishes(device=RX_7600_XT.pci, layers=1)).result()
     loaded = computer.runtime.load(computer.model).result()
     assert (loaded.device, loaded.placement.layers) == (RX_7600_XT.pci, 1)
+
+
+def test_a_race_that_no_gpu_could_enter_does_not_keep_the_gpu_out(computer):
+    computer.has(RX_7600_XT)
+    computer.gpu_engine("vulkan")
+    card = device_folder(computer.root, RX_7600_XT)
+    write(card, "mem_info_vram_used", 16 * GIB)
+    assert causes(computer.chat(context=256)) == ["no_layers_offloaded"]
+    assert computer.runtime.find_fastest(lambda text, fraction: None).result().winner.backend == "cpu"
+    write(card, "mem_info_vram_used", GIB)
+    assert computer.chat().loaded.backend == "vulkan"
+
+
+def test_after_a_lost_device_the_model_starts_with_smaller_batches(computer):
+    computer.has(RX_7600_XT)
+    computer.gpu_engine("vulkan")
+    before = computer.chat().loaded.plan
+    job = start_reply(computer.runtime, chat("Hi", max_tokens=None), lambda event: isinstance(event, Delta))
+    (worker,) = workers()
+    Path(f"/proc/{worker.pid}/fd/2").write_text("what():  vk::Queue::submit: ErrorDeviceLost\n")
+    worker.send_signal(signal.SIGABRT)
+    assert job.result().error.cause == "device_lost"
+    after = computer.chat().loaded.plan
+    assert after.micro_batch < before.micro_batch
+    assert after.context == before.context

@@ -1,6 +1,6 @@
 """A smaller plan after a load has failed, which shows that the budget promised too much."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -15,12 +15,19 @@ from radeonchat.planning.search import (
     Ceiling,
 )
 from radeonchat.planning.usage import MARGIN
-from radeonchat.planning.values import Budget, Plan
+from radeonchat.planning.values import Budget, DryRunResult, Plan
 
 KEPT_SHARE = 0.7  # of the buffers that did not fit a GPU
 
 
-def smaller_plan(model: ModelInfo, budget: Budget, wishes: Wishes, failed: Plan, cause: str) -> Plan | None:
+def smaller_plan(
+    model: ModelInfo,
+    budget: Budget,
+    wishes: Wishes,
+    failed: Plan,
+    cause: str,
+    dry_runs: Sequence[DryRunResult] = (),
+) -> Plan | None:
     """None when no smaller plan on the same backend is left, or none would help against `cause`."""
     ceiling = Ceiling(failed.context, failed.micro_batch, pinning=not failed.mmap)
     # An earlier step may have gone below the wishes already.
@@ -42,7 +49,7 @@ def smaller_plan(model: ModelInfo, budget: Budget, wishes: Wishes, failed: Plan,
     if not failed.gpus:
         budget = replace(budget, gpus=())
     for relaxed in _relaxations(wishes):
-        plan = plan_below(ceiling, model, budget, relaxed)
+        plan = plan_below(ceiling, model, budget, relaxed, dry_runs)
         overflows_gpu = plan.problem is not None and plan.problem.cause != "out_of_ram"
         if not overflows_gpu and bool(plan.gpus) == bool(failed.gpus):
             return plan

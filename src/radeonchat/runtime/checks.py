@@ -33,7 +33,8 @@ def find_fastest(
     model, wishes, machine = publisher.state.model, publisher.state.wishes, publisher.state.machine
     assert model is not None and machine is not None
     supervisor.unload()
-    backends = installed_backends(machine)
+    gpu = supervisor.chosen_gpu(machine, wishes)
+    backends = installed_backends(machine, gpu)
     entrants = [(holder.backend, holder.placement.flash_attention)]
     entrants += [
         (backend, flash) for backend in backends for flash in (True, False) if (backend, flash) != entrants[0]
@@ -59,7 +60,9 @@ def find_fastest(
         race = run_race(entrants, measure, on_progress)
     # "On" is stored as the engine's own choice, which is on wherever the device supports it.
     flash_attention = None if race.winner.flash_attention else False
-    store_winner(supervisor.records, model, machine, Winner(race.winner.backend, flash_attention))
+    # A CPU that won because no GPU could start, as beside a game, must not keep the GPU out afterwards.
+    if any(run.backend != "cpu" and not run.problem for run in race.runs):
+        store_winner(supervisor.records, model, machine, gpu, Winner(race.winner.backend, flash_attention))
     return race
 
 

@@ -11,10 +11,12 @@ from radeonchat.hardware import Machine
 from radeonchat.planning import Plan
 from radeonchat.runtime.ladder import TOO_LARGE
 from radeonchat.runtime.routes import Target
+from radeonchat.runtime.starting import Running
 from radeonchat.runtime.state import Loaded
 
 # An automatic choice passes over a backend that simply is not there without calling that a fallback.
-_ABSENT = frozenset({"engine_missing", "cpu_only_build", "wrong_vendor_build", "no_gpu_found"})
+ABSENT = frozenset({"engine_missing", "cpu_only_build", "wrong_vendor_build", "no_gpu_found"})
+_NO_ROCM = frozenset({"unsupported_gfx", "rocm_runtime_missing"})
 
 
 class Setback(NamedTuple):
@@ -24,45 +26,59 @@ class Setback(NamedTuple):
 
 
 def explain_outcome(
-    loaded: Loaded, first: Backend, wishes: Wishes, setbacks: Sequence[Setback], chosen_pci: str | None
+    running: Running, first: Backend, wishes: Wishes, setbacks: Sequence[Setback], chosen_pci: str | None
 ) -> tuple[bool, list[Finding]]:
     """Whether this is a fallback, and a finding for each step on the way."""
+    loaded = running.loaded
     on_cpu = loaded.backend == "cpu"
     wanted_cpu = first == "cpu" or wishes.layers == 0
-    given_up = [setback for setback in setbacks if setback.plan is None]
-    if wanted_cpu:
-        given_up = []
-    elif on_cpu:
-        # Once the first backend's reason is told, another that is merely absent adds nothing.
-        given_up = [s for s in given_up if s.backend == first or s.finding.cause not in _ABSENT]
-    elif wishes.backend is None:
-        given_up = [setback for setback in given_up if setback.finding.cause not in _ABSENT]
+    given_up = (
+        [] if wanted_cpu else [s for s in setbacks if s.plan is None and _matters(s, first, wishes, on_cpu)]
+    )
     findings = [_gave_up(setback, loaded, wishes) for setback in given_up]
-
-    shrunk = [s for s in setbacks if s.plan and all(other.backend != s.backend for other in given_up)]
-    findings += [
-        _shrank(setback, loaded) for setback in {s.finding.cause: s for s in reversed(shrunk)}.values()
-    ]
+    shrunk = {s.finding.cause: s for s in reversed(setbacks) if s.plan and s.backend == running.route.backend}
+    findings += [_shrank(setback, loaded) for setback in shrunk.values()]
     if on_cpu and not wanted_cpu and not findings:
         title = "Running on the CPU. The GPU has too little free memory for any of this model's layers."
         fix = "Close other programs that use the GPU, or choose a smaller model."
         findings.append(Finding("no_layers_offloaded", title, fix, action="refit"))
+    if first == "cpu" and wishes.backend is None:
+        title = "Running on the CPU, which was faster than the GPU when this model was last timed."
+        findings.append(
+            Finding("cpu_won_race", title, "Time it again after any change.", "info", action="find_fastest")
+        )
     if loaded.placement.layers < loaded.plan.layers and not on_cpu:
         title = "The GPU refused some of the model's weights, so those run on the CPU."
         findings.append(Finding("allocation_limit", title, "Update the graphics driver.", "warning"))
-    other_gpu = not on_cpu and chosen_pci is not None and ":" in loaded.device and loaded.device != chosen_pci
+    used = running.targets[0].gpu if running.targets else None
+    other_gpu = used is not None and chosen_pci is not None and used.pci != chosen_pci
     if other_gpu:
-        title = f"Running on {loaded.device_name}. The engine does not see the GPU at {chosen_pci}."
-        findings.append(
-            Finding("no_gpu_found", title, "Check that card's driver.", "warning", action="open_doctor")
-        )
+        findings.append(_passed_over(running, chosen_pci))
     return bool(given_up) or other_gpu or (on_cpu and not wanted_cpu), findings
+
+
+def _matters(setback: Setback, first: Backend, wishes: Wishes, on_cpu: bool) -> bool:
+    """That a backend which nobody asked for is missing, or not for this card, is not worth a banner."""
+    if setback.backend == wishes.backend or (on_cpu and setback.backend == first):
+        return True
+    return setback.finding.cause not in ABSENT and (
+        setback.backend == first or setback.finding.cause not in _NO_ROCM
+    )
+
+
+def _passed_over(running: Running, pci: str | None) -> Finding:
+    opening = f"Running on {running.loaded.device_name}."
+    if any(target.budget.id == pci for target in running.route.targets):
+        title = f"{opening} The GPU at {pci} has too little free memory."
+        return Finding("out_of_vram", title, "Close the programs that use it.", "warning", action="refit")
+    title = f"{opening} The engine does not see the GPU at {pci}."
+    return Finding("no_gpu_found", title, "Check that card's driver.", "warning", action="open_doctor")
 
 
 def _gave_up(setback: Setback, loaded: Loaded, wishes: Wishes) -> Finding:
     finding, name = setback.finding, BACKEND_NAMES[setback.backend]
     now = "the CPU" if loaded.backend == "cpu" else BACKEND_NAMES[loaded.backend]
-    named = name in finding.title or (wishes.backend is None and finding.cause in _ABSENT)
+    named = name in finding.title or (wishes.backend is None and finding.cause in ABSENT)
     return replace(
         finding,
         title=f"Running on {now}. {finding.title}"

@@ -11,10 +11,10 @@ from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.wishes import Backend, Wishes
 from radeonchat.hardware import Machine, preferred_gpu
 from radeonchat.models import ModelInfo
-from radeonchat.planning import Plan, knows_architecture, plan_model, smaller_plan
+from radeonchat.planning import Budget, DryRunResult, Plan, knows_architecture, plan_model, smaller_plan
 from radeonchat.runtime import ladder
 from radeonchat.runtime.budgets import budget_for
-from radeonchat.runtime.fallback import Setback, explain_outcome, unknown_device
+from radeonchat.runtime.fallback import ABSENT, Setback, explain_outcome, unknown_device
 from radeonchat.runtime.records import Records, Winner
 from radeonchat.runtime.routes import Route, digest, find_routes
 from radeonchat.runtime.self_test import switches_needed, workaround_finding
@@ -52,11 +52,11 @@ class Loader:
                 wishes = replace(wishes, flash_attention=winner.flash_attention)
             if running := self._try_backend(step.backend, wishes, order):
                 fell_back, findings = explain_outcome(
-                    running.loaded, order[0], self._wishes, self._setbacks, self._chosen()
+                    running, order[0], self._wishes, self._setbacks, self._chosen()
                 )
                 if strict and fell_back:
                     running.worker.close()
-                    raise RadeonChatError(self._setbacks[0].finding if self._setbacks else findings[0])
+                    raise RadeonChatError(self._final_reason() if self._setbacks else findings[0])
                 running = running._replace(loaded=replace(running.loaded, fell_back=fell_back))
                 return running, (*findings, *self._notes)
         raise RadeonChatError(self._final_reason())
@@ -94,48 +94,64 @@ class Loader:
     def _try_route(self, route: Route, wishes: Wishes, order: tuple[Backend, ...]) -> Running:
         if route.targets and (missing := unknown_device(wishes.device, self._machine, route.targets)):
             raise RadeonChatError(missing)
-        budget = budget_for(route.budget, wishes)
-        plan = plan_model(self._model, budget, wishes)
-        if not knows_architecture(self._model):
-            # Whatever stopped the dry run will stop the load too, and be explained there.
-            with suppress(RadeonChatError):
-                plan = plan_model(
-                    self._model, budget, wishes, [dry_run(self._model, plan, route, self._cancel)]
-                )
+        self._notes = list(route.launch.notes)
+        budget, plan, switches = self._tested_plan(route, wishes)
+        dry_runs = self._dry_runs(route, plan)
+        plan = plan_model(self._model, budget, wishes, dry_runs) if dry_runs else plan
+
+        def smaller(failed: Plan, cause: str) -> Plan | None:
+            return smaller_plan(self._model, budget, wishes, failed, cause, dry_runs)
+
+        for _ in range(self._records.read().device_losses.get(route.model_key(self._model), 0)):
+            plan = smaller(plan, "device_lost") or plan
         while True:
-            switches = self._self_test(route, plan)
             try:
                 running = self._start(route, plan, switches)
+                break
             except RadeonChatError as error:
                 cause = error.finding.cause
-                smaller = (
-                    smaller_plan(self._model, budget, wishes, plan, cause)
-                    if cause in ladder.TOO_LARGE
-                    else None
-                )
-                attempt = ladder.Attempt(route.backend, cause, could_shrink=smaller is not None)
-                if (
-                    self._strict
-                    or smaller is None
-                    or ladder.next_step(order, [*self._attempts, attempt]).kind != "smaller"
-                ):
+                if cause == "device_lost":
+                    self._records.note_device_loss(route.model_key(self._model))
+                retry = smaller(plan, cause) if cause in ladder.TOO_LARGE and not self._strict else None
+                attempt = ladder.Attempt(route.backend, cause, could_shrink=retry is not None)
+                if retry is None or ladder.next_step(order, [*self._attempts, attempt]).kind != "smaller":
                     raise
                 self._attempts.append(attempt)
                 self._setbacks.append(Setback(route.backend, error.finding, plan))
-                plan = smaller
-                continue
-            self._notes = [*route.launch.notes, *plan.notes]
-            if plan.problem:
-                self._notes.append(replace(plan.problem, severity="warning", action="refit"))
-            if switches:
-                self._notes.append(workaround_finding(route, switches))
-            return running
+                plan = retry
+        self._notes += plan.notes
+        if plan.problem:
+            self._notes.append(replace(plan.problem, severity="warning", action="refit"))
+        if switches:
+            self._notes.append(workaround_finding(route, switches))
+        return running
 
-    def _self_test(self, route: Route, plan: Plan) -> dict[str, str]:
-        switches: dict[str, str] = {}
-        for target in targets_of(route, plan):
-            switches |= switches_needed(route, target, self._records, self._cancel)
-        return switches
+    def _tested_plan(self, route: Route, wishes: Wishes) -> tuple[Budget, Plan, dict[str, str]]:
+        """A plan whose GPUs all pass the self-test. A second GPU that fails is done without."""
+        budget = budget_for(route.budget, wishes)
+        while True:
+            plan = plan_model(self._model, budget, wishes)
+            switches: dict[str, str] = {}
+            for target in targets_of(route, plan):
+                try:
+                    switches |= switches_needed(route, target, self._records, self._cancel)
+                except RadeonChatError as error:
+                    if target.budget.id == budget.gpus[0].id:
+                        raise
+                    title = f"Not using the {target.budget.name} as well. {error.finding.title}"
+                    self._notes.append(replace(error.finding, title=title, severity="warning"))
+                    budget = replace(budget, gpus=tuple(g for g in budget.gpus if g.id != target.budget.id))
+                    break
+            else:
+                return budget, plan, switches
+
+    def _dry_runs(self, route: Route, plan: Plan) -> list[DryRunResult]:
+        # Whatever stops a dry run will stop the load too, and be explained there.
+        with suppress(RadeonChatError):
+            return (
+                [] if knows_architecture(self._model) else [dry_run(self._model, plan, route, self._cancel)]
+            )
+        return []
 
     def _start(self, route: Route, plan: Plan, switches: dict[str, str]) -> Running:
         targets = targets_of(route, plan)
@@ -145,7 +161,8 @@ class Loader:
             return self._starter.start(route, plan, switches)
 
     def _final_reason(self) -> Finding:
-        last = self._setbacks[0 if self._strict else -1]
+        telling = [setback for setback in self._setbacks if setback.finding.cause not in ABSENT]
+        last = telling[-1] if telling else self._setbacks[0]
         if last.backend == "cpu" and last.finding.cause == "wrong_results":
             title = f"{self._model.path.name} is damaged: its weights give no usable output."
             return Finding("corrupt_model", title, "Download it again.")

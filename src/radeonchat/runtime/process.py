@@ -87,6 +87,7 @@ class WorkerProcess:
                 continue
             frozen = 0.0
             if event is None:
+                self._events.put(None)  # for the next call too
                 raise RadeonChatError(self.cause_of_death())
             if isinstance(event, protocol.Heartbeat):
                 continue

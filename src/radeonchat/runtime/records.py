@@ -11,6 +11,7 @@ from radeonchat.base import folders
 from radeonchat.base.files import write_atomically
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.wishes import Backend
+from radeonchat.runtime.ladder import MAX_SMALLER_PLANS
 
 FAILURES_TO_REMEMBER = 2
 # Faults of an engine on a GPU. Anything else may pass by itself, and is tried again every time.
@@ -40,6 +41,7 @@ class Learned(Struct):
     passed: dict[str, dict[str, str]] = {}  # the switches with which an engine passed its self-test
     failures: dict[str, Failure] = {}
     warmed: set[str] = set()  # models whose shaders the driver has compiled, and keeps on disk
+    device_losses: dict[str, int] = {}  # by model and GPU: how many steps to take its work down
     overheads: dict[str, int] = {}
     winners: dict[str, Winner] = {}
     race_offers: set[str] = set()
@@ -49,16 +51,15 @@ class Records:
     def __init__(self) -> None:
         self._path = folders.cache_dir() / "machine.json"
         self._lock = threading.RLock()
-        self._learned: Learned | None = None
+        self._learned, self._stamp = Learned(), 0
 
     def read(self) -> Learned:
-        with self._lock:
-            if self._learned is None:
-                try:
-                    self._learned = msgspec.json.decode(self._path.read_bytes(), type=Learned)
-                except (OSError, ValueError, msgspec.DecodeError):
-                    self._learned = Learned()
-            return self._learned
+        """Reads the file again if another process, such as `radeonchat bench`, has written it."""
+        with self._lock, suppress(OSError, ValueError, msgspec.DecodeError):
+            if (stamp := self._path.stat().st_mtime_ns) != self._stamp:
+                self._stamp = stamp
+                self._learned = msgspec.json.decode(self._path.read_bytes(), type=Learned)
+        return self._learned
 
     @contextmanager
     def editing(self) -> Iterator[Learned]:
@@ -73,6 +74,15 @@ class Records:
         with self.editing() as learned:
             learned.passed.clear()
             learned.failures.clear()
+
+    def forget_tuning(self) -> None:
+        with self.editing() as learned:
+            learned.winners.clear()
+            learned.device_losses.clear()
+
+    def note_device_loss(self, key: str) -> None:
+        with self.editing() as learned:
+            learned.device_losses[key] = min(learned.device_losses.get(key, 0) + 1, MAX_SMALLER_PLANS)
 
     @contextmanager
     def remembering_failures(self, key: str) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Follows a reply as it streams, so that what has arrived outlives the worker."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
 
@@ -14,8 +15,13 @@ log = logging.getLogger(__name__)
 
 
 class ReplyRecorder:
-    def __init__(self, publisher: StatePublisher, on_event: Callable[[ReplyEvent], None] | None) -> None:
-        self._publisher, self._on_event = publisher, on_event
+    def __init__(
+        self,
+        publisher: StatePublisher,
+        on_event: Callable[[ReplyEvent], None] | None,
+        cancel: threading.Event,
+    ) -> None:
+        self._publisher, self._on_event, self._cancel = publisher, on_event, cancel
         self.started: Started | None = None
         self._deltas: list[Delta] = []
         self._first_at = self._shown_at = self._speed = 0.0
@@ -34,6 +40,7 @@ class ReplyRecorder:
             # Leaving now would take the rest of this reply for the answer to the next request.
             log.exception("a reply's listener failed")
             self._on_event = None
+            self._cancel.set()
 
     def _add_delta(self, delta: Delta) -> None:
         now = time.perf_counter()

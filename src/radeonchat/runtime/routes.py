@@ -16,6 +16,7 @@ from radeonchat.base.wishes import BACKEND_NAMES, Backend, Wishes
 from radeonchat.diagnosis import explain, finding_for
 from radeonchat.engines import Launch, launches
 from radeonchat.hardware import Gpu, Machine, backend_obstacle, detect, match_gpu, preferred_gpu
+from radeonchat.models import ModelInfo
 from radeonchat.planning import Budget, GpuBudget
 from radeonchat.runtime.budgets import budget_for, cpu_budget, device_budget, estimate_budget
 from radeonchat.runtime.process import WorkerProcess
@@ -58,6 +59,9 @@ class Route(Struct, frozen=True):
             driver,
             switches,
         )
+
+    def model_key(self, model: ModelInfo) -> str:
+        return digest(model.fingerprint, [self.key(target) for target in self.targets[:1]])
 
     def narrowed(self, targets: Sequence[Target]) -> tuple[dict[str, str], tuple[str, ...]]:
         """An environment in which no other GPU is touched, and the names that these devices have in it."""

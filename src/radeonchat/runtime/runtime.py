@@ -47,6 +47,7 @@ class Runtime:
         )
         self._previews = Previews(self._publisher, settings, self._supervisor.records)
         self._queue = JobQueue()
+        self._deleted_chats: list[str] = []
         self._current: Job[Any] | None = None
         self._latest_change: Job[Any] | None = None
         self._thread = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
@@ -98,10 +99,11 @@ class Runtime:
         return self._change(lambda _cancel: self._supervisor.unload())
 
     def retest(self) -> Job[None]:
-        """Forgets which engines passed or failed, and loads the model again if there is one."""
+        """Forgets which engines passed, failed or won, and loads the model again if there is one."""
 
         def work(cancel: threading.Event) -> None:
             self._supervisor.records.forget_tests()
+            self._supervisor.records.forget_tuning()
             self._supervisor.refresh()
             if self.state.model:
                 self._supervisor.reload(cancel)
@@ -150,7 +152,8 @@ class Runtime:
         )
 
     def forget_chat(self, cache_key: str) -> Job[None]:
-        return self._queue.put(CONTROL, Job(lambda _cancel: self._supervisor.forget_chat(cache_key)))
+        self._deleted_chats.append(cache_key)
+        return self._queue.put(CONTROL, Job(lambda _cancel: self._forget_deleted_chats()))
 
     def stop(self) -> None:
         if job := self._current:
@@ -186,6 +189,10 @@ class Runtime:
             running.cancel()
         return job
 
+    def _forget_deleted_chats(self) -> None:
+        while self._deleted_chats:
+            self._supervisor.forget_chat(self._deleted_chats.pop())
+
     def _remember(self, wishes: Wishes) -> None:
         if model := self.state.model:
             remembered = self._settings.current.model_wishes | {str(model.path): replace(wishes, device=None)}
@@ -199,4 +206,5 @@ class Runtime:
             self._current = job
             job.run()
             self._current = None
+        Job(lambda _cancel: self._forget_deleted_chats()).run()  # closing cancels what was still queued
         self._supervisor.unload(exiting=True)

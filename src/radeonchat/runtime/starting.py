@@ -114,6 +114,8 @@ class Starter:
         try:
             return self._start(route, plan, switches, repack=True)
         except RadeonChatError as error:
+            if error.finding.cause == "device_lost":
+                self.close()
             if error.finding.cause != "illegal_instruction":
                 raise
         # GCC 12.2 miscompiles the engine's AMX code, which only repacked weights reach.
@@ -143,7 +145,9 @@ class Starter:
             shaders = self._warm_shaders and bool(targets) and not targets[0].device.software
             self._warm_up(worker, "short" if shaders else "none")
             used = self._bytes_used(worker, targets, names)
-            key = digest(identity, [route.key(t) for t in targets], plan.kv_type, placement.flash_attention)
+            key = digest(
+                route.model_key(self._model), plan.kv_type, plan.micro_batch, placement.flash_attention
+            )
             if shaders and key not in self._records.read().warmed:
                 self._warm_up(worker, "long")
                 with self._records.editing() as learned:

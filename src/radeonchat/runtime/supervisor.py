@@ -13,7 +13,7 @@ from radeonchat.base.findings import Cancelled, Finding, RadeonChatError, failur
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import MIB
 from radeonchat.base.wishes import Wishes
-from radeonchat.hardware import Machine, preferred_gpu
+from radeonchat.hardware import Gpu, Machine, preferred_gpu
 from radeonchat.models import ModelInfo, read_model
 from radeonchat.runtime.budgets import estimate_budget
 from radeonchat.runtime.jobs import as_failure
@@ -52,7 +52,7 @@ class Supervisor:
             self._publisher.change(machine=machine)
         else:
             self._publisher.change(machine=machine, budget=estimate_budget(machine, self._settings.current))
-            self._watch.follow(machine, preferred_gpu(machine, self._settings.current.gpu or None), None)
+            self._watch.follow(machine, self.chosen_gpu(machine, Wishes()), None)
         return machine
 
     def select(self, path: Path, wishes: Wishes | None) -> ModelInfo:
@@ -99,11 +99,18 @@ class Supervisor:
                 model, machine, self.records, report, cancel,
                 cache_bytes=settings.prompt_cache_mib * MIB, warm_shaders=self._warm_shaders,
             )  # fmt: skip
-            winner: Winner | None = None if racing else stored_winner(self.records, model, machine)
+            winner: Winner | None = (
+                None
+                if racing
+                else stored_winner(self.records, model, machine, self.chosen_gpu(machine, wishes))
+            )
             with closing(starter):
                 return Loader(model, wishes, machine, self.records, starter, report, cancel).load(
                     winner, strict
                 )
+
+    def chosen_gpu(self, machine: Machine, wishes: Wishes) -> Gpu | None:
+        return preferred_gpu(machine, wishes.device or self._settings.current.gpu or None)
 
     def _adopt(self, running: Running, model: ModelInfo, findings: tuple[Finding, ...]) -> None:
         state = self._publisher.state
@@ -114,11 +121,11 @@ class Supervisor:
         gpus = (*seen, *(gpu for gpu in known if all(gpu.id != other.id for other in seen)))
         if self._interactive:
             self._settings.update(last_model=str(model.path))
-            findings += race_offer(self.records, state.machine)
+            findings += race_offer(self.records, state.machine, self.chosen_gpu(state.machine, state.wishes))
         self._publisher.change(
             loaded=running.loaded, findings=findings, budget=replace(running.route.budget, gpus=gpus)
         )
-        gpu = running.targets[0].gpu if running.targets else preferred_gpu(state.machine, state.wishes.device)
+        gpu = running.targets[0].gpu if running.targets else self.chosen_gpu(state.machine, state.wishes)
         self._watch.follow(state.machine, gpu, running)
         log.info("running %s: %s", model.architecture, self._publisher.state.summary)
 
@@ -137,7 +144,7 @@ class Supervisor:
             running.worker.close()
             self._publisher.change(loaded=None, phase="idle", progress=None)
             if machine := self._publisher.state.machine:
-                self._watch.follow(machine, preferred_gpu(machine, self._settings.current.gpu or None), None)
+                self._watch.follow(machine, self.chosen_gpu(machine, Wishes()), None)
 
     def complete(
         self,
@@ -152,7 +159,7 @@ class Supervisor:
         template = request.template or settings.model_templates.get(str(model.path))
         speculation = request.speculation and settings.speculation
         command = protocol.Complete(replace(request, template=template, speculation=speculation))
-        recorder = ReplyRecorder(self._publisher, on_event)
+        recorder = ReplyRecorder(self._publisher, on_event, cancel)
         with self.busy():
             self._report("reading", None)
             try:
@@ -160,6 +167,8 @@ class Supervisor:
             except Cancelled:
                 reply = recorder.cut_short("cancelled")
             except RadeonChatError as error:
+                if error.finding.cause == "device_lost":
+                    self.records.note_device_loss(running.route.model_key(model))
                 if error.finding.cause not in _REFUSALS:
                     self._drop_worker()  # after a fault the device may be lost to that process
                 elif not recorder.started:

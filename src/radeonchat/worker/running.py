@@ -25,7 +25,7 @@ from radeonchat.worker.speculation import STEP_SIZES, StepCosts
 # Drivers compile a shader on first use, and the engine picks shaders by the size of the batch.
 _SMALL_BATCHES = (160, 48, 20, *reversed(STEP_SIZES))
 _LONG_PROMPT = 1100  # attention changes shader at 1,024 tokens
-_FIRST_TIMED_BATCH = 32
+_FIRST_TIMED_BATCH = 64
 
 
 class RunningModel:
@@ -124,13 +124,15 @@ class RunningModel:
 
     def measure(self, command: protocol.Measure) -> protocol.Speed:
         tokens = min(command.tokens, self._context.size // 2)
-        length = min(command.prompt_tokens, self._context.size - tokens)
-        if command.seconds is not None:
+        longest = min(command.prompt_tokens, self._context.size - tokens)
+        # Short batches understate a split model, whose weights are copied to the GPU once for each batch.
+        length = min(longest, _FIRST_TIMED_BATCH) if command.seconds else longest
+        while True:
             self._start_afresh()
-            rate = _FIRST_TIMED_BATCH / self._timed_read(self._filler(_FIRST_TIMED_BATCH))
-            length = min(length, max(_FIRST_TIMED_BATCH, int(rate * command.seconds)))
-        self._start_afresh()
-        reading = self._timed_read(self._filler(length))
+            reading = self._timed_read(self._filler(length))
+            if length == longest or reading > (command.seconds or 0):
+                break
+            length = min(4 * length, longest)
         began, written = time.perf_counter(), 0
         for token in self._filler(tokens):
             if self._cancel.is_set():
