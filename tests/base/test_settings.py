@@ -61,3 +61,29 @@ def test_two_processes_keep_each_others_changes(path):
     first.update(theme="dark")
     first.flush()
     assert json.loads(path.read_text()).items() >= {"zoom": 2.0, "theme": "dark"}.items()
+
+
+def test_numbers_as_people_type_them_are_understood(path):
+    path.write_text('{"api_port": "8080", "prompt_cache_mib": 512.0, "zoom": "1.5", "api_key": "007"}')
+    store = SettingsStore(path)
+    assert store.current == Settings(api_port=8080, prompt_cache_mib=512, zoom=1.5, api_key="007")
+    assert store.problem is None
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        {"prompt_cache_mib": 10**30},
+        {"idle_unload_minutes": float("inf")},
+        {"model_wishes": {"a.gguf": {"layers": 10**30}}},
+    ],
+)
+def test_a_number_too_large_for_the_engine_or_a_dialog_is_reset(path, stored):
+    path.write_text(json.dumps(stored))
+    store = SettingsStore(path)
+    assert store.current == Settings() and next(iter(stored)) in store.problem.title
+
+
+def test_a_slip_in_editing_is_named_by_its_line(path):
+    path.write_text('{\n"theme": "dark"\n"zoom": 2}')
+    assert "at line 3" in SettingsStore(path).problem.title

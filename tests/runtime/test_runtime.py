@@ -173,6 +173,7 @@ def test_wishes_are_remembered_for_the_model(tiny):
         assert runtime.load(tiny("moe")).result(WAIT).placement.context != 768
         assert runtime.load(tiny()).result(WAIT).placement.context == 768
         assert runtime.grown_wishes().context == 1536
+        assert runtime.grown_wishes(at_least=4000).context == 6144
 
 
 def test_a_chat_deleted_just_before_closing_leaves_no_cache(tiny):

@@ -39,9 +39,9 @@ class Settings(Struct, frozen=True):
     model_folders: tuple[str, ...] = ()
     download_folder: str = ""
     hub_token: str = ""
-    idle_unload_minutes: Annotated[float, Meta(ge=0)] = 0
+    idle_unload_minutes: Annotated[float, Meta(ge=0, le=10**6)] = 0
     speculation: bool = True
-    prompt_cache_mib: Annotated[int, Meta(ge=0)] = 8192
+    prompt_cache_mib: Annotated[int, Meta(ge=0, le=2**30)] = 8192
     api_enabled: bool = False
     api_host: str = "127.0.0.1"
     api_port: Annotated[int, Meta(ge=0, le=65535)] = 8765
@@ -89,8 +89,9 @@ class SettingsStore:
         except OSError as error:
             self._read_only, self.problem = True, describe_os_error(error, self._path)
             return Settings()
-        except ValueError:
-            self._repair("The settings file was damaged, so the defaults are in use.", {})
+        except ValueError as error:
+            where = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+            self._repair(f"The settings file was damaged{where}, so the defaults are in use.", {})
             return Settings()
         bad = [key for key, value in stored.items() if not _is_valid(key, value)]
         good = {key: value for key, value in stored.items() if key not in bad}
@@ -101,7 +102,7 @@ class SettingsStore:
             self.problem = Finding("newer_format", title, "Update RadeonChat.", "warning")
         elif bad:
             self._repair(f"Some settings had impossible values and were reset: {', '.join(bad)}.", good)
-        return msgspec.convert(good, Settings)
+        return msgspec.convert(good, Settings, strict=False)
 
     def _repair(self, title: str, good: dict[str, Any]) -> None:
         kept = aside_name(self._path)
@@ -135,7 +136,7 @@ class SettingsStore:
 
 def _is_valid(key: str, value: object) -> bool:
     try:
-        msgspec.convert({key: value}, Settings)
+        msgspec.convert({key: value}, Settings, strict=False)  # by hand, 8080 is often written "8080"
     except (msgspec.ValidationError, UnicodeError):
         return False
     return True

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.wishes import MAX_CONTEXT, MIN_CONTEXT, Backend, KvType, Wishes
+from radeonchat.base.wishes import MAX_CONTEXT, MAX_LAYERS, MIN_CONTEXT, Backend, KvType, Wishes
 from radeonchat.chat.attachments import decoded_text, read_attachment, with_attachments
 from radeonchat.chat.presets import Options, sampling_for
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
@@ -32,7 +32,7 @@ _CUT_SHORT = {
 )
 @click.option("--device", metavar="ID", help="The GPU's PCI address, as `doctor` shows it.")
 @click.option("--strict", is_flag=True, help="Fail rather than fall back.")
-@click.option("--layers", type=click.IntRange(0, 2**16), help="Layers on the GPU.")
+@click.option("--layers", type=click.IntRange(0, MAX_LAYERS), help="Layers on the GPU.")
 @click.option(
     "--context", type=click.IntRange(MIN_CONTEXT, MAX_CONTEXT), help="Tokens that the model can hold."
 )

@@ -55,6 +55,8 @@ def run(arguments: list[str]) -> int:
         finding, status = error.finding, 1
     except OSError as error:
         finding, status = describe_os_error(error), 1
+    except MemoryError:
+        finding, status = Finding("out_of_ram", "The computer ran out of memory.", "Close other programs."), 1
     except Exception as error:
         log.exception("command failed")
         finding, status = Finding("unknown", f"Unexpected error: {error!r}.", "Details are in the log."), 1

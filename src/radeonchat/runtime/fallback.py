@@ -79,6 +79,12 @@ def _gave_up(setback: Setback, loaded: Loaded, wishes: Wishes) -> Finding:
     finding, name = setback.finding, BACKEND_NAMES[setback.backend]
     now = "the CPU" if loaded.backend == "cpu" else BACKEND_NAMES[loaded.backend]
     named = name in finding.title or (wishes.backend is None and finding.cause in ABSENT)
+    if loaded.backend != "cpu" and finding.cause == "unsupported_gfx":
+        # That cause's own advice is to use the backend that is now in use.
+        fix = f"Nothing more is needed. The Engines page shows whether {name} can be had for this card."
+        finding = replace(
+            finding, fix=fix, detail=f"{finding.fix}\n{finding.detail}".strip(), action="open_engines"
+        )
     return replace(
         finding,
         title=f"Running on {now}. {finding.title}"

@@ -20,6 +20,7 @@ from radeonchat.runtime.routes import Route, find_routes, survey_budget
 from radeonchat.runtime.starting import dry_run
 
 _KEPT_DRY_RUNS = 8
+_ROOM_FOR_REPLY = 512
 
 
 def dry_run_on_cpu(model: ModelInfo, plan: Plan, machine: Machine) -> DryRunResult | None:
@@ -47,11 +48,12 @@ class Previews:
         dry_runs = self._dry_runs.get(state.model.fingerprint, ())
         return plan_model(state.model, budget_for(state.budget, wishes), wishes, dry_runs)
 
-    def grown_wishes(self) -> Wishes | None:
+    def grown_wishes(self, at_least: int) -> Wishes | None:
         state = self._publisher.state
         if state.model is None or not (now := state.loaded.plan if state.loaded else self.plan(state.wishes)):
             return None
-        for factor in (2, 1.5, 1.25):
+        enough = 2 ** ((at_least + _ROOM_FOR_REPLY) // now.context).bit_length()
+        for factor in (max(2, enough), 2, 1.5, 1.25):
             context = min(int(now.context * factor) // 256 * 256, state.model.trained_context)
             wishes = replace(state.wishes, context=context)
             if context > now.context and (plan := self.plan(wishes)) and plan.fits:

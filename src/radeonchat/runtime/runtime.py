@@ -167,9 +167,9 @@ class Runtime:
     def refine(self, wishes: Wishes) -> None:
         self._previews.refine(wishes)
 
-    def grown_wishes(self) -> Wishes | None:
-        """The current wishes with a larger context that still fits, if there is one."""
-        return self._previews.grown_wishes()
+    def grown_wishes(self, at_least: int = 0) -> Wishes | None:
+        """The current wishes with a larger context that still fits: for `at_least` tokens, if it can be."""
+        return self._previews.grown_wishes(at_least)
 
     def close(self) -> None:
         """Waits, a few seconds at most, for the prompt cache to be saved and the worker to go."""
