@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from radeonchat.base import folders
+from radeonchat.base.findings import Finding
 from radeonchat.base.wishes import Wishes
-from radeonchat.chat import Attachment, Draft, Options
+from radeonchat.chat import Attachment, Draft, Options, archive
 from radeonchat.chat import database as format_of_file
 from tests.support.scripted import PATIENCE_SECONDS
 
@@ -173,3 +174,35 @@ def test_chats_can_be_exported_when_their_folder_cannot_be_made(start, home, tmp
     app.history.exporter(app.history.chats, tmp_path / "rescued.json")()
     [chat] = json.loads((tmp_path / "rescued.json").read_bytes())["chats"]
     assert [message["text"] for message in chat["messages"]] == ["One", "A"]
+
+
+@pytest.mark.parametrize("text", ["Hello", "```"], ids=["titled", "untitled"])
+def test_a_sent_message_is_saved_without_waiting_for_the_timer(start, database, monkeypatch, text):
+    monkeypatch.setattr(archive, "SAVE_SECONDS", 10**6)
+    app = start()
+    app.send(text)
+    stored = "SELECT json_extract(body, '$.text') FROM messages WHERE chat IN (SELECT id FROM chats)"
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while (text,) not in query(database, stored):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_refused_message_is_on_the_disk_at_every_step_of_its_way_back(start, database, monkeypatch):
+    app = start()
+    app.turn("One", "A")
+    app.send("Precious")
+    app.settle()
+    store, copies = app.history.archive, []
+    write = store._write
+
+    def write_and_save(*arguments):
+        write(*arguments)
+        store.save().result()
+        kept = "SELECT body FROM messages UNION ALL SELECT body FROM chats"
+        copies.append(sum("Precious" in body for (body,) in query(database, kept)))
+
+    monkeypatch.setattr(store, "_write", write_and_save)
+    app.job.refuse(Finding("prompt_too_long", "Too long."))
+    app.settle()
+    assert min(copies) == copies[-1] == 1 and app.session.chat.draft.text == "Precious"

@@ -184,7 +184,7 @@ class Session:
         text = chat.draft.text.strip("\n").rstrip()
         question = new_message("user", self._tree.leaf, text=text, attachments=chat.draft.attachments)
         self._add(question)
-        self._change(chat, draft=Draft(), title=chat.title or title_for(chat.draft))
+        self._change(chat, draft=Draft(), title=chat.title or title_for(chat.draft), leaf=question.id)
         self._ask(self._add(new_message("assistant", question.id)), "send")
         self._on_change(Change.DRAFT)
 
@@ -260,6 +260,7 @@ class Session:
     def _ask(self, reply: ChatMessage, origin: Origin) -> None:
         from radeonchat.chat.answer import Answer, request_for
 
+        self.history.archive.save()  # now, since loading a model is when a computer is likeliest to crash
         chat, resume = self.chat, bool(reply.text or reply.reasoning)
         self._tree.update(replace(reply, finish_reason=None))
         path = self._tree.path()
@@ -334,9 +335,10 @@ class Session:
         if answer.origin == "regenerate" or answer.before.parent is None:
             return self._branch_changed(chat)
         question = tree[answer.before.parent]
-        self._remove(chat_id, question.id)
         text = "\n\n".join(filter(None, (question.text, chat.draft.text)))
         draft = Draft(text, question.attachments + chat.draft.attachments)
+        self._change(chat, draft=draft)  # first, since a save can come between any two writes
+        self._remove(chat_id, question.id)
         automatic = tree.leaf is None and chat.title == title_for(Draft(question.text, question.attachments))
         self._branch_changed(chat, draft=draft, title="" if automatic else chat.title)
 
