@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import pytest
 
@@ -91,3 +92,21 @@ def test_markdown_shows_the_branch_on_show(exported, start, tmp_path):
         "# 你好 🦙\n\n## System prompt\n\nBe brief.\n\n## You\n\n*Attached: notes.txt*\n\n你好 🦙\n\n"
         "## Assistant\n\n> **Reasoning**\n>\n> Hmm.\n\n```py\nprint(\n```\n"
     )
+
+
+def test_an_import_takes_little_more_memory_than_its_file(app, tmp_path):
+    message = {"id": "1", "role": "user", "text": "word " * 4000 + "🦙"}
+    chats = [{"chat": {"id": str(number), "title": "t"}, "messages": [message]} for number in range(100)]
+    content = json.dumps({"format": "radeonchat-chats", "version": 1, "chats": chats}, ensure_ascii=False)
+    size = (tmp_path / "large.json").write_bytes(content.encode())
+    tracemalloc.start()
+    try:
+        assert bring_in(app, tmp_path / "large.json").title == "Imported 100 chats."
+        assert tracemalloc.get_traced_memory()[1] < 2 * size
+    finally:
+        tracemalloc.stop()
+
+
+def test_bytes_that_are_no_text_cost_only_their_chat(exported, elsewhere):
+    exported.write_bytes(exported.read_bytes().replace(b"First", b"F\xe9rst"))
+    assert bring_in(elsewhere, exported).message == "Imported 1 chat. Damaged, and left out: 1."

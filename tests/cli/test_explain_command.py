@@ -24,3 +24,13 @@ def test_stdin_is_quoted_without_its_control_characters(monkeypatch, capsys):
 def test_a_missing_log_is_an_error(tmp_path, capsys):
     assert run(["explain", str(tmp_path / "gone.log"), "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["error"]["cause"] == "file_not_found"
+
+
+def test_running_out_of_memory_is_said_plainly(monkeypatch, capsys):
+    class Endless(io.BytesIO):
+        def read(self, size):
+            return bytes(2**60)
+
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(Endless()))
+    assert run(["explain", "-", "--json"]) == 1
+    assert json.loads(capsys.readouterr().out)["error"]["cause"] == "out_of_ram"

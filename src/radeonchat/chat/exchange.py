@@ -1,7 +1,7 @@
 """Chats as files: Markdown to read, and JSON that can be imported again."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -45,8 +45,8 @@ def write_chats(path: Path, chats: Iterable[WholeChat]) -> None:
         raise RadeonChatError(describe_os_error(error, path)) from error
 
 
-def read_chats(path: Path) -> tuple[list[WholeChat], int]:
-    """The chats of an exported file, and the number of damaged ones that were skipped."""
+def read_chats(path: Path) -> Iterator[WholeChat | None]:
+    """The chats of an exported file, decoded one at a time, with None for each damaged one."""
     try:
         if not path.is_file() and path.exists():
             raise failure("bad_import", f"{path.name} is not a file.")
@@ -54,24 +54,31 @@ def read_chats(path: Path) -> tuple[list[WholeChat], int]:
             title = f"{path.name} is larger than the {format_bytes(MAX_IMPORT_BYTES)} that can be imported."
             raise failure("too_large", title, "Export fewer chats at a time.")
         content = path.read_bytes()
-        file = msgspec.json.decode(content.decode(json.detect_encoding(content)), type=_File)
+        # As a string, a file with one emoji would take four times its size.
+        if (encoding := json.detect_encoding(content)) != "utf-8":
+            content = content.decode(encoding).encode()
+        file = msgspec.json.decode(content, type=_File)
         if file.format != FORMAT_NAME:
             raise ValueError("another program's format")
     except OSError as error:
         raise RadeonChatError(describe_os_error(error, path)) from error
+    except MemoryError as error:
+        title = f"There is not enough memory to read {path.name}."
+        raise failure(
+            "out_of_ram", title, "Close other programs, or export fewer chats at a time."
+        ) from error
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         title = f"{path.name} is not a complete JSON export from RadeonChat."
         raise failure("bad_import", title, "Nothing was imported.", detail=str(error)) from error
     if file.version > FORMAT_VERSION:
         raise failure("newer_format", f"{path.name} comes from a newer RadeonChat.", "Update RadeonChat.")
-    chats = [chat for raw in file.chats if (chat := _checked(raw))]
-    return chats, len(file.chats) - len(chats)
+    return map(_checked, file.chats)
 
 
 def _checked(raw: msgspec.Raw) -> WholeChat | None:
     try:
         whole = msgspec.json.decode(raw, type=WholeChat)
-    except (msgspec.DecodeError, RecursionError):
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
         return None
     plain = (replace(message, branch=0, branches=1, left_prompt=False) for message in whole.messages)
     tree = MessageTree(plain, whole.chat.leaf)

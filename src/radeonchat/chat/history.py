@@ -187,13 +187,17 @@ class History:
             return {(m.id, m.text) for m in whole.messages} <= {(m.id, m.text) for m in stored}
 
         def run() -> Finding:
-            chats, damaged = exchange.read_chats(path)
             added: list[Chat] = []
+            already_here = damaged = 0
             try:
-                for whole in chats:
+                for whole in exchange.read_chats(path):
+                    if whole is None:
+                        damaged += 1
+                        continue
                     chat = whole.chat
                     if chat.id in present or not chat.id:
                         if is_present(whole):
+                            already_here += 1
                             continue
                         chat = replace(chat, id=uuid.uuid4().hex)
                     for write in _writes(chat, whole):
@@ -202,7 +206,7 @@ class History:
                     present[chat.id] = chat
             finally:
                 self._post(partial(self._imported, added))
-            return _import_report(len(added), len(chats) - len(added), damaged)
+            return _import_report(len(added), already_here, damaged)
 
         return run
 
