@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.base.text import MIB, format_bytes
-from radeonchat.base.wishes import MAX_CONTEXT, MIN_CONTEXT, KvType, Wishes
+from radeonchat.base.wishes import MAX_CONTEXT, MAX_LAYERS, MIN_CONTEXT, KvType, Wishes
 from radeonchat.cli.output import findings_json, json_option, print_json, say
 from radeonchat.hardware import detect, preferred_gpu
 from radeonchat.models import (
@@ -26,10 +26,12 @@ _MEMORY = click.IntRange(0, 2**30)
 @click.argument("model")
 @click.option("--vram", type=_MEMORY, metavar="MIB", multiple=True, help="Free memory of a GPU; repeatable.")
 @click.option("--ram", type=_MEMORY, metavar="MIB", help="Free RAM.")
-@click.option("--layers", type=click.IntRange(0), metavar="N", help="Layers on the GPU.")
+@click.option("--layers", type=click.IntRange(0, MAX_LAYERS), metavar="N", help="Layers on the GPU.")
 @click.option("--context", type=click.IntRange(MIN_CONTEXT, MAX_CONTEXT), metavar="N", help="In tokens.")
 @click.option("--kv-type", type=click.Choice(["f16", "q8_0", "q4_0"], case_sensitive=False))
-@click.option("--cpu-experts", type=click.IntRange(0), metavar="N", help="Layers whose experts stay in RAM.")
+@click.option(
+    "--cpu-experts", type=click.IntRange(0, MAX_LAYERS), metavar="N", help="Layers whose experts stay in RAM."
+)
 @click.option("--flash-attention/--no-flash-attention", default=None)
 @json_option
 def command(

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.wishes import MAX_CONTEXT, MIN_CONTEXT, Backend, Wishes
+from radeonchat.base.wishes import MAX_CONTEXT, MAX_LAYERS, MIN_CONTEXT, Backend, Wishes
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
 from radeonchat.cli.running import command_runtime, wait_for
 from radeonchat.models import resolve_model
@@ -27,7 +27,7 @@ from radeonchat.server import LOOPBACK, ApiService
 )
 @click.option("--context", type=click.IntRange(MIN_CONTEXT, MAX_CONTEXT), metavar="N", help="In tokens.")
 @click.option("--backend", type=click.Choice(["auto", "rocm", "vulkan", "cpu"], case_sensitive=False))
-@click.option("--layers", type=click.IntRange(0), metavar="N", help="Layers on the GPU.")
+@click.option("--layers", type=click.IntRange(0, MAX_LAYERS), metavar="N", help="Layers on the GPU.")
 @json_option
 def command(
     model: str,
