@@ -175,7 +175,7 @@ def test_a_gated_repository_needs_a_token_from_any_usual_place(hub, tmp_path, mo
 
 @pytest.mark.parametrize("token", ["hf_expired", "hf_bad\r\nX-Evil: 1", "hf_ключ"])
 def test_a_bad_token_is_blamed_and_never_quoted(hub, token):
-    hub.add("a/b", {"m.gguf": b"x"})
+    hub.add("a/b", {"m.gguf": b"x"}, private=True)
     finding = refusal(repository, hub_token=token)
     assert finding.cause == "bad_token"
     assert "hf_" not in repr(finding)

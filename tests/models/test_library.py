@@ -57,6 +57,12 @@ def add_ollama(store, name, tmp_path, folder="manifests/registry.ollama.ai/libra
     return digest
 
 
+@pytest.mark.parametrize("folder", ["var/lib/ollama/.ollama/models", "var/snap/ollama/common/models"])
+def test_a_packaged_ollama_is_found(tmp_path, linux, system_root, folder):
+    add_ollama(system_root / folder, "packaged:latest", tmp_path)
+    assert listed() == {"packaged:latest": "Ollama"}
+
+
 def test_every_program_is_found_in_its_usual_place_and_left_untouched(tmp_path, linux, system_root):
     user = Path.home()
     write_model(folders.models_dir() / "own-Q4_K_M.gguf")

@@ -47,6 +47,14 @@ def test_every_part_arrives_and_can_be_deleted(parts):
     assert list(folders.models_dir().iterdir()) == []
 
 
+def test_an_expired_token_stands_only_in_the_way_of_models_that_need_one(hub, parts, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_expired")
+    hub.repos["a/m-GGUF"].gated = True
+    assert refusal(pull).cause == "bad_token"
+    hub.repos["a/m-GGUF"].gated = False
+    assert pull().read_bytes() == parts[0].read_bytes()
+
+
 def test_half_a_download_is_not_in_the_library_and_resumes(hub, parts):
     receipt = prepare(DEFAULTS)
     hub.cuts, hub.sent = [10**9, 5000, 0, 0, 0], 0

@@ -14,6 +14,7 @@ from urllib.parse import quote, urlencode, urlsplit
 import msgspec
 from msgspec import Struct
 
+from radeonchat.base.download import Progress, download
 from radeonchat.base.findings import Finding, RadeonChatError, failure
 from radeonchat.base.network import NetworkError, check_cancelled, get, http_client, wait_to_retry
 from radeonchat.base.settings import Settings
@@ -84,7 +85,8 @@ class Hub:
 
     def __init__(self, settings: Settings, cancel: threading.Event | None = None) -> None:
         token = _token(settings)
-        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._token_refused = False
         self._endpoint, self._cancel = hub_endpoint(), cancel
         self._spans: ListSpans = {}
         self._client = http_client()
@@ -139,12 +141,28 @@ class Hub:
         parts = []
         with self.explaining_refusals(repository.name):
             for file in variant.files:
-                url = self.file_url(repository.name, repository.commit, file.path)
+                url = self._file_url(repository.name, repository.commit, file.path)
                 header = read_header(partial(self._range, url), file.size, file.path, self._spans)
                 parts.append(Part(Path(file.path), file.size, file.sha256 or url, header))
         return assemble(parts)
 
-    def file_url(self, repo: str, commit: str, path: str) -> str:
+    def download(
+        self, repo: str, commit: str, file: RemoteFile, target: Path, on_progress: Callable[[Progress], None]
+    ) -> None:
+        def ask() -> Path:
+            return download(
+                self._file_url(repo, commit, file.path),
+                target,
+                size=file.size,
+                sha256=file.sha256,
+                headers=self._headers,
+                on_progress=on_progress,
+                cancel=self._cancel,
+            )
+
+        self._despite_a_stale_token(ask)
+
+    def _file_url(self, repo: str, commit: str, path: str) -> str:
         return f"{self._endpoint}/{repo}/resolve/{commit}/{quote(path)}"
 
     @contextmanager
@@ -157,8 +175,12 @@ class Hub:
     def _explain(self, error: NetworkError, repo: str) -> Finding:
         code = error.headers.get("X-Error-Code", "")
         add_token = "add an access token (under Get models, or as HF_TOKEN)"
+        if error.status == 401 and self._token_refused:
+            fix = f"Make a new one in your Hugging Face settings, then {add_token}."
+            title = f"Hugging Face did not accept your access token, and refused {repo} without it."
+            return Finding("bad_token", title, fix)
         if code == "GatedRepo":
-            then = ", with the account that your token belongs to" if self.headers else f", then {add_token}"
+            then = ", with the account that your token belongs to" if self._headers else f", then {add_token}"
             fix = f"Accept them at {self._endpoint}/{repo}{then}."
             return Finding("gated_repo", f"{repo} is only for people who have accepted its terms.", fix)
         if code == "EgressLimitReached":
@@ -167,9 +189,6 @@ class Hub:
             )
         if code in ("RevisionNotFound", "EntryNotFound"):
             return Finding("not_found", f"{repo} does not have that file or version.", "Check the address.")
-        if error.status == 401 and self.headers and not code:
-            fix = "Make a new one in your Hugging Face settings, or remove it."
-            return Finding("bad_token", "Hugging Face did not accept your access token.", fix)
         if code == "RepoNotFound" or error.status in (401, 404):
             fix = f"Check the spelling. If it is private or gated, {add_token}."
             return Finding("repo_not_found", f"Hugging Face shows no model called {repo}.", fix)
@@ -194,7 +213,7 @@ class Hub:
 
         def ask() -> tuple[T, str]:
             body = bytearray()
-            with get(self._client, f"{self._endpoint}{path}?{query}".rstrip("?"), self.headers) as response:
+            with get(self._client, f"{self._endpoint}{path}?{query}".rstrip("?"), self._headers) as response:
                 for block in response.iter_bytes():
                     body += block
                     if len(body) > MAX_ANSWER_BYTES:
@@ -211,7 +230,7 @@ class Hub:
         def ask() -> bytes:
             wanted = {"Range": f"bytes={offset}-{offset + length - 1}", "Accept-Encoding": "identity"}
             body = bytearray()
-            with get(self._client, url, self.headers | wanted) as response:
+            with get(self._client, url, self._headers | wanted) as response:
                 unwanted = 0 if response.status_code == 206 else offset
                 for block in response.iter_raw():
                     check_cancelled(self._cancel)
@@ -229,11 +248,21 @@ class Hub:
         while True:
             check_cancelled(self._cancel)
             try:
-                return ask()
+                return self._despite_a_stale_token(ask)
             except NetworkError as error:
                 if error.finding.cause == "offline":
                     raise
                 wait_to_retry(error, next(failures), self._cancel)
+
+    def _despite_a_stale_token(self, ask: Callable[[], T]) -> T:
+        """The hub refuses even public files to an expired token, such as one left by an old login."""
+        try:
+            return ask()
+        except NetworkError as error:
+            if error.status != 401 or not self._headers:
+                raise
+        self._headers, self._token_refused = {}, True
+        return ask()
 
     def _nonsense(self) -> RadeonChatError:
         title = f"{urlsplit(self._endpoint).hostname} gave an answer that makes no sense."

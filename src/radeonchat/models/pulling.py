@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from radeonchat.base import folders
-from radeonchat.base.download import Progress, download, require_space, sha256_of
+from radeonchat.base.download import Progress, require_space, sha256_of
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import MIB
@@ -96,7 +96,7 @@ def fetch(
             if receipt.variant.converted:
                 _download_and_convert(hub, receipt, report, cancel)
             else:
-                _download(hub, receipt, receipt.variant.files, report, cancel)
+                _download(hub, receipt, receipt.variant.files, report)
     except RadeonChatError as error:
         hopeless = error.finding.cause in ("unsupported_architecture", "corrupt_model")
         if error.finding.cause != "busy" and (hopeless or not receipt.bytes_on_disk()):
@@ -123,13 +123,7 @@ def _refuse_to_overwrite(receipt: Receipt, cancel: threading.Event | None) -> No
             raise failure("file_exists", title, "Move it away, or choose another folder.")
 
 
-def _download(
-    hub: Hub,
-    receipt: Receipt,
-    files: Iterable[RemoteFile],
-    report: OnProgress,
-    cancel: threading.Event | None,
-) -> None:
+def _download(hub: Hub, receipt: Receipt, files: Iterable[RemoteFile], report: OnProgress) -> None:
     everything, total = receipt.variant.files, receipt.variant.bytes
     for file in files:
         before = sum(other.size for other in everything[: everything.index(file)])
@@ -138,15 +132,7 @@ def _download(
             done, speed = before + progress.done, progress.bytes_per_second
             report(Progress(done, total, speed, (total - done) / speed if speed else None, "Downloading"))
 
-        download(
-            hub.file_url(receipt.repo, receipt.commit, file.path),
-            receipt.arrivals / file.path,
-            size=file.size,
-            sha256=file.sha256,
-            headers=hub.headers,
-            on_progress=report_whole,
-            cancel=cancel,
-        )
+        hub.download(receipt.repo, receipt.commit, file, receipt.arrivals / file.path, report_whole)
 
 
 def _download_and_convert(
@@ -160,11 +146,11 @@ def _download_and_convert(
     weights = [file for file in files if file not in description]
     if any(file.size > MAX_DESCRIPTION_BYTES for file in description):
         raise cannot_convert(receipt.name, "its config or tokenizer is absurdly large")
-    _download(hub, receipt, [file for file in description if file.path == "config.json"], report, cancel)
+    _download(hub, receipt, [file for file in description if file.path == "config.json"], report)
     read_config(folder, receipt.name)
-    _download(hub, receipt, [file for file in description if file.path != "config.json"], report, cancel)
+    _download(hub, receipt, [file for file in description if file.path != "config.json"], report)
     recipe = read_recipe(folder, receipt.name)
-    _download(hub, receipt, weights, report, cancel)
+    _download(hub, receipt, weights, report)
     convert(
         recipe,
         [folder / file.path for file in weights],

@@ -20,6 +20,13 @@ from radeonchat.base.text import MIB
 MAX_SETTINGS_BYTES = 4 * MIB
 OUR_SOURCE = "RadeonChat"
 SYSTEM_ROOT = Path("/")
+# Of Ollama's install script, of distributions' packages, and of the snap.
+_OLLAMA_SERVICES = (
+    "usr/share/ollama/.ollama/models",
+    "var/lib/ollama",
+    "var/lib/ollama/.ollama/models",
+    "var/snap/ollama/common/models",
+)
 
 Layout = Literal["files", "ollama", "jan", "hub_cache"]
 
@@ -99,8 +106,7 @@ def _ollama() -> Iterator[Store]:
             for (folder,) in db.execute("SELECT models FROM settings").fetchall():
                 yield from _chosen("Ollama", folder, "ollama")
         return
-    yield Store("Ollama", SYSTEM_ROOT / "usr/share/ollama/.ollama/models", "ollama")
-    yield Store("Ollama", SYSTEM_ROOT / "var/lib/ollama", "ollama")
+    yield from (Store("Ollama", SYSTEM_ROOT / folder, "ollama") for folder in _OLLAMA_SERVICES)
     units = SYSTEM_ROOT / "etc/systemd/system"
     for unit in (units / "ollama.service", *units.glob("ollama.service.d/*.conf")):
         for line in _text(unit).splitlines():
