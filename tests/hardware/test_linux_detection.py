@@ -203,6 +203,15 @@ def test_old_kernels_and_the_page_limit_shrink_an_apus_pool(tmp_path):
     assert usable_bytes(machine.gpus[0], "rocm", machine) == 512 * MIB
 
 
+@pytest.mark.parametrize("dkms_gib", [30, 60])
+def test_the_dkms_drivers_own_page_limit_counts_and_the_kernels_does_not(tmp_path, dkms_gib):
+    lay_out(tmp_path, m.STRIX_HALO, ram=128 * GIB)
+    write(tmp_path, "sys/module/ttm/parameters/pages_limit", 40 * GIB // 4096)
+    write(tmp_path, "sys/module/amdttm/parameters/pages_limit", dkms_gib * GIB // 4096)
+    machine = detect(tmp_path)
+    assert usable_bytes(machine.gpus[0], "rocm", machine) == dkms_gib * GIB
+
+
 def test_a_card_is_found_without_the_bus_listing_or_without_drm(tmp_path):
     for number, folder in enumerate(("sys/bus/pci/devices", "sys/class/drm")):
         root = lay_out(tmp_path / str(number), m.RX_9070_XT)

@@ -14,7 +14,6 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
     linux_wheel: bool = False  # compiled into upstream's ROCm wheel
     windows_wheel: bool = False
     linux_runtime: bool = False  # AMD calls its runtime wheels for it ready for release
-    windows_runtime: bool = False
     buildable: bool = True  # current ROCm can compile for it
     override: str | None = None  # the HSA_OVERRIDE_GFX_VERSION worth trying on Linux
     override_gfx: str | None = None  # the target that the override stands for

@@ -91,7 +91,7 @@ def _with_amd_details(gpu: Gpu, root: Path, folder: Path, device: int | None, no
     target = target_info(gfx)
     integrated = target.integrated if target else _looks_integrated(folder, vram, shared)
     pool = node.pool_bytes if node else None
-    page_limit = 4096 * (files.number(root / "sys/module/ttm/parameters/pages_limit") or 0)
+    page_limit = _mappable_bytes(root)
     # ROCm numbers only the GPUs whose device file it finds.
     visible = [other for other in nodes if files.exists(root / f"dev/dri/{other.render_node}")]
     return msgspec.structs.replace(
@@ -113,6 +113,12 @@ def _with_amd_details(gpu: Gpu, root: Path, folder: Path, device: int | None, no
         render_access=_access(root / "dev/dri" / render_node) if render_node else "ok",
         compute_access=_access(root / "dev/kfd") if node else "unsupported",
     )
+
+
+def _mappable_bytes(root: Path) -> int | None:
+    """AMD's DKMS driver brings its own memory manager, and the kernel's may be loaded beside it."""
+    limits = (files.number(root / f"sys/module/{name}/parameters/pages_limit") for name in ("amdttm", "ttm"))
+    return next((4096 * pages for pages in limits if pages), None)
 
 
 def _discovered_gfx(folder: Path) -> str | None:
