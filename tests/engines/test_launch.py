@@ -178,6 +178,14 @@ def test_windows_needs_the_drivers_hip_and_never_gets_an_override(machine_with):
     assert reason("rocm", machine_with("gfx1034", os="windows")).cause == "unsupported_gfx"
 
 
+def test_windows_says_before_the_download_that_the_driver_is_too_old(machine_with):
+    machine = machine_with("gfx1030", os="windows")
+    write_files(machine.root, {"Windows/System32/amdhip64_6.dll": b""})
+    assert "Update Adrenalin first" in backend_statuses(machine, machine.gpus[0])[1].summary
+    write_files(machine.root, {"Windows/System32/amdhip64_7.dll": b""})
+    assert "Adrenalin" not in backend_statuses(machine, machine.gpus[0])[1].summary
+
+
 # ---- The ROCm runtime ----
 
 

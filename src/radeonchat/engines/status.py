@@ -20,11 +20,12 @@ from radeonchat.engines.rocm_fit import (
 )
 from radeonchat.engines.rocm_runtime import WHEEL_LIBRARIES
 from radeonchat.engines.store import LIBRARY_FOLDER, engine_home, fast_cpu_home, folder_bytes, folders_of
-from radeonchat.hardware import Gpu, Machine, backend_obstacle
+from radeonchat.hardware import Gpu, Machine, backend_obstacle, driver_hip_versions
 
 # Estimates, since the app asks no server before the user does. A download shows the real size at once.
 _WHEEL_BYTES = {"cpu": 25 * MIB, "vulkan": 100 * MIB, "rocm": 1200 * MIB}
 _RUNTIME_BYTES = 850 * MIB
+_WHEEL_HIP = 7  # upstream's Windows wheel takes it from the graphics driver
 STATE_NAMES = {
     "ready": "Ready",
     "installable": "Can be installed",
@@ -88,6 +89,8 @@ def _not_ready(backend: Backend, machine: Machine, gpu: Gpu | None, reason: Find
     what = " and ".join(["the engine"] * offer.wheel + ["AMD's ROCm runtime"] * bool(offer.runtime_target))
     why = "" if reason.cause == "engine_missing" else f"{reason.title} "
     summary = f"{why}Installing downloads {what}, about {format_bytes(size)}."
+    if backend == "rocm" and machine.os == "windows" and _WHEEL_HIP not in driver_hip_versions(machine):
+        summary += f" Update Adrenalin first: the engine needs HIP {_WHEEL_HIP}, which this driver lacks."
     return BackendStatus(backend, "installable", summary, size, reason)
 
 
