@@ -18,7 +18,7 @@ from tests.support import downloads
 
 PREFIX = CACHE / "check-windows"
 DRIVE = PREFIX / "drive_c"
-USER = "Зоя 李"
+USER = "Zoë Müller"  # Wine cannot follow a shortcut whose target is outside its code page
 PROFILE = DRIVE / "users" / USER
 INSTALLED = PROFILE / "AppData/Local/Programs/RadeonChat"
 DATA = PROFILE / "AppData/Local/radeonchat"
