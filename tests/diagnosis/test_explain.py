@@ -78,6 +78,13 @@ def test_a_cause_in_the_middle_of_a_long_log_is_found(filler, middle):
     assert explain(f"{half()}{middle}\n{half()}").cause == ("device_lost" if middle else "none")
 
 
+@pytest.mark.parametrize("before", range(0, 40, 3))
+def test_no_line_is_cut_where_a_log_is_taken_in_blocks(monkeypatch, before):
+    monkeypatch.setattr(log_text, "_BLOCK", 50)
+    lines = ["ok"] * before + [LOST] + ["ok"] * 40
+    assert log_text.log_lines("\n".join(lines)) == lines
+
+
 def test_a_log_over_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(log_text, "MAX_LOG_BYTES", 2048)
     assert read_log(io.BytesIO(b"x" * 2048))

@@ -1,6 +1,7 @@
 """From a log as it was saved or pasted to the lines worth matching."""
 
 import re
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from radeonchat.base.findings import failure
@@ -10,6 +11,7 @@ MAX_LOG_BYTES = 128 * MIB
 # Matching takes about a second for this many characters, so longer logs are thinned first.
 _ROOM = 1_000_000
 _MAX_LINE = 4000
+_BLOCK = 4 * _ROOM
 
 _COLOUR_CODES = re.compile(r"(?:\x1b|\\x1[bB]|\\u001[bB]|\\033|\^\[|←|␛|#033)\[[0-9;?]{0,24}[A-Za-z]")
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789abcdef")
@@ -31,11 +33,28 @@ def read_log(file: BinaryIO) -> str:
 
 
 def log_lines(log: str) -> list[str]:
+    return _thinned([line for block in _blocks(log) for line in _thinned(_lines_of(block))])
+
+
+def _blocks(log: str) -> Iterator[str]:
+    """As separate strings, all the lines of a long log would take twenty times its size."""
+    start = 0
+    while start < len(log):
+        end = log.find("\n", start + _BLOCK, start + 2 * _BLOCK) + 1 or start + 2 * _BLOCK
+        yield log[start:end]
+        start = end
+
+
+def _lines_of(block: str) -> list[str]:
     # Every sign is ASCII, so dropping NULs reads UTF-16 too, even where PowerShell appended it to UTF-8.
-    text = _COLOUR_CODES.sub("", log.replace("\0", ""))
+    text = _COLOUR_CODES.sub("", block.replace("\0", ""))
     lines = list(filter(None, text.splitlines()))
     if max(map(len, lines), default=0) > _MAX_LINE:
         lines = [line[at : at + _MAX_LINE] for line in lines for at in range(0, len(line), _MAX_LINE)]
+    return lines
+
+
+def _thinned(lines: list[str]) -> list[str]:
     for thin in (_without_repeats, _ends_and_trouble, _with_new_words, _ends):
         if sum(map(len, lines)) > _ROOM:
             lines = thin(lines)
