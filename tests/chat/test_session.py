@@ -259,3 +259,11 @@ def test_the_reasoning_switch_is_offered_only_where_the_template_has_one(templat
 )
 def test_automatic_titles(draft, title):
     assert title_for(draft) == title
+
+
+def test_a_file_past_the_total_for_one_message_is_refused_and_the_rest_stay(app):
+    for name, length in (("a", 4_000_000), ("b", 3_999_999), ("c", 2), ("d", 1)):
+        app.session.attach(app.session.chat, Attachment(name, name * length))
+    assert [attachment.name for attachment in app.session.chat.draft.attachments] == ["a", "b", "d"]
+    assert app.causes == ["attachment_too_large"]
+    app.session.set_draft(Draft())

@@ -13,6 +13,7 @@ from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import without_surrogates
 from radeonchat.chat import notices
+from radeonchat.chat.attachments.limits import check_total
 from radeonchat.chat.branches import MessageTree
 from radeonchat.chat.chats import Chat, Draft, new_chat, title_for
 from radeonchat.chat.history import Change, History, Post
@@ -157,9 +158,15 @@ class Session:
     def attach(self, chat: Chat, attachment: Attachment) -> None:
         """Reading a file takes time, so `chat` need no longer be the one on show."""
         chat = self.chat if chat.id == self.chat.id else self.history.get(chat.id) or chat
-        if attachment not in chat.draft.attachments:
-            self._change(chat, draft=Draft(chat.draft.text, (*chat.draft.attachments, attachment)))
-            self._on_change(Change.DRAFT)
+        if attachment in chat.draft.attachments:
+            return
+        attachments = (*chat.draft.attachments, attachment)
+        try:
+            check_total(attachment.name, sum(len(each.text) for each in attachments))
+        except RadeonChatError as error:
+            return self.history.report(error.finding)
+        self._change(chat, draft=Draft(chat.draft.text, attachments))
+        self._on_change(Change.DRAFT)
 
     @property
     def preset(self) -> str | None:
