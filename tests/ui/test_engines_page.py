@@ -18,6 +18,7 @@ from radeonchat.ui.engines.race_chart import Bar
 from tests.support.fake_engines import compile_stand_in, engine_files, link_engine, make_wheel
 from tests.support.machines import RX_580, RX_7600_XT, VEGA_56, lay_out
 from tests.support.package_index import serving_index
+from tests.support.shapes import write_shape
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="describes Linux machines")
 PATIENCE = 180_000
@@ -91,6 +92,14 @@ def test_install_retest_and_remove(qtbot, open_page, index, tmp_path, vulkan_eng
     next(button for button in page.findChild(QMessageBox).buttons() if button.text() == "Remove").click()
     qtbot.waitUntil(lambda: page.cards["vulkan"].status.state == "installable", timeout=PATIENCE)
     assert "freed" in page.banner.finding.title and not store.engine_home("vulkan").exists()
+
+
+def test_the_page_repeats_the_problem_that_led_to_it(open_page, tmp_path):
+    page, runtime = open_page(RX_7600_XT)
+    page.hide()
+    runtime.load(write_shape("tiny-llama", tmp_path / "tiny.gguf")).result()
+    page.show()
+    assert page.banner.finding.title.startswith("Running on the CPU")
 
 
 def test_the_wrong_file_is_refused_in_words(qtbot, open_page, tmp_path):

@@ -2,16 +2,18 @@ import sys
 from contextlib import closing
 
 import pytest
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtWidgets import QMessageBox
 
+from radeonchat.base.findings import Finding
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import GIB, MIB
 from radeonchat.base.wishes import Wishes
 from radeonchat.hardware import detect
-from radeonchat.runtime import Runtime
+from radeonchat.runtime import Loaded, Runtime, State
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.fit import FitPanel
+from radeonchat.ui.fit.content import verdict
 from tests.support.machines import RAPHAEL_IGPU, RX_7600_XT, device_folder, lay_out, write
 from tests.support.shapes import write_shape
 
@@ -37,6 +39,7 @@ def open_panel(qtbot, runtime, settings, tmp_path):
 
     def open_with(shape):
         panel = FitPanel(bridge, settings)
+        panel.layout().addWidget(panel.buttons)
         qtbot.addWidget(panel)
         panel.show()
         assert not panel.apply_button.isVisible()
@@ -94,6 +97,12 @@ def test_the_bar_follows_other_programs(open_panel, qtbot, runtime, tmp_path):
     assert panel.layers.number.value() < 33
 
 
+def test_a_click_beside_the_groove_brings_the_handle_there(open_panel, qtbot):
+    slider = open_panel("llama-8b-q8").layers.slider
+    qtbot.mouseClick(slider, Qt.MouseButton.LeftButton, pos=QPoint(slider.width() // 2, 1))
+    assert slider.value() in (16, 17)
+
+
 def test_over_the_limit_it_turns_red_and_asks_before_loading(open_panel, runtime, monkeypatch):
     applied = []
     monkeypatch.setattr(runtime, "apply", applied.append)
@@ -124,6 +133,18 @@ def test_apply_loads_and_remembers_and_unload_frees(open_panel, qtbot, runtime, 
     qtbot.waitUntil(lambda: panel.apply_button.text() == "Load", timeout=PATIENCE_MS)
     panel.reset_button.click()
     assert (panel.backend.currentText(), panel.context.number.value()) == ("Automatic", 8192)
+
+
+@pytest.mark.parametrize(
+    ("fell_back", "cause", "said"),
+    [(False, "spilled_to_ram", "pushed out"), (True, "engine_crashed", "first choice")],
+)
+def test_the_verdict_is_never_green_under_a_red_chip(open_panel, runtime, fell_back, cause, said):
+    open_panel("llama-8b-q8")
+    plan = runtime.preview(Wishes())
+    loaded = Loaded("vulkan", RX_7600_XT.pci, "RX 7600 XT", plan, None, fell_back)
+    words, role = verdict(plan, State(loaded=loaded, findings=(Finding(cause, "It went wrong."),)))
+    assert said in words and role == "error"
 
 
 def test_the_remembered_gpu_is_shown_and_can_be_given_up(open_panel, runtime, settings, monkeypatch):

@@ -59,6 +59,16 @@ def test_a_banner_shows_text_as_text_and_offers_only_what_can_be_done(qtbot):
     assert widgets.Banner(finding, actions=()).action_button is None
 
 
+def test_a_command_in_a_fix_is_quoted_and_can_be_copied(qtbot, qapp):
+    banner = widgets.Banner(Finding("x", "No access.", "Run `usermod -aG render $USER`, then log in."))
+    qtbot.addWidget(banner)
+    assert "Run “usermod -aG render $USER”, then log in." in [
+        one.text() for one in banner.findChildren(QLabel)
+    ]
+    banner.findChild(widgets.CopyButton).click()
+    assert qapp.clipboard().text() == "usermod -aG render $USER"
+
+
 @pytest.mark.parametrize(
     ("error", "expected"),
     [(None, 42), (failure("known", "No."), "known"), (KeyError(), "unknown"), (Cancelled(), "cancelled")],

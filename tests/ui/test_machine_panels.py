@@ -11,6 +11,7 @@ from radeonchat.runtime import Runtime, State, doctor
 from radeonchat.ui import theme
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.machine import DoctorDialog, LivePanel
+from radeonchat.ui.machine.figures import figures as figures_of
 from radeonchat.ui.machine.graph import Graph
 from radeonchat.ui.machine.log_page import LogPage
 from tests.support import machines as m
@@ -68,6 +69,11 @@ def test_vram_is_split_between_the_model_and_other_programs(qtbot, bridge):
     bridge.reading.emit(Reading(16 * GIB, 10 * GIB, 8 * GIB, gpu_percent=0))
     assert panel.tiles["vram"].note.text() == "Model 8.0 GiB · other programs 2.0 GiB"
     assert (figures(panel)["gpu"], figures(panel)["power"]) == ("0%", "unknown")
+
+
+def test_a_little_shared_memory_does_not_look_like_a_spill():
+    figure = figures_of(Reading(shared_used=GIB // 32, shared_ours=0), State())["shared"]
+    assert figure.value < figure.top / 10 and not figure.note
 
 
 @linux_tree

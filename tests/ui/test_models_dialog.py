@@ -3,6 +3,7 @@ from contextlib import closing
 
 import pytest
 from gguf import GGMLQuantizationType as Type
+from msgspec.structs import replace
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMessageBox
 
@@ -168,10 +169,20 @@ def test_the_welcome_names_the_card_and_offers_what_is_here_first(bridge, settin
     until(lambda: welcome.chat_buttons and welcome.download_buttons)
     assert welcome.headline.text() == "Found a Radeon RX 7600 XT, 16 GB"
     assert list(welcome.download_buttons) == ["smaller", "recommended", "larger"]
-    assert hub.requests == []
+    assert hub.requests == [] and welcome.why_no_gpu.isHidden()
     with qtbot.waitSignal(welcome.model_chosen) as chosen:
         welcome.chat_buttons[0].click()
     assert chosen.args == [path]
     welcome.tiny.click()
     until(lambda: welcome.downloads.rows and welcome.downloads.rows[0].download.problem)
     assert "HuggingFaceTB/SmolLM2-135M-Instruct" in welcome.downloads.rows[0].status.text()
+
+
+def test_a_welcome_that_found_no_gpu_offers_the_reason(bridge, settings, qtbot, until):
+    until(lambda: bridge.runtime.state.budget)
+    welcome, state = Welcome(bridge, settings), bridge.runtime.state
+    qtbot.addWidget(welcome)
+    bridge.state_changed.emit(replace(state, budget=replace(state.budget, gpus=())))
+    assert not welcome.why_no_gpu.isHidden()
+    with qtbot.waitSignal(welcome.doctor_wanted):
+        welcome.why_no_gpu.click()

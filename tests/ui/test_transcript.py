@@ -231,7 +231,7 @@ def test_a_screen_reader_hears_a_reply_once_when_it_ends(view, qtbot, monkeypatc
     stream(view, qtbot, "Once")
     for _ in range(2):
         view.update_messages([reply("Once upon", finish_reason="cancelled")])
-    assert heard == ["Stopped by you. Once upon"]
+    assert heard == ["Stopped early. Once upon"]
 
 
 def test_reasoning_is_folded_and_stays_open_when_scrolled_away(view):

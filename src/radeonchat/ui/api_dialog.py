@@ -91,6 +91,7 @@ class ApiDialog(QDialog):
         self.key.setEchoMode(QLineEdit.EchoMode.PasswordEchoOnEdit)
         self.key.setAccessibleName("Key")
         self.key.editingFinished.connect(lambda: self._change(api_key=self.key.text().strip()))
+        self._copy_key = CopyButton(self.key.text, "Copy the key")
         self.make_key = button("Make a key", self._make_key)
         self.network = QCheckBox("Allow other computers (needs a key; traffic is not encrypted)")
         self.network.setChecked(not is_loopback(now.api_host))
@@ -101,7 +102,7 @@ class ApiDialog(QDialog):
             row(_name("Model"), self.model, self._copy_model, None),
             hairline(),
             row(_name("Port"), self.port, None),
-            row(_name("Key"), self.key, CopyButton(self.key.text, "Copy the key"), self.make_key),
+            row(_name("Key"), self.key, self._copy_key, self.make_key),
             self.network,
         )
 
@@ -136,6 +137,7 @@ class ApiDialog(QDialog):
         self._copy_address.setEnabled(url is not None)
         self.model.setText(model.name if model else "None chosen yet")
         self._copy_model.setEnabled(model is not None)
+        self._copy_key.setEnabled(bool(self.key.text()))
         if (problem := self._service.problem) != self._problem:
             self._problem = problem
             clear(self._banner)

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING
 
+import PySide6
 from PySide6.QtCore import QMessageLogContext, QtMsgType, qInstallMessageHandler
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
@@ -75,6 +76,9 @@ def _start_qt(on_no_display: Callable[[str], None]) -> QApplication:
     qInstallMessageHandler(while_starting)
     QApplication.setApplicationName(APP_NAME)
     QApplication.setDesktopFileName("radeonchat")
+    # PySide tells Qt this itself, but in a form that a comma or a quote in the path breaks.
+    plugins = Path(PySide6.__file__).parent / ("plugins" if sys.platform == "win32" else "Qt/plugins")
+    QApplication.addLibraryPath(str(plugins))
     app = QApplication(sys.argv[:1])
     qInstallMessageHandler(None)
     for text in said:

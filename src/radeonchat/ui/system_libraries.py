@@ -5,6 +5,7 @@ import platform
 from contextlib import suppress
 
 from radeonchat.base.findings import Finding
+from radeonchat.base.program import is_frozen
 
 _INSTALLERS = {
     ("debian", "ubuntu"): "sudo apt install",
@@ -43,11 +44,13 @@ _FOR_X11: _Table = {
         "libxkbcommon-x11-0", "libxkbcommon-x11", "libxkbcommon-x11", "libxkbcommon-x11-0",
     ),
 }  # fmt: skip
+# The packaged app carries these beside Qt, where only Qt looks.
+_BUNDLED = ("libxcb-cursor", "libxcb-icccm", "libxcb-image", "libxcb-keysyms", "libxcb-render-util")
 
 
 def missing_libraries(*, x11: bool) -> Finding | None:
     table = _ALWAYS | _FOR_X11 if x11 else _ALWAYS
-    missing = [name for name in table if not _loads(name)]
+    missing = [name for name in table if not (is_frozen() and name.startswith(_BUNDLED)) and not _loads(name)]
     if not missing:
         return None
     title = f"The window needs system libraries that are not installed: {', '.join(missing)}."

@@ -1,11 +1,12 @@
 """The small parts that every page is made of. Whatever text they are given stays plain text."""
 
 import html
+import re
 from collections.abc import Callable, Collection
 from typing import Literal
 
 from PySide6.QtCore import QSize, Qt, QTimer, Signal
-from PySide6.QtGui import QAccessible, QAccessibleAnnouncementEvent, QGuiApplication, QPainter, QPaintEvent
+from PySide6.QtGui import QGuiApplication, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QAbstractButton,
     QBoxLayout,
@@ -27,7 +28,7 @@ from radeonchat.ui.theme import Token
 
 Role = Literal[
     "body", "title", "heading", "strong", "section", "caption", "muted", "ok", "warning", "error", "code",
-    "primary", "danger", "fold",
+    "primary", "danger", "fold", "switch",
 ]  # fmt: skip
 Surface = Literal["page", "sidebar", "hairline", "card", "info", "warning", "error"]
 Click = Callable[[], object]
@@ -41,7 +42,7 @@ SEVERITY_ICONS: dict[Severity, tuple[str, Token]] = {
 ACTION_LABELS: dict[str, str] = {
     "retry": "Try again",
     "refit": "Fit it again",
-    "retest": "Test again",
+    "retest": "Retest",
     "grow_context": "Grow the context",
     "pick_template": "Pick a template",
     "find_fastest": "Find the fastest",
@@ -49,6 +50,7 @@ ACTION_LABELS: dict[str, str] = {
     "open_doctor": "Check this computer",
     "open_models": "Open models",
 }
+_COMMAND = re.compile(r"`([^`]+)`")  # as a finding's fix marks one
 
 
 def _restyle(widget: QWidget, name: str, value: object) -> None:
@@ -90,8 +92,14 @@ def literal(text: str) -> str:
     return text.replace("&", "&&")
 
 
+def quote_commands(fix: str) -> str:
+    return _COMMAND.sub(r"“\1”", fix)
+
+
 def announce(widget: QWidget, text: str) -> None:
     """Has a screen reader say `text`."""
+    from PySide6.QtGui import QAccessible, QAccessibleAnnouncementEvent
+
     if QAccessible.isActive():
         QAccessible.updateAccessibility(QAccessibleAnnouncementEvent(widget, text))
 
@@ -319,12 +327,15 @@ class Banner(QFrame):
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         words = column(label(finding.title, "strong", wrap=True, selectable=True), spacing=4)
         if finding.fix:
-            words.addWidget(label(finding.fix, wrap=True, selectable=True))
+            words.addWidget(label(quote_commands(finding.fix), wrap=True, selectable=True))
         buttons: list[QWidget] = []
         self.action_button: QPushButton | None = None
         if (action := finding.action) and (actions is None or action in actions):
             self.action_button = button(ACTION_LABELS[action], lambda: self.action_clicked.emit(action))
             buttons.append(self.action_button)
+        elif command := _COMMAND.search(finding.fix):
+            copy = CopyButton(lambda: command[1], "Copy the command")
+            buttons += [ElidedLabel(command[1], "code"), copy]
         details = self._details(finding.detail) if finding.detail else None
         if details:
             buttons.append(FoldButton("Details", details))

@@ -107,3 +107,9 @@ def test_missing_libraries_are_named_with_the_line_that_installs_them(monkeypatc
     monkeypatch.setattr("platform.freedesktop_os_release", lambda: release)
     finding = system_libraries.missing_libraries(x11=True)
     assert "libEGL.so.1, libxcb-cursor.so.0" in finding.title and finding.fix.endswith(line)
+
+
+def test_the_packaged_app_does_not_ask_for_a_library_that_it_carries(monkeypatch):
+    monkeypatch.setattr(system_libraries, "_loads", lambda name: name != "libxcb-cursor.so.0")
+    monkeypatch.setattr(system_libraries, "is_frozen", lambda: True)
+    assert system_libraries.missing_libraries(x11=True) is None

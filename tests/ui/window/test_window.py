@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QInputMethodEvent
+from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtGui import QInputMethodEvent, QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialog, QLineEdit
 
@@ -142,6 +142,16 @@ def test_the_panel_edits_this_chats_options_and_saves_them_as_a_preset(user):
     user.ask("Hi")
     request = user.runtime.jobs[0].request
     assert (request.messages[0].content, request.sampling.temperature) == ("Be brief.", 0.25)
+
+
+def test_scrolling_the_panel_changes_no_value_that_passes_under_the_pointer(user):
+    user.press("Ctrl+P")
+    box, place = user.window.frame.panel.options.numbers["temperature"], QPointF(5, 5)
+    keys = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
+    QApplication.sendEvent(
+        box, QWheelEvent(place, place, QPoint(), QPoint(0, -120), *keys, Qt.ScrollPhase.NoScrollPhase, False)
+    )
+    assert user.session.chat.options == Options()
 
 
 def test_at_the_smallest_size_the_panel_takes_the_sidebars_place(user):

@@ -57,13 +57,14 @@ def test_case_05_old_turns_leave_visibly_and_an_oversized_message_stays_editable
     assert len(messages) == 8 and messages[0].left_prompt and messages[1].left_prompt
     assert not messages[-2].left_prompt and user.banner("context_trimmed").isVisible()
 
-    reply_to(user, oversized := "pear" + " pear" * 299)
+    reply_to(user, oversized := "pear" + " pear" * 599)
     refusal = user.banner("prompt_too_long")
     assert "256" in refusal.finding.message
     assert user.composer.box.text() == oversized and len(user.session.messages) == 8
 
+    user.wait(lambda: user.composer.tokens_needed > 600)
     user.click("Grow the context", refusal)
-    user.wait(lambda: user.composer.meter.text().endswith("/ 512"))
+    user.wait(lambda: (loaded := user.runtime.state.loaded) and loaded.placement.context > 600)
     user.press("Return")
     user.wait(lambda: not user.session.busy)
     assert user.session.messages[-2].text == oversized
@@ -100,6 +101,33 @@ def test_a_model_without_a_template_lets_the_user_pick_one(open_app, smol_model,
     user.press("Return")
     user.wait(lambda: not user.session.busy)
     assert user.session.messages[-1].prompt_tokens and not user.window.view.banners.shown
+
+
+def test_a_refusal_goes_once_its_cause_is_mended_by_hand(open_app, smol_model):
+    remember(smol_model, context=256)
+    user = open_app(real=True)
+    banners = user.window.view.banners
+    reply_to(user, "pear" + " pear" * 299)
+    user.banner("no_model")
+    user.drop(smol_model)
+    user.wait(lambda: user.runtime.state.loaded and not banners.shown)
+
+    user.press("Return")
+    user.banner("prompt_too_long")
+    user.press("Ctrl+G")
+    user.window.frame.panel.fit.context.number.setValue(512)
+    user.click("Apply")
+    user.wait(lambda: not banners.shown)
+
+
+def test_apply_stays_in_sight_in_a_small_window(open_app, smol_model):
+    remember(smol_model)
+    user = open_app(smol_model, real=True)
+    user.window.resize(800, 560)
+    user.press("Ctrl+G")
+    fit = user.window.frame.panel.fit
+    fit.advanced_button.click()
+    user.wait(lambda: fit.apply_button.visibleRegion().boundingRect() == fit.apply_button.rect())
 
 
 @pytest.mark.parametrize("content", [b"", b"<html>"])

@@ -47,7 +47,9 @@ class BackendCard(QFrame):
             spacing=4,
             margin=16,
         )
-        summary = label(self._summary(problem if failed else None), wrap=True, selectable=True)
+        summary = label(
+            widgets.quote_commands(self._summary(problem if failed else None)), wrap=True, selectable=True
+        )
         widgets.set_tooltip(summary, str(status.engine.folder) if status.engine else "")
         layout.addWidget(summary)
         if actions := self._actions():

@@ -71,7 +71,10 @@ class EnginesDialog(QDialog):
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
         self._machine = None  # the command line may have changed the engines meanwhile
-        self._follow(self._runtime.state)
+        self._follow(state := self._runtime.state)
+        if self._stop is None and not event.spontaneous():
+            sent_here = (one for one in state.findings if one.action in ("open_engines", "retest"))
+            self._show_outcome(next(sent_here, self.banner.finding if self.banner else None))
 
     def _follow(self, state: State) -> None:
         if state.machine is None or not self.isVisible():

@@ -38,8 +38,9 @@ class RaceDialog(QDialog):
         widgets.clear(self._result)
         self._show_running(True)
         self.words.setText(
-            "Each backend that works here runs this model in turn, and the fastest is kept. "
-            "That can take a few minutes, during which the model cannot answer."
+            "This model runs on each backend in turn, with and without flash attention (a shortcut that "
+            "helps on most GPUs), and the fastest way is kept. That can take a few minutes, during which "
+            "the model cannot answer."
         )
         self.activity.start("Getting ready")
         self._job = self._runtime.find_fastest(on_gui_thread(self, self.activity.advance))

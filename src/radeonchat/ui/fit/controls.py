@@ -3,42 +3,29 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from PySide6.QtCore import QEvent, QObject, QRectF, QSignalBlocker, Qt, Signal
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtCore import QRect, QRectF, QSignalBlocker, Qt, Signal
+from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QRegion
 from PySide6.QtWidgets import QCheckBox, QComboBox, QSlider, QSpinBox, QWidget
 
 from radeonchat.ui import theme
+from radeonchat.ui.wheel_guard import WheelGuard
 from radeonchat.ui.widgets import column, label, row, set_tooltip
 
 _HANDLE_RADIUS = 8
 
 
-class _WheelGuard(QObject):
-    """Scrolling the panel must not change whichever input passes under the pointer."""
-
-    def __init__(self, widget: QWidget) -> None:
-        super().__init__(widget)
-        widget.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        widget.installEventFilter(self)
-
-    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Wheel and isinstance(watched, QWidget) and not watched.hasFocus():
-            event.ignore()
-            return True
-        return False
-
-
 class Choice(QComboBox):
     chosen = Signal(object)
 
-    def __init__(self, name: str, options: Sequence[tuple[str, object]] = ()) -> None:
+    def __init__(self, name: str, explanation: str, options: Sequence[tuple[str, object]] = ()) -> None:
         super().__init__()
         self._options: Sequence[tuple[str, object]] = ()
         self.setAccessibleName(name)
+        set_tooltip(self, explanation)
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.set_options(options)
         self.activated.connect(lambda index: self.chosen.emit(self._options[index][1]))
-        _WheelGuard(self)
+        WheelGuard(self)
 
     def set_options(self, options: Sequence[tuple[str, object]]) -> None:
         if options != self._options:
@@ -55,17 +42,33 @@ class MarkedSlider(QSlider):
         super().__init__(Qt.Orientation.Horizontal)
         self.mark: float | None = None  # the position past which memory runs out
 
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        """The handle comes to the pointer. Left to Qt, only the thin groove would take a click."""
+        if event.button() == Qt.MouseButton.LeftButton:
+            position = (event.position().x() - _HANDLE_RADIUS) / self._travel() * self.maximum()
+            if abs(event.position().x() - self._x(self.value())) > _HANDLE_RADIUS:
+                self.setValue(round(position))
+        super().mousePressEvent(event)
+
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
         if self.mark is None or not self.maximum():
             return
-        travel = self.width() - 2 * _HANDLE_RADIUS
-        x = _HANDLE_RADIUS + travel * self.mark / self.maximum()
+        x, middle, handle = self._x(self.mark), self.height() / 2, round(self._x(self.value()))
+        knob = QRect(handle - _HANDLE_RADIUS, round(middle) - _HANDLE_RADIUS, *[2 * _HANDLE_RADIUS] * 2)
         with QPainter(self) as painter:
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            for top in (0, self.height() - 5):
-                painter.fillRect(QRectF(x - 1, top, 2, 5), theme.colour("error"))
-            painter.fillRect(QRectF(x, self.height() - 1, self.width() - x, 1), theme.colour("error"))
+            painter.setClipRegion(QRegion(self.rect()) - QRegion(knob, QRegion.RegionType.Ellipse))
+            painter.fillRect(QRectF(x, middle - 2, self.width() - x, 4), theme.colour("error_soft"))
+            painter.setOpacity(0.5)
+            painter.fillRect(QRectF(x, middle - 2, self.width() - x, 4), theme.colour("error"))
+            painter.setOpacity(1)
+            painter.fillRect(QRectF(x - 1, 0, 2, self.height()), theme.colour("error"))
+
+    def _travel(self) -> int:
+        return self.width() - 2 * _HANDLE_RADIUS
+
+    def _x(self, position: float) -> float:
+        return _HANDLE_RADIUS + self._travel() * position / max(self.maximum(), 1)
 
 
 class Amount(QWidget):
@@ -85,9 +88,10 @@ class Amount(QWidget):
         self.automatic.setAccessibleName(f"{name}: automatic")
         for widget in (self.number, self.slider):
             widget.setAccessibleName(name)
-            _WheelGuard(widget)
+            WheelGuard(widget)
         title = label(name)
-        set_tooltip(title, explanation)
+        for explained in (title, self.number):
+            set_tooltip(explained, explanation)
         self.setLayout(column(row(title, None, self.automatic, self.number), self.slider, spacing=4))
         self.number.valueChanged.connect(self.chosen.emit)
         self.slider.valueChanged.connect(lambda index: self.chosen.emit(self._stops[index]))

@@ -45,9 +45,9 @@ def stacks_of(plan: Plan, budget: Budget, ram_total: int) -> list[Stack]:
         if gpu := known.get(placed.id):
             segments = (
                 Segment("Other programs", max(gpu.total_bytes - gpu.free_bytes, 0), "outline"),
-                Segment("Model weights", placed.weights, "accent"),
-                Segment("Context (KV cache)", placed.cache, "teal"),
-                Segment("Working buffers", placed.working + placed.overhead, "pink"),
+                Segment("Model", placed.weights, "accent"),
+                Segment("Context", placed.cache, "teal"),
+                Segment("Working space", placed.working + placed.overhead, "pink"),
             )
             stacks.append(Stack(gpu.name, gpu.total_bytes, segments, max(placed.total - placed.limit, 0)))
     if stacks:
@@ -55,8 +55,8 @@ def stacks_of(plan: Plan, budget: Budget, ram_total: int) -> list[Stack]:
     total = max(ram_total, budget.ram_bytes)
     in_ram = (
         Segment("Other programs", total - budget.ram_bytes, "outline"),
-        Segment("Model and buffers", plan.ram_bytes - plan.kv_bytes, "accent"),
-        Segment("Context (KV cache)", plan.kv_bytes, "teal"),
+        Segment("Model and working space", plan.ram_bytes - plan.kv_bytes, "accent"),
+        Segment("Context", plan.kv_bytes, "teal"),
     )
     return [Stack("RAM", total, in_ram, max(plan.ram_bytes - budget.ram_bytes, 0))]
 

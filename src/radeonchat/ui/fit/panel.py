@@ -9,16 +9,16 @@ from PySide6.QtWidgets import QGridLayout, QMessageBox, QWidget
 
 from radeonchat.base.findings import Finding
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.text import format_bytes
 from radeonchat.base.wishes import BACKEND_NAMES, MAX_CONTEXT, MAX_THREADS, MIN_CONTEXT, Wishes
-from radeonchat.planning import Plan
 from radeonchat.ui.background import RuntimeBridge
+from radeonchat.ui.fit import content
 from radeonchat.ui.fit.controls import Amount, Choice
 from radeonchat.ui.fit.memory import MemoryBars, stacks_of
 from radeonchat.ui.widgets import (
     FoldButton,
     button,
     column,
+    hairline,
     label,
     primary_button,
     row,
@@ -30,31 +30,49 @@ if TYPE_CHECKING:
     from radeonchat.runtime import State
 
 _REFINE_DELAY_MS = 600
-_ALL_GPUS = "all"
-_AUTOMATIC = ("Automatic", None)
 
 
 class FitPanel(QWidget):
+    """Its owner places `buttons`, where scrolling cannot hide them."""
+
     open_engines = Signal()
 
     def __init__(self, bridge: RuntimeBridge, settings: SettingsStore) -> None:
         super().__init__()
         self._runtime, self._settings = bridge.runtime, settings
         self._state: State = self._runtime.state
-        self._draft = self._applied = self._wishes_in_force()
+        self._draft = self._applied = content.wishes_in_force(self._state, self._settings.current.gpu)
         self._refine_timer = QTimer(self, singleShot=True, interval=_REFINE_DELAY_MS)
         self._refine_timer.timeout.connect(lambda: self._runtime.refine(self._draft))
 
-        self.gpu = Choice("GPU")
+        self.gpu = Choice("GPU", "The graphics card that runs the model.")
         backends = [(BACKEND_NAMES[backend], backend) for backend in ("vulkan", "rocm", "cpu")]
-        self.backend = Choice("Backend", [_AUTOMATIC, *backends])
+        self.backend = Choice(
+            "Backend",
+            "The software that drives the GPU. Automatic picks one that works.",
+            [content.AUTOMATIC, *backends],
+        )
         self.layers = Amount("GPU layers", "How much of the model runs on the GPU. The rest runs on the CPU.")
-        self.context = Amount("Context", "How many tokens of a chat the model can see. A word is about 1.3.")
-        self.experts = Amount("CPU experts", "The layers whose experts stay in RAM and run on the CPU.")
+        self.context = Amount(
+            "Context", "How much of a chat the model can see, in tokens: 1,000 are about 750 words."
+        )
+        self.experts = Amount(
+            "CPU experts",
+            "This model has parts, experts, of which each word needs only a few. "
+            "Those of this many layers stay in RAM, which frees the GPU's memory at little cost.",
+        )
         self.threads = Amount("Threads, at most", "For work on the CPU. Fewer run while it is busy.")
         caches = [("F16, exact", "f16"), ("Q8_0, half the size", "q8_0"), ("Q4_0, less accurate", "q4_0")]
-        self.cache_type = Choice("Cache type", [_AUTOMATIC, *caches])
-        self.flash_attention = Choice("Flash attention", [_AUTOMATIC, ("On", True), ("Off", False)])
+        self.cache_type = Choice(
+            "Cache type",
+            "How exactly the context is kept. A smaller type lets a longer chat fit.",
+            [content.AUTOMATIC, *caches],
+        )
+        self.flash_attention = Choice(
+            "Flash attention",
+            "A way to compute that saves memory, and is faster on most GPUs.",
+            [content.AUTOMATIC, ("On", True), ("Off", False)],
+        )
         self.memory = MemoryBars()
         self.verdict, self.notes = label(wrap=True), label(role="warning", wrap=True)
         self.figures = label(role="caption", wrap=True)
@@ -64,7 +82,7 @@ class FitPanel(QWidget):
         set_tooltip(self.apply_button, "Loads the model with these settings. The conversation is kept.")
         set_tooltip(self.reset_button, "Makes every setting automatic again.")
         self._hint = label("Choose a model to see how it fits.", "muted", wrap=True)
-        self._fitting = QWidget()
+        self._fitting, self.buttons = QWidget(), QWidget(self)
         self._lay_out()
 
         self.gpu.chosen.connect(self._choose_gpu)
@@ -85,10 +103,12 @@ class FitPanel(QWidget):
         self._fitting.setLayout(
             column(
                 self.layers, self.context, self.memory, self.verdict, self.notes, self.figures,
-                row(self.apply_button, self.unload_button, None, self.reset_button),
                 row(self.advanced_button, None), advanced,
             )
         )  # fmt: skip
+        buttons = row(self.apply_button, self.unload_button, None, self.reset_button)
+        buttons.setContentsMargins(16, 8, 16, 8)
+        self.buttons.setLayout(column(hairline(), buttons, spacing=0))
         engines = button("Engines…", self.open_engines.emit, flat=True)
         heading = row(label("Where the model runs", "section"), None, engines)
         self.setLayout(column(heading, _form(self.gpu, self.backend), self._hint, self._fitting))
@@ -97,7 +117,7 @@ class FitPanel(QWidget):
         self._edit(**{name: value})
 
     def _choose_gpu(self, device: str | None) -> None:
-        everywhere = device == _ALL_GPUS
+        everywhere = device == content.ALL_GPUS
         self._edit(device=None if everywhere else device, all_gpus=everywhere)
 
     def _reset(self) -> None:
@@ -112,26 +132,22 @@ class FitPanel(QWidget):
     def _on_state(self, state: "State") -> None:
         before, self._state = self._state, state
         paths = [model and model.path for model in (before.model, state.model)]
-        if (wishes := self._wishes_in_force()) != self._applied or paths[0] != paths[1]:
+        wishes = content.wishes_in_force(state, self._settings.current.gpu)
+        if wishes != self._applied or paths[0] != paths[1]:
             self._draft = self._applied = wishes
         self._show()
 
-    def _wishes_in_force(self) -> Wishes:
-        """The chosen GPU is remembered for all models, and holds while that GPU is present."""
-        wishes, chosen = self._state.wishes, self._settings.current.gpu
-        present = any(device == chosen for _, device in _gpu_options(self._state))
-        return replace(wishes, device=chosen) if present and not wishes.device else wishes
-
     def _show(self) -> None:
         state, draft = self._state, self._draft
-        self.gpu.set_options(_gpu_options(state))
-        self.gpu.display(_ALL_GPUS if draft.all_gpus else draft.device)
+        self.gpu.set_options(content.gpu_options(state))
+        self.gpu.display(content.ALL_GPUS if draft.all_gpus else draft.device)
         self.backend.display(draft.backend)
         self.gpu.setEnabled(state.model is not None and draft.backend != "cpu")
         self.backend.setEnabled(state.model is not None)
         preview = self._runtime.preview(draft)
         self._hint.setVisible(state.model is None)
         self._fitting.setVisible(preview is not None)
+        self.buttons.setVisible(preview is not None)
         if preview is None or state.model is None or state.budget is None:
             return
         running = state.loaded.plan if state.loaded and draft == self._applied else None
@@ -143,7 +159,7 @@ class FitPanel(QWidget):
         self.layers.display(plan.layers, automatic=draft.layers is None, most=most_layers)
         self.layers.setEnabled(has_gpu)
         self.context.set_range(
-            _context_stops(state.model.trained_context), range(MIN_CONTEXT, MAX_CONTEXT + 1)
+            content.context_stops(state.model.trained_context), range(MIN_CONTEXT, MAX_CONTEXT + 1)
         )
         self.context.display(plan.context, automatic=draft.context is None, most=preview.most_context)
         self.experts.setVisible(plan.has_experts and has_gpu)
@@ -156,12 +172,12 @@ class FitPanel(QWidget):
 
         ram_total = state.machine.ram_total if state.machine else 0
         self.memory.display(stacks_of(plan, state.budget, ram_total))
-        self.verdict.setText(plan.problem.message if plan.problem else plan.summary)
-        whole = plan.layers == plan.total_layers and not plan.cpu_expert_layers
-        set_role(self.verdict, "error" if plan.problem else "ok" if whole else "warning")
+        words, role = content.verdict(plan, state if running else None)
+        self.verdict.setText(words)
+        set_role(self.verdict, role)
         self.notes.setText("\n".join(note.message for note in plan.notes))
         self.notes.setVisible(bool(plan.notes))
-        self.figures.setText("\n".join(_figures(plan, state if running else None)))
+        self.figures.setText("\n".join(content.figures(plan, state if running else None)))
 
         self.apply_button.setText("Load" if state.loaded is None and state.phase == "idle" else "Apply")
         loading = state.loaded is None and state.phase != "idle" and draft == self._applied
@@ -188,42 +204,11 @@ def _form(*choices: Choice) -> QGridLayout:
     grid = QGridLayout()
     grid.setColumnStretch(1, 1)
     for number, choice in enumerate(choices):
-        grid.addWidget(label(choice.accessibleName()), number, 0)
+        name = label(choice.accessibleName())
+        name.setToolTip(choice.toolTip())
+        grid.addWidget(name, number, 0)
         grid.addWidget(choice, number, 1)
     return grid
-
-
-def _gpu_options(state: "State") -> list[tuple[str, object]]:
-    names = {gpu.pci: gpu.short_name for gpu in (state.machine.gpus if state.machine else ())}
-    names |= {gpu.id: gpu.name for gpu in (state.budget.gpus if state.budget else ())}
-    twins = len(set(names.values())) < len(names)
-    options = [(f"{name} ({device})" if twins else name, device) for device, name in names.items()]
-    return [_AUTOMATIC, *options, *([("All together", _ALL_GPUS)] if len(options) > 1 else [])]
-
-
-def _context_stops(trained: int) -> list[int]:
-    """Four stops for each doubling, so that short contexts get as much of the slider as long ones."""
-    stops = (2**power * quarters // 4 for power in range(10, 24) for quarters in range(4, 8))
-    longest = max(min(trained, MAX_CONTEXT), MIN_CONTEXT)
-    return [*(stop for stop in (256, 512, *stops) if stop < longest), longest]
-
-
-def _figures(plan: Plan, running: "State | None") -> list[str]:
-    lines = []
-    if running and running.tokens_per_second:
-        lines.append(f"{_speed(running.tokens_per_second)} tokens/s, measured")
-    elif plan.fits:
-        lines.append(f"About {_speed(plan.expected_tokens_per_second)} tokens/s (an estimate)")
-    if plan.gpus:
-        planned = f"Planned {format_bytes(plan.gpu_bytes)}"
-        if running and running.loaded and running.loaded.used_bytes is not None:
-            planned += f", using {format_bytes(running.loaded.used_bytes)}"
-        lines.append(f"{planned}; {format_bytes(plan.ram_bytes)} of RAM")
-    return lines
-
-
-def _speed(tokens_per_second: float) -> str:
-    return f"{tokens_per_second:.0f}" if tokens_per_second >= 10 else f"{tokens_per_second:.1f}"
 
 
 def _over_limit_question(parent: QWidget, problem: Finding) -> QMessageBox:

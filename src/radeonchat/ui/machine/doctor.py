@@ -30,7 +30,7 @@ from radeonchat.ui.widgets import (
 class DoctorDialog(QDialog):
     def __init__(self, bridge: RuntimeBridge, settings: SettingsStore, parent: QWidget | None = None) -> None:
         super().__init__(parent)
-        self.setWindowTitle("Doctor")
+        self.setWindowTitle("Check this computer")
         self.resize(theme.px(680), theme.px(540))
         self.report_page, self.log_page = ReportPage(bridge, settings), LogPage()
         self.tabs = QTabWidget()

@@ -59,8 +59,12 @@ def _vram(reading: Reading) -> Figure:
 
 
 def _shared(reading: Reading) -> Figure:
-    ours = reading.shared_ours
-    return _memory(reading.shared_used, None, ours, "" if ours is None else f"Model {format_bytes(ours)}")
+    used, ours = reading.shared_used, reading.shared_ours
+    if used is None:
+        return Figure(UNKNOWN)
+    # The desktop's few megabytes must not fill the graph and look like a spill.
+    top = GIB if used < GIB else None
+    return Figure(format_bytes(used), used, top, ours, f"Model {format_bytes(ours)}" if ours else "")
 
 
 def _speed(state: State) -> Figure:

@@ -36,6 +36,7 @@ WIDTH = 760
 
 class Welcome(QScrollArea):
     model_chosen = Signal(object)  # Path
+    doctor_wanted = Signal()
 
     def __init__(self, bridge: RuntimeBridge, settings: SettingsStore) -> None:
         super().__init__()
@@ -49,6 +50,8 @@ class Welcome(QScrollArea):
         self._library = LibraryFeed(bridge, settings, self)
 
         self.headline = label("Looking at this computer…", "title", wrap=True)
+        self.why_no_gpu = button("Why no GPU?", self.doctor_wanted.emit, icon="first-aid-kit", flat=True)
+        self.why_no_gpu.hide()
         self.downloads = DownloadList(feed)
         self._here, self._choices = column(), row(spacing=12)
         self.tiny = button("Try a tiny model", partial(self._get, TINY_MODEL), icon="lightning", flat=True)
@@ -72,7 +75,9 @@ class Welcome(QScrollArea):
                 self.downloads,
                 self._here,
                 column(
-                    label("DOWNLOAD A MODEL", "section"), self._choices, row(self.tiny, self.browse, None)
+                    label("Download a model", "section"),
+                    self._choices,
+                    row(self.tiny, self.browse, None, self.why_no_gpu, spacing=0),
                 ),
                 spacing=16,
             )
@@ -128,6 +133,7 @@ class Welcome(QScrollArea):
         if state.machine is None or state.budget is None:
             return
         self.headline.setText(greeting(state.machine, state.budget))
+        self.why_no_gpu.setVisible(not state.budget.gpus)
         # Free memory moves all the time; the buttons should not move under the pointer.
         gpus = tuple(gpu.id for gpu in state.budget.gpus)
         if gpus != self._suggested_for:
@@ -163,7 +169,7 @@ class Welcome(QScrollArea):
         clear(self._here)
         self.chat_buttons.clear()
         if listed:
-            heading = row(label("ALREADY ON THIS COMPUTER", "section"), None)
+            heading = row(label("Already on this computer", "section"), None)
             if len(listed) > MODELS_SHOWN:
                 heading.addWidget(button(f"Show all {len(listed)}…", self._browse_library, flat=True))
             self._here.addLayout(heading)

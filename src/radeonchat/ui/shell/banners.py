@@ -9,11 +9,11 @@ from PySide6.QtGui import QAction, QResizeEvent
 from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 
 from radeonchat.base.findings import Action, Finding
+from radeonchat.ui.shell.notices import in_order
 from radeonchat.ui.widgets import Banner, ElidedLabel, IconLabel, announce, button, column, row, set_surface
 
 _UNDO_SHOWN_MS = 12_000
 _MOST_OF_THE_WINDOW = 0.4
-_URGENCY = {"error": 0, "warning": 1, "info": 2}
 
 
 class Banners(QScrollArea):
@@ -35,9 +35,7 @@ class Banners(QScrollArea):
         self.hide()
 
     def show_findings(self, findings: Iterable[Finding], impossible: Collection[Action]) -> None:
-        # A failed load reaches us from both the runtime and the chat.
-        unique = {(finding.cause, finding.title): finding for finding in findings}
-        wanted = sorted(unique.values(), key=lambda finding: _URGENCY[finding.severity])
+        wanted = in_order(findings)
         if wanted == list(self.shown):
             return
         old, self.shown = self.shown, {}

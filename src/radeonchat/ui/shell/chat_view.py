@@ -36,6 +36,7 @@ class ChatView(QWidget):
     ) -> None:
         super().__init__()
         self._link, self._settings, self._session = link, settings, session
+        self._actions = actions
         self._expects_model = True
         self._transcript_chat = ""
         self.pages = QStackedWidget()
@@ -85,6 +86,7 @@ class ChatView(QWidget):
 
         welcome = Welcome(self._link.bridge, self._settings)
         welcome.model_chosen.connect(self.model_chosen)
+        welcome.doctor_wanted.connect(self._actions.doctor.trigger)
         self.pages.addWidget(welcome)
         return welcome
 

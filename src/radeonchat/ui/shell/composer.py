@@ -65,6 +65,7 @@ class Composer(QWidget):
         menu.aboutToShow.connect(self._fill_presets)
         self.think = _small_button("lightbulb", "Let the model reason before it answers: better, but slower")
         self.think.setCheckable(True)
+        set_role(self.think, "switch")
         self.think.hide()
         self.think.clicked.connect(lambda on: session.set_options(replace(session.chat.options, thinking=on)))
         self.meter = ContextMeter()
@@ -127,9 +128,17 @@ class Composer(QWidget):
         self.strip.show_files(costs, reading)
         self.show_use()
 
+    @property
+    def tokens_needed(self) -> int:
+        """What the context must hold for the chat and its draft."""
+        return self._session.used_tokens + self._draft_tokens()
+
     def show_use(self) -> None:
-        attached = sum(self._counts.get(item.text, 0) for item in self._session.chat.draft.attachments)
-        self.meter.show_use(self._session.used_tokens, self._typed_tokens + attached, self._context)
+        self.meter.show_use(self._session.used_tokens, self._draft_tokens(), self._context)
+
+    def _draft_tokens(self) -> int:
+        attachments = self._session.chat.draft.attachments
+        return self._typed_tokens + sum(self._counts.get(item.text, 0) for item in attachments)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() in (QEvent.Type.FocusIn, QEvent.Type.FocusOut):

@@ -1,30 +1,25 @@
 """Opens the dialogs. Each one's code is imported on first use, which keeps the window quick to start."""
 
-import re
 import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, QStandardPaths, Qt, QUrl, Signal
-from PySide6.QtGui import QAction, QDesktopServices
-from PySide6.QtWidgets import QDialog, QFileDialog, QMessageBox, QWidget
+from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QDialog, QWidget
 
 from radeonchat.base import folders
 from radeonchat.base.findings import Finding
-from radeonchat.base.program import APP_NAME
 from radeonchat.base.settings import SettingsStore
-from radeonchat.chat import Chat, Session
+from radeonchat.chat import Session
 from radeonchat.ui.background import run_in_background
 from radeonchat.ui.shell.runtime_link import RuntimeLink
 
 if TYPE_CHECKING:
     from radeonchat.server import ApiService
     from radeonchat.ui.models import ModelsDialog
-
-_MARKDOWN, _JSON = "Markdown, to read (*.md)", "JSON, to import again (*.json)"
-_SUFFIXES = {_MARKDOWN: ".md", _JSON: ".json"}
+    from radeonchat.ui.shell.file_dialogs import FileDialogs
 
 
 class Dialogs(QObject):
@@ -34,6 +29,7 @@ class Dialogs(QObject):
     def __init__(self, window: QWidget, link: RuntimeLink, settings: SettingsStore, session: Session) -> None:
         super().__init__(window)
         self._window, self._link, self._settings, self._history = window, link, settings, session.history
+        self._session = session
         self._service: ApiService | None = None
         self._service_lock = threading.Lock()
 
@@ -56,6 +52,15 @@ class Dialogs(QObject):
         from radeonchat.ui.engines import EnginesDialog
 
         return EnginesDialog(self._link.bridge, self._settings, self._window)
+
+    @cached_property
+    def files(self) -> "FileDialogs":
+        from radeonchat.ui.shell.file_dialogs import FileDialogs
+
+        files = FileDialogs(self._window, self._session)
+        files.model_chosen.connect(self.model_chosen)
+        files.files_chosen.connect(self.files_chosen)
+        return files
 
     def show_models(self) -> "ModelsDialog":
         _bring_up(self._models)
@@ -99,17 +104,16 @@ class Dialogs(QObject):
         _show_once(about_dialog(self._window))
 
     def show_logs(self) -> None:
+        from PySide6.QtCore import QUrl
+        from PySide6.QtGui import QDesktopServices
+
         if not QDesktopServices.openUrl(QUrl.fromLocalFile(folders.log_dir())):
             self._history.report(Finding("logs", f"The logs are in {folders.log_dir()}.", severity="info"))
 
     def confirm_loss(self, on_confirmed: Callable[[], None]) -> None:
-        box = QMessageBox(self._window)
-        box.setWindowTitle(APP_NAME)
-        box.setText("Your latest changes to your chats could not be saved. Closing now loses them.")
-        box.addButton("Export them…", QMessageBox.ButtonRole.ActionRole).clicked.connect(self.export_all)
-        box.addButton("Close anyway", QMessageBox.ButtonRole.DestructiveRole).clicked.connect(on_confirmed)
-        box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
-        _show_once(box)
+        from radeonchat.ui.shell.small_dialogs import loss_question
+
+        _show_once(loss_question(self.files.export_all, on_confirmed, self._window))
 
     # ---- The API server ----
 
@@ -136,52 +140,6 @@ class Dialogs(QObject):
             self._service = self._service or ApiService(self._link.runtime, self._settings)
             return self._service
 
-    # ---- Files ----
-
-    def choose_model_file(self) -> None:
-        model = self._link.state.model
-        start = str(model.path.parent if model else Path.home())
-        kinds = "GGUF models (*.gguf *.GGUF);;All files (*)"
-        if name := QFileDialog.getOpenFileName(self._window, "Open a model", start, kinds)[0]:
-            self.model_chosen.emit(Path(name))
-
-    def choose_attachments(self) -> None:
-        names = QFileDialog.getOpenFileNames(self._window, "Attach text, source, PDF or Word files")[0]
-        self.files_chosen.emit([Path(name) for name in names])
-
-    def export_chat(self, chat_id: str) -> None:
-        if chat := self._history.get(chat_id):
-            self._export(
-                [chat], re.sub(r"[^\w\- ]", "", chat.name)[:50].strip() or "Chat", (_MARKDOWN, _JSON)
-            )
-
-    def export_all(self) -> None:
-        self._export(self._history.chats, f"{APP_NAME} chats", (_JSON, _MARKDOWN))
-
-    def import_chats(self) -> None:
-        if name := QFileDialog.getOpenFileName(self._window, "Import chats", _documents(), "JSON (*.json)")[
-            0
-        ]:
-            run_in_background(
-                self, self._history.importer(Path(name)), self._history.report, self._history.report
-            )
-
-    def _export(self, chats: Sequence[Chat], stem: str, kinds: tuple[str, str]) -> None:
-        dialog = QFileDialog(self._window, "Export", _documents(), ";;".join(kinds))
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        # The dialog adds the suffix itself, so that it asks before replacing the file that is really written.
-        dialog.setDefaultSuffix(_SUFFIXES[kinds[0]])
-        dialog.filterSelected.connect(lambda kind: dialog.setDefaultSuffix(_SUFFIXES.get(kind, "")))
-        dialog.selectFile(stem)
-
-        def write(name: str) -> None:
-            done = Finding("exported", f"Exported to {name}.", severity="info")
-            report = self._history.report
-            run_in_background(self, self._history.exporter(chats, Path(name)), lambda _: report(done), report)
-
-        dialog.fileSelected.connect(write)
-        _show_once(dialog)
-
 
 def _bring_up(dialog: QDialog) -> None:
     dialog.show()
@@ -192,7 +150,3 @@ def _bring_up(dialog: QDialog) -> None:
 def _show_once(dialog: QDialog) -> None:
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.open()
-
-
-def _documents() -> str:
-    return QStandardPaths.writableLocation(QStandardPaths.StandardLocation.DocumentsLocation)

@@ -69,8 +69,8 @@ class ModelControl(QObject):
         automatic = replace(self._link.state.wishes, layers=None, context=None, cpu_expert_layers=None)
         self._follow(self._link.runtime.apply(automatic))
 
-    def grow_context(self) -> None:
-        if wishes := self._link.runtime.grown_wishes():
+    def grow_context(self, tokens_needed: int) -> None:
+        if wishes := self._link.runtime.grown_wishes(at_least=tokens_needed):
             self._follow(self._link.runtime.apply(wishes))
 
     def pick(self, anchor: QWidget, actions: Actions) -> None:

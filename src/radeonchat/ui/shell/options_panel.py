@@ -20,6 +20,7 @@ from PySide6.QtWidgets import (
 from radeonchat.chat import BUILT_IN_PRESETS, DEFAULT_PRESET, Session, recommended, sampling_for
 from radeonchat.runtime import Runtime
 from radeonchat.ui import theme
+from radeonchat.ui.wheel_guard import WheelGuard
 from radeonchat.ui.widgets import IconButton, button, column, label, literal, row, set_tooltip
 
 # Label, least, most, step, decimals, and what it does.
@@ -39,6 +40,7 @@ class OptionsPanel(QWidget):
         self.presets = QComboBox(placeholderText="Custom")
         self.presets.setAccessibleName("Preset")
         self.presets.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        WheelGuard(self.presets)
         self.presets.textActivated.connect(session.use_preset)
         more = IconButton("dots-three-bold", "Save or delete a preset")
         more.setMenu(menu := QMenu(self))
@@ -106,6 +108,7 @@ class OptionsPanel(QWidget):
         box.setAccessibleName(name)
         box.setAccessibleDescription(meaning)
         box.setKeyboardTracking(False)
+        WheelGuard(box)
         box.setFixedWidth(theme.px(104))
         for widget in (title, box):
             set_tooltip(widget, meaning)

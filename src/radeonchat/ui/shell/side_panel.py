@@ -29,7 +29,9 @@ class SidePanel(QTabWidget):
         self.options = OptionsPanel(session, bridge.runtime, actions.template)
         gpu = QWidget()
         gpu.setLayout(column(row(self.fit, margin=16), hairline(), LivePanel(bridge), None, spacing=0))
-        self.addTab(_scrolling(gpu), "GPU and memory")
+        page = QWidget()
+        page.setLayout(column(_scrolling(gpu), self.fit.buttons, spacing=0))
+        self.addTab(page, "GPU and memory")
         self.addTab(_scrolling(self.options), "This chat")
 
     @property

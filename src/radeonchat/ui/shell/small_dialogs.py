@@ -1,10 +1,10 @@
-"""Choosing a chat template, the list of shortcuts, and About."""
+"""Choosing a chat template, the list of shortcuts, closing with unsaved chats, and About."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QApplication, QComboBox, QDialog, QGridLayout, QLabel, QWidget
+from PySide6.QtWidgets import QApplication, QComboBox, QDialog, QGridLayout, QLabel, QMessageBox, QWidget
 
 from radeonchat import __version__
 from radeonchat.base.program import APP_NAME, ENGINE_VERSION
@@ -60,6 +60,16 @@ def shortcuts_dialog(actions: Sequence[QAction], parent: QWidget) -> QDialog:
     dialog.setWindowTitle("Keyboard shortcuts")
     dialog.setLayout(column(grid, row(None, button("Close", dialog.accept)), spacing=16, margin=24))
     return dialog
+
+
+def loss_question(export: Callable[[], None], close: Callable[[], None], parent: QWidget) -> QDialog:
+    box = QMessageBox(parent)
+    box.setWindowTitle(APP_NAME)
+    box.setText("Your latest changes to your chats could not be saved. Closing now loses them.")
+    box.addButton("Export them…", QMessageBox.ButtonRole.ActionRole).clicked.connect(export)
+    box.addButton("Close anyway", QMessageBox.ButtonRole.DestructiveRole).clicked.connect(close)
+    box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
+    return box
 
 
 def about_dialog(parent: QWidget) -> QDialog:

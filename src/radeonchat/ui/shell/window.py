@@ -23,6 +23,7 @@ from radeonchat.ui.shell.frame import Frame
 from radeonchat.ui.shell.look import ZOOM_STEP, set_look
 from radeonchat.ui.shell.message_box import local_files
 from radeonchat.ui.shell.model_control import ModelControl
+from radeonchat.ui.shell.notices import outdated
 from radeonchat.ui.shell.phases import is_loading
 from radeonchat.ui.shell.runtime_link import RuntimeLink
 from radeonchat.ui.widgets import row, set_surface
@@ -44,6 +45,7 @@ class MainWindow(QWidget):
         self._hit: Hit | None = None
         self._deleted = ""
         self._may_close = False
+        self._shown_state: State | None = None
         self._starter: QTimer | None = None
         self._link = link = RuntimeLink(start_runtime, self)
         self.session = Session(
@@ -115,7 +117,7 @@ class MainWindow(QWidget):
         self._link.state_changed.connect(self._on_state)
         self.sidebar.chat_chosen.connect(self._open_chat)
         self.sidebar.delete_wanted.connect(self._delete)
-        self.sidebar.export_wanted.connect(self.dialogs.export_chat)
+        self.sidebar.export_wanted.connect(lambda chat_id: self.dialogs.files.export_chat(chat_id))
         self.view.composer.files_given.connect(self.open_files)
         self.view.composer.box.key_typed.connect(self.models.warm_up)
         self.view.banners.action_clicked.connect(self._apply_fix)
@@ -136,15 +138,15 @@ class MainWindow(QWidget):
             commands.pin: lambda: session.history.change(session.chat.id, pinned=not session.chat.pinned),
             commands.delete: lambda: self._delete(session.chat.id),
             commands.undo_delete: lambda: session.restore(self._deleted),
-            commands.export: lambda: dialogs.export_chat(session.chat.id),
-            commands.export_all: dialogs.export_all,
-            commands.import_chats: dialogs.import_chats,
-            commands.attach: dialogs.choose_attachments,
+            commands.export: lambda: dialogs.files.export_chat(session.chat.id),
+            commands.export_all: lambda: dialogs.files.export_all(),
+            commands.import_chats: lambda: dialogs.files.import_chats(),
+            commands.attach: lambda: dialogs.files.choose_attachments(),
             commands.regenerate: lambda: session.regenerate(session.messages[-1].id),
             commands.copy_reply: lambda: self.view.transcript.copy_last(),
             commands.stop: self._escape,
             commands.pick_model: lambda: self.models.pick(self.header.picker, commands),
-            commands.open_model: dialogs.choose_model_file,
+            commands.open_model: lambda: dialogs.files.choose_model(self._link.state.model),
             commands.models: dialogs.show_models,
             commands.get_models: lambda: dialogs.show_models().show_hub(),
             commands.unload: lambda: self._link.runtime.unload(),
@@ -191,6 +193,9 @@ class MainWindow(QWidget):
         commands.undo_delete.setEnabled(bool(deleted and deleted.deleted))
 
     def _on_state(self, state: State) -> None:
+        before, self._shown_state = self._shown_state or state, state
+        for finding in outdated(self.session.findings, before, state):
+            self.session.clear_notice(finding)
         self.header.show_state(state)
         self.view.show_state(state)
         self.frame.refresh_options()
@@ -219,7 +224,7 @@ class MainWindow(QWidget):
             "retry": self.session.retry if about_the_chat else self.models.reload,
             "refit": self.models.refit,
             "retest": self._link.runtime.retest,
-            "grow_context": self.models.grow_context,
+            "grow_context": lambda: self.models.grow_context(self.view.composer.tokens_needed),
             "pick_template": self.dialogs.show_templates,
             "find_fastest": self.dialogs.show_race,
             "open_engines": self.dialogs.show_engines,

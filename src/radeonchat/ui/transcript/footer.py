@@ -13,7 +13,7 @@ ENDINGS = {
     "length": "Stopped at the length limit",
     "context_full": "Stopped: the context is full",
     "tool_calls": "Stopped to call a tool",
-    "cancelled": "Stopped by you",
+    "cancelled": "Stopped early",
     "error": "Stopped by an error",
     "interrupted": "Interrupted when the app closed",
 }

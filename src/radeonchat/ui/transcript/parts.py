@@ -73,7 +73,8 @@ class Waiting(QWidget):
         written = bool(message.text or message.reasoning)
         waiting = not written or fraction is not None  # Continue reads the prompt with text on show
         if not waiting:
-            phase = f"Writing… {message.tokens:,} tokens" if message.tokens > 1 else "Writing…"
+            doing = "Writing…" if message.text else "Thinking…"
+            phase = f"{doing} {message.tokens:,} tokens" if message.tokens > 1 else doing
         self._phase.setText(phase or "Waiting for the model…")
         self._bar.setAccessibleName(self._phase.text())
         self._bar.setVisible(waiting)

@@ -71,12 +71,11 @@ class Row(QWidget):
         message, is_open = self.message, self.message.id in self._controls.open_reasoning
 
         def header() -> QWidget:
-            button = widgets.FoldButton("")
+            button = widgets.FoldButton("Reasoning")
             button.clicked.connect(self._toggle_reasoning)
             return strip(self, button, None)
 
         button = cast(widgets.FoldButton, self._part("fold", header).findChild(widgets.FoldButton))
-        button.setText("Thinking…" if message.streaming and not message.text else "Reasoning")
         button.setChecked(is_open)
         if is_open:
             self._part("thoughts", lambda: Thoughts(self)).view.set_text(message.reasoning.strip())
