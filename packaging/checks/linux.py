@@ -184,7 +184,7 @@ def answers_on_lavapipe() -> None:
 
 def archive_answers_from_the_menu() -> None:
     as_new_user()
-    folder = f"{USER_HOME}/Мои $программы 100%"
+    folder = f"{USER_HOME}/Мои $программы, 100%"
     outside(folder).mkdir(exist_ok=True)
     run("tar", "--extract", "--file", ARCHIVE, "-C", outside(folder))
     entry = f"{USER_HOME}/.local/share/applications/radeonchat.desktop"
