@@ -171,7 +171,7 @@ def test_the_race_is_drawn_fastest_first_with_those_that_could_not_run(qtbot):
     qtbot.waitUntil(dialog.again_button.isVisible, timeout=PATIENCE)
     assert "ROCm with flash attention is the fastest" in dialog.words.text()
     assert [bar.fraction for bar in dialog.findChildren(Bar)] == [0.5, 1, 1, 1, 0.5, 0.5]
-    assert "<b>It crashed.</b>" in words(dialog)
+    qtbot.waitUntil(lambda: "<b>It crashed.</b>" in words(dialog), timeout=PATIENCE)
 
 
 def test_a_race_that_cannot_run_says_why(qtbot):
