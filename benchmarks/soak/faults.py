@@ -56,6 +56,8 @@ def worker_frozen(app, random):
     elif reaction != "wait":
         getattr(app, reaction)()
         app.start()
+    if app.settle()["loaded"] and any(w.status() == psutil.STATUS_STOPPED for w in app.workers()):
+        _send_another(app)  # the reply had just left the worker, so nothing has met the fault yet
 
 
 def app_killed(app, random):
