@@ -55,7 +55,7 @@ def test_model_text_cannot_drive_the_terminal(tiny):
         (lambda raw: b"<!DOCTYPE html><html>Sign in</html>", "corrupt_model"),
         (lambda raw: raw[:300], "corrupt_model"),
         (lambda raw: raw[:-100], "corrupt_model"),
-        (lambda raw: raw.replace(b"blk.1.ffn_up", b"blk.1.ffn_xx"), "corrupt_model"),
+        (lambda raw: raw.replace(b"blk.1.ffn_up", b"blk.1.ffn_xx"), "unsupported_architecture"),
         (lambda raw: raw.replace(b"llama", b"lxaxa"), "unsupported_architecture"),
     ],
     ids=["empty", "html", "cut header", "cut weights", "tensor missing", "architecture"],

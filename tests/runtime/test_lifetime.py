@@ -1,15 +1,18 @@
 """Workers that die, freeze or are left behind."""
 
+import os
 import subprocess
 import sys
 from contextlib import closing
 
+import psutil
 import pytest
 
-from radeonchat.base.findings import Cancelled
+from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.wishes import Wishes
 from radeonchat.runtime import Runtime, process
+from radeonchat.worker.protocol import Devices, ListDevices
 from tests.support.running import WAIT, chat, is_gone, running, start_reply, wait_until, workers
 
 ENDLESS = chat("Hi", max_tokens=None)
@@ -84,3 +87,13 @@ def test_case_12_killing_the_app_ends_its_worker_and_no_other(tiny, frozen):
             app.kill()
         wait_until(lambda: is_gone(worker), 5)
         assert not is_gone(bystander)
+
+
+def test_a_worker_that_freezes_before_its_first_answer_is_given_up(monkeypatch):
+    monkeypatch.setattr(process, "STARTING_SECONDS", 0.5)
+    with (
+        process.WorkerProcess(os.environ) as worker,
+        pytest.raises(RadeonChatError, match="stopped answering"),
+    ):
+        psutil.Process(worker.pid).suspend()
+        worker.call(ListDevices(), Devices)

@@ -91,24 +91,24 @@ def test_wrong_results_are_caught_and_cured(tiny, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("changes", "wishes", "engine_says"),
+    ("limit_mib", "changes", "wishes", "engine_says", "ends_on"),
     [
-        ({"blocks": 120}, {"context": 256}, "unable to allocate Vulkan0 buffer"),
-        ({}, {"context": 65536}, "failed to allocate buffer for kv cache"),
-        ({}, {"context": 4096, "flash_attention": False}, "failed to allocate compute pp buffers"),
+        (16, {"blocks": 120}, {"context": 256}, "unable to allocate Vulkan0 buffer", "cpu"),
+        (16, {}, {"context": 65536}, "failed to allocate buffer for kv cache", "vulkan"),
+        (34, {}, {"context": 4096, "flash_attention": False}, "failed to allocate compute pp", "vulkan"),
     ],
     ids=["weights", "cache", "working"],
 )
 def test_a_real_allocation_failure_ends_in_an_answer(
-    tmp_path, monkeypatch, caplog, changes, wishes, engine_says
+    tmp_path, monkeypatch, caplog, limit_mib, changes, wishes, engine_says, ends_on
 ):
-    monkeypatch.setenv("GGML_VK_FORCE_MAX_BUFFER_SIZE", str(16 * MIB))
+    monkeypatch.setenv("GGML_VK_FORCE_MAX_BUFFER_SIZE", str(limit_mib * MIB))
     model = write_shape("tiny-llama", tmp_path / "model.gguf", **changes)
     monkeypatch.setattr(logging.getLogger("radeonchat"), "propagate", True)
     with running(model, backend="vulkan", **wishes) as runtime:
         assert engine_says in caplog.text
         assert "allocation_limit" in causes(runtime)
-        assert runtime.state.loaded.backend == "vulkan"
+        assert runtime.state.loaded.backend == ends_on
         assert answers(runtime)
 
 

@@ -10,7 +10,7 @@ from radeonchat.base.settings import SettingsStore
 from radeonchat.base.wishes import Wishes
 from radeonchat.runtime import Message, Request, Runtime, Sampling
 
-WAIT = 300
+WAIT = 900  # software Vulkan compiles its shaders for minutes on a cold, busy machine
 GREEDY = Sampling(temperature=0)
 
 

@@ -111,8 +111,11 @@ def _shrank(setback: Setback, loaded: Loaded) -> Finding:
 def unknown_device(device: str | None, machine: Machine, targets: Sequence[Target]) -> Finding | None:
     known = {gpu.pci for gpu in machine.gpus} | {target.budget.id for target in targets}
     names = {name.lower() for name in known} | {target.device.name.lower() for target in targets}
-    if device is None or device.lower() in names:
+    # Without an engine's list, only an address can be told to be wrong.
+    if device is None or device.lower() in names or not (targets or ":" in device):
         return None
     return Finding(
-        "invalid_request", f"There is no GPU called {device}.", f"Choose from: {', '.join(sorted(known))}."
+        "invalid_request",
+        f"There is no GPU called {device}.",
+        f"Choose from: {', '.join(sorted(known))}." if known else "No GPU was found.",
     )

@@ -92,7 +92,7 @@ class Loader:
         return find_routes(backend, self._machine, self._wishes.device, several, self._records, self._cancel)
 
     def _try_route(self, route: Route, wishes: Wishes, order: tuple[Backend, ...]) -> Running:
-        if route.targets and (missing := unknown_device(wishes.device, self._machine, route.targets)):
+        if missing := unknown_device(wishes.device, self._machine, route.targets):
             raise RadeonChatError(missing)
         self._notes = list(route.launch.notes)
         budget, plan, switches = self._tested_plan(route, wishes)

@@ -21,6 +21,7 @@ from radeonchat.worker import protocol
 # Time is counted in polls, so a computer that was suspended does not blame its worker on waking.
 _POLL_SECONDS = 0.05
 FROZEN_SECONDS = 20.0  # without a heartbeat
+STARTING_SECONDS = 90.0  # the same, while loading libraries can hold the heartbeat up
 SILENT_SECONDS = 900.0  # with heartbeats but no progress
 STOP_SECONDS = 8.0  # from Stop to the kill
 _KEPT_ERROR_LINES = 200
@@ -81,8 +82,7 @@ class WorkerProcess:
                 if stopping is not None and (stopping := stopping + _POLL_SECONDS) > stop_seconds:
                     self.close()
                     raise Cancelled from None
-                # Loading libraries holds up the heartbeat, so the first command has only its patience.
-                if silent > patience or (self._has_answered and frozen > FROZEN_SECONDS):
+                if silent > patience or frozen > (FROZEN_SECONDS if self._has_answered else STARTING_SECONDS):
                     raise self._hung() from None
                 continue
             frozen = 0.0

@@ -34,7 +34,9 @@ _SWITCHES = {
     ),
     "rocm": (("GGML_CUDA_DISABLE_FUSION", "GGML_CUDA_DISABLE_GRAPHS"),),
 }
-_PROBE = Probe(batch=tuple(index * index % 509 for index in range(512)), singles=(3, 141, 59))
+_FULL_PROBE = Probe(batch=tuple(index * index % 509 for index in range(512)), singles=(3, 141, 59))
+# Shows most faults before the largest shaders, which can take minutes, have been compiled.
+_QUICK_PROBE = Probe(batch=_FULL_PROBE.batch[:18], singles=())
 _ALL_LAYERS = 99
 
 log = logging.getLogger(__name__)
@@ -65,29 +67,31 @@ def workaround_finding(route: Route, switches: dict[str, str]) -> Finding:
 
 def check_cpu(route: Route, cancel: threading.Event) -> None:
     with _model_on_cpu() as spec, WorkerProcess(route.environment) as worker:
-        rows = _logits(worker, spec, SELF_TEST_SECONDS, cancel)
+        rows = _logits(worker, spec, _FULL_PROBE, SELF_TEST_SECONDS, cancel)
     if not all(math.isfinite(value) for row in rows for value in row):
-        raise RadeonChatError(
-            finding_for("wrong_results", title="This engine computes wrong results on this CPU.")
-        )
+        title = "This engine computes wrong results on this CPU."
+        raise RadeonChatError(finding_for("wrong_results", title=title))
 
 
 def _test(route: Route, target: Target, cancel: threading.Event) -> dict[str, str]:
     environment, names = route.narrowed([target])
     patience = SOFTWARE_SECONDS if target.device.software else SELF_TEST_SECONDS
     switches: dict[str, str] = {}
+
+    def agrees(worker: WorkerProcess, spec: LoadSpec, probe: Probe) -> bool:
+        expected = _logits(worker, spec, probe, patience, cancel)
+        got = _logits(worker, replace(spec, devices=names, layers=_ALL_LAYERS), probe, patience, cancel)
+        errors = [math.dist(a, b) / (math.hypot(*a) or math.nan) for a, b in zip(expected, got, strict=True)]
+        log.info("self-test of %s with %s: errors %s", route.backend, list(switches), errors)
+        return all(error <= MAX_RELATIVE_ERROR for error in errors)
+
     with _model_on_cpu() as spec:
+        stages = ((replace(spec, flash_attention=False), _QUICK_PROBE), (spec, _FULL_PROBE))
         for group in ((), *_SWITCHES[route.backend]):
             switches |= dict.fromkeys(group, "1")
             with WorkerProcess(environment | switches) as worker:
-                expected = _logits(worker, spec, patience, cancel)
-                got = _logits(worker, replace(spec, devices=names, layers=_ALL_LAYERS), patience, cancel)
-            errors = [
-                math.dist(a, b) / (math.hypot(*a) or math.nan) for a, b in zip(expected, got, strict=True)
-            ]
-            log.info("self-test of %s with %s: errors %s", route.backend, list(switches), errors)
-            if all(error <= MAX_RELATIVE_ERROR for error in errors):
-                return switches
+                if all(agrees(worker, *stage) for stage in stages):
+                    return switches
     title = f"{BACKEND_NAMES[route.backend]} computes wrong results on this GPU."
     raise RadeonChatError(finding_for("wrong_results", title=title))
 
@@ -102,13 +106,13 @@ def _model_on_cpu() -> Iterator[LoadSpec]:
 
 
 def _logits(
-    worker: WorkerProcess, spec: LoadSpec, patience: float, cancel: threading.Event
+    worker: WorkerProcess, spec: LoadSpec, probe: Probe, patience: float, cancel: threading.Event
 ) -> list["array[float]"]:
     try:
         worker.call(Load(spec), Placement, cancel, patience=patience, stop_seconds=0)
         return [
             array("f", row)
-            for row in worker.call(_PROBE, Logits, cancel, patience=patience, stop_seconds=0).rows
+            for row in worker.call(probe, Logits, cancel, patience=patience, stop_seconds=0).rows
         ]
     except RadeonChatError as error:
         if error.finding.cause in MODEL_FAULTS:  # this model is sound, so the engine is not

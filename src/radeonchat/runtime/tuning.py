@@ -41,7 +41,8 @@ def store_winner(
 
 def race_offer(records: Records, machine: Machine, gpu: Gpu | None) -> tuple[Finding, ...]:
     """Once for each set of drivers and engines: if there is a choice, or an earlier result is now stale."""
-    has_choice = {"vulkan", "rocm"} <= installed_backends(machine, gpu).keys()
+    both_installed = {"vulkan", "rocm"} <= installed_backends(machine, gpu).keys()
+    has_choice = both_installed and not records.read().failures
     setup = _setup_key(machine, gpu)
     if setup in records.read().race_offers or not (has_choice or records.read().winners):
         return ()
