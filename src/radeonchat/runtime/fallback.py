@@ -16,13 +16,13 @@ from radeonchat.runtime.state import Loaded
 
 # An automatic choice passes over a backend that simply is not there without calling that a fallback.
 ABSENT = frozenset({"engine_missing", "cpu_only_build", "wrong_vendor_build", "no_gpu_found"})
-_NO_ROCM = frozenset({"unsupported_gfx", "rocm_runtime_missing"})
 
 
 class Setback(NamedTuple):
     backend: Backend
     finding: Finding
     plan: Plan | None  # the plan that was too large; None if the backend was given up
+    installed: bool = True
 
 
 def explain_outcome(
@@ -58,12 +58,10 @@ def explain_outcome(
 
 
 def _matters(setback: Setback, first: Backend, wishes: Wishes, on_cpu: bool) -> bool:
-    """That a backend which nobody asked for is missing, or not for this card, is not worth a banner."""
+    """Why a backend cannot run is not worth a banner if nobody asked for it or installed it."""
     if setback.backend == wishes.backend or (on_cpu and setback.backend == first):
         return True
-    return setback.finding.cause not in ABSENT and (
-        setback.backend == first or setback.finding.cause not in _NO_ROCM
-    )
+    return setback.installed and setback.finding.cause not in ABSENT
 
 
 def _passed_over(running: Running, pci: str | None) -> Finding:

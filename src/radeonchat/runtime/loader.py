@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.wishes import Backend, Wishes
+from radeonchat.engines import find_engines
 from radeonchat.hardware import Machine, preferred_gpu
 from radeonchat.models import ModelInfo
 from radeonchat.planning import Budget, DryRunResult, Plan, knows_architecture, plan_model, smaller_plan
@@ -82,7 +83,8 @@ class Loader:
             finally:
                 self._starter.close()
         self._attempts.append(ladder.Attempt(backend, reasons[-1].cause, could_shrink=False))
-        self._setbacks.append(Setback(backend, reasons[-1], None))
+        installed = any(backend in engine.backends for engine in find_engines())
+        self._setbacks.append(Setback(backend, reasons[-1], None, installed))
         return None
 
     def _routes(self, backend: Backend) -> Iterator[Route | Finding]:
@@ -161,7 +163,9 @@ class Loader:
             return self._starter.start(route, plan, switches)
 
     def _final_reason(self) -> Finding:
-        telling = [setback for setback in self._setbacks if setback.finding.cause not in ABSENT]
+        telling = [
+            setback for setback in self._setbacks if setback.installed and setback.finding.cause not in ABSENT
+        ]
         last = telling[-1] if telling else self._setbacks[0]
         if last.backend == "cpu" and last.finding.cause == "wrong_results":
             title = f"{self._model.path.name} is damaged: its weights give no usable output."
