@@ -144,7 +144,8 @@ class FitPanel(QWidget):
         self.backend.display(draft.backend)
         self.gpu.setEnabled(state.model is not None and draft.backend != "cpu")
         self.backend.setEnabled(state.model is not None)
-        preview = self._runtime.preview(draft)
+        # The runtime can be a step ahead of the state that has reached this thread.
+        preview = self._runtime.preview(draft) if state.model and state.budget else None
         self._hint.setVisible(state.model is None)
         self._fitting.setVisible(preview is not None)
         self.buttons.setVisible(preview is not None)
