@@ -14,11 +14,11 @@ from pathlib import Path
 
 from header import write_sample
 
+from radeonchat.app.recommend import library_fits
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import GIB
 from radeonchat.models import scan_library
 from radeonchat.planning import Budget, GpuBudget
-from radeonchat.runtime.recommend import library_fits
 
 BUDGET = Budget((GpuBudget("gpu", "16 GiB card", 15 * GIB, 16 * GIB, "vulkan"),), 32 * GIB, 8)
 

@@ -24,15 +24,15 @@ import msgspec
 from msgspec.structs import replace
 
 from radeonchat.base.findings import RadeonChatError
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.text import GIB, MIB
-from radeonchat.base.wishes import Wishes
 from radeonchat.hardware import detect, read_once
 from radeonchat.models import read_model
 from radeonchat.planning import plan_model
-from radeonchat.runtime.process import WorkerProcess
-from radeonchat.runtime.records import Records
-from radeonchat.runtime.routes import Route, find_routes
-from radeonchat.runtime.starting import load_spec
+from radeonchat.runtime.loading.attempt import load_spec
+from radeonchat.runtime.loading.setups import EngineSetup, find_setups
+from radeonchat.runtime.machine_cache import MachineCache
+from radeonchat.runtime.process.worker_process import WorkerProcess
 from radeonchat.worker import protocol
 from tests.support.shapes import write_shape
 
@@ -95,16 +95,16 @@ def write_models(names, folder):
 
 
 def find_route(backend):
-    route = next(find_routes(backend, detect(), None, False, Records(), threading.Event()))
-    if not isinstance(route, Route):
-        sys.exit(route.message)
-    gpu = replace(route.budget.gpus[0], overhead_bytes=None)
-    return replace(route, targets=route.targets[:1], budget=replace(route.budget, gpus=(gpu,)))
+    setup = next(find_setups(backend, detect(), None, False, MachineCache(), threading.Event()))
+    if not isinstance(setup, EngineSetup):
+        sys.exit(setup.message)
+    gpu = replace(setup.budget.gpus[0], overhead_bytes=None)
+    return replace(setup, targets=setup.targets[:1], budget=replace(setup.budget, gpus=(gpu,)))
 
 
 @contextmanager
-def loaded(route, model, plan):
-    environment, names = route.narrowed(route.targets)
+def loaded(setup, model, plan):
+    environment, names = setup.narrowed(setup.targets)
     with WorkerProcess(environment) as worker:
         yield (
             worker,
@@ -112,22 +112,22 @@ def loaded(route, model, plan):
         )
 
 
-def drivers_figure(route, pid):
-    gpu = route.targets[0].gpu
+def drivers_figure(setup, pid):
+    gpu = setup.targets[0].gpu
     if gpu and gpu.vendor == "amd":
         return read_once(gpu, detect(), pid).vram_ours
     listing = subprocess.check_output(["nvidia-smi", "-q", "-d", "PIDS"], text=True)
     return int(re.search(rf"Process ID +: {pid}\n.*?Used GPU Memory +: (\d+)", listing, re.S)[1]) * MIB
 
 
-def measure(route, name, model, plan):
+def measure(setup, name, model, plan):
     """Reads a short prompt and then one that fills the context, and writes after each."""
     began = time.monotonic()
     try:
-        with loaded(route, model, plan) as (worker, buffers):
+        with loaded(setup, model, plan) as (worker, buffers):
             for length in (40, plan.context):
                 worker.call(protocol.Measure(length, WRITTEN_TOKENS), protocol.Speed)
-            used = drivers_figure(route, worker.pid)
+            used = drivers_figure(setup, worker.pid)
     except RadeonChatError as error:
         print(f"{name:15}FAILED: {error.finding.title}\n{error.finding.detail}", flush=True)
         return {"shape": name, "plan": plan, "error_mib": None}
@@ -151,15 +151,15 @@ def summarise(title, results):
 
 
 def accuracy(arguments, models):
-    route = find_route(arguments.backend)
+    setup = find_route(arguments.backend)
 
     def run(case):
         name, layers, context, kv_type, experts, flash = case
-        wishes = Wishes(
+        options = LoadOptions(
             layers=layers, context=context, kv_type=kv_type, cpu_expert_layers=experts, flash_attention=flash,
-            threads=max(route.budget.cpu_cores // arguments.jobs, 1),
+            threads=max(setup.budget.cpu_cores // arguments.jobs, 1),
         )  # fmt: skip
-        return measure(route, name, models[name], plan_model(models[name], route.budget, wishes))
+        return measure(setup, name, models[name], plan_model(models[name], setup.budget, options))
 
     with ThreadPoolExecutor(arguments.jobs) as pool:
         results = list(pool.map(run, CALIBRATION + HELD_OUT))
@@ -173,7 +173,7 @@ def ballast_plan(model, budget, size):
     """Another program's share of the GPU, played by a model with a very long context."""
 
     def plan(context):
-        return plan_model(model, budget, Wishes(layers=ALL, context=context, kv_type="f16"))
+        return plan_model(model, budget, LoadOptions(layers=ALL, context=context, kv_type="f16"))
 
     short, long = plan(8192), plan(16384)
     per_token = (long.gpu_bytes - short.gpu_bytes) / 8192
@@ -185,10 +185,10 @@ def survival(arguments, models):
     for free in arguments.free:
         size = empty.budget.gpus[0].free_bytes - free * GIB
         with loaded(empty, models[BALLAST], ballast_plan(models[BALLAST], empty.budget, size)):
-            route = find_route(arguments.backend)
-            print(f"{route.budget.gpus[0].free_bytes // MIB} MiB free")
+            setup = find_route(arguments.backend)
+            print(f"{setup.budget.gpus[0].free_bytes // MIB} MiB free")
             for name in SURVIVORS:
-                results.append(measure(route, name, models[name], plan_model(models[name], route.budget)))
+                results.append(measure(setup, name, models[name], plan_model(models[name], setup.budget)))
     summarise("Automatic plans", results)
     return results
 

@@ -9,7 +9,7 @@ import timeit
 
 from msgspec.structs import replace
 
-from radeonchat.base.wishes import Wishes
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.planning import DryRunResult, plan_model
 from tests.support.planning import budget, model
 
@@ -25,10 +25,10 @@ CASES = [
 ]
 
 
-def step_ms(info, available, wishes, dry_runs):
+def step_ms(info, available, options, dry_runs):
     """The best of a few runs, so that other programs do not count."""
     return 1000 * min(
-        timeit.repeat(lambda: plan_model(info, available, wishes, dry_runs), number=1, repeat=REPEATS)
+        timeit.repeat(lambda: plan_model(info, available, options, dry_runs), number=1, repeat=REPEATS)
     )
 
 
@@ -42,8 +42,8 @@ def main():
     worst = 0
     for name, free in CASES:
         info, available = model(name), budget(*free, ram_gib=32)
-        steps = [Wishes(layers=layers) for layers in range(info.block_count + 2)]
-        steps += [Wishes(context=context) for context in range(1024, info.trained_context + 1, 4096)]
+        steps = [LoadOptions(layers=layers) for layers in range(info.block_count + 2)]
+        steps += [LoadOptions(context=context) for context in range(1024, info.trained_context + 1, 4096)]
         steps += [replace(step, layers=999) for step in steps if step.context]
         dry_runs = [as_dry_run(plan_model(info, available, step)) for step in steps[:: len(steps) // 8]]
         times = [step_ms(info, available, step, dry_runs) for step in steps]

@@ -24,7 +24,7 @@ from radeonchat.chat import Chat, ChatMessage
 from radeonchat.chat.store import Store
 from radeonchat.runtime import Runtime
 from radeonchat.ui import theme
-from radeonchat.ui.shell.window import MainWindow
+from radeonchat.ui.window.main_window import MainWindow
 
 MESSAGES_PER_CHAT = 50
 KEY_INTERVAL_MS = 150  # slow enough that every key starts a search

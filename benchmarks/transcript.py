@@ -29,7 +29,7 @@ from radeonchat.chat import Chat, ChatMessage, Draft
 from radeonchat.chat.store import Store
 from radeonchat.runtime import Delta, Reply, Runtime, Started
 from radeonchat.ui import theme
-from radeonchat.ui.shell.window import MainWindow
+from radeonchat.ui.window.main_window import MainWindow
 
 SHORT, LONG = 50, 5_000
 OPENINGS = 9

@@ -22,14 +22,14 @@ from PySide6.QtGui import QFont, QFontDatabase, QPainter
 from PySide6.QtWidgets import QApplication
 
 from radeonchat.base import folders
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.wishes import Wishes
 from radeonchat.chat import Attachment, Chat, ChatMessage
 from radeonchat.chat.store import Store
 from radeonchat.runtime import Runtime
 from radeonchat.ui import theme
-from radeonchat.ui.shell.window import MainWindow
 from radeonchat.ui.transcript.highlight import highlights
+from radeonchat.ui.window.main_window import MainWindow
 
 IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
 SIZE = 1280, 810
@@ -154,7 +154,7 @@ def main() -> None:
             window.resize(*SIZE)
             window.show()
             window.start()
-            loading = runtime.load(arguments.model, Wishes(backend=arguments.backend))
+            loading = runtime.load(arguments.model, LoadOptions(backend=arguments.backend))
             wait_until(loading.done)
             loading.result()
             for finding in runtime.state.findings:  # the chip still says where the model runs

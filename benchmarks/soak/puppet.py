@@ -13,9 +13,9 @@ from PySide6.QtGui import QTextCursor
 from PySide6.QtTest import QTest
 
 from radeonchat.__main__ import main
-from radeonchat.base.wishes import Wishes
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.ui.background import on_gui_thread
-from radeonchat.ui.shell.window import MainWindow
+from radeonchat.ui.window.main_window import MainWindow
 
 
 class Hands:
@@ -58,7 +58,7 @@ class Hands:
         getattr(self.window.commands, name).trigger()
 
     def pick(self, path):
-        self.settings.update(model_wishes={path: Wishes(threads=1, context=4096)})
+        self.settings.update(model_wishes={path: LoadOptions(threads=1, context=4096)})
         self.window.models.open(Path(path))
 
     def download(self, address):

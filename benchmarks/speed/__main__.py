@@ -61,14 +61,14 @@ def shape(options, name):
     return path if path.exists() else write_shape(name, path)
 
 
-def our_rates(options, model, **wishes):
-    with app(model, **wishes) as runtime:
+def our_rates(options, model, **load_options):
+    with app(model, **load_options) as runtime:
         plan = runtime.state.loaded.plan
         print(
             f"{model.name}: {runtime.state.summary}; {replace(plan, gpus=(), cpu_tensors=())}",
             file=sys.stderr,
         )
-        return app_rates(runtime, options.runs, read=512 if wishes else 2048), plan
+        return app_rates(runtime, options.runs, read=512 if load_options else 2048), plan
 
 
 def compare(case, ours, peer, theirs):

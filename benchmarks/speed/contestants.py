@@ -10,8 +10,8 @@ import urllib.request
 from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.wishes import Wishes
 from radeonchat.runtime import Delta, Message, Request, Runtime
 
 CONTEXT, READ, WRITTEN = 8192, 2048, 128
@@ -30,9 +30,9 @@ def noise(length, seed):
 
 
 @contextmanager
-def app(model, **wishes):
+def app(model, **load_options):
     with closing(Runtime(SettingsStore(), interactive=False)) as runtime:
-        runtime.load(model, Wishes(**{"context": CONTEXT} | wishes), strict=True).result()
+        runtime.load(model, LoadOptions(**{"context": CONTEXT} | load_options), strict=True).result()
         yield runtime
 
 

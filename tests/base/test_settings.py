@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import Settings, SettingsStore
-from radeonchat.base.wishes import Wishes
 
 
 @pytest.fixture
@@ -19,8 +19,11 @@ def saved(path, **changes):
 
 
 def test_what_is_saved_comes_back(path):
-    wishes = {"D:\\Модели 模型\\tiny é.gguf": Wishes(context=2048), "/bad\udcff.gguf": Wishes(layers=1)}
-    store = saved(path, theme="dark", model_wishes=wishes)
+    options = {
+        "D:\\Модели 模型\\tiny é.gguf": LoadOptions(context=2048),
+        "/bad\udcff.gguf": LoadOptions(layers=1),
+    }
+    store = saved(path, theme="dark", model_wishes=options)
     assert SettingsStore(path).current == store.current
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from radeonchat.base import folders
 from radeonchat.base.findings import Finding
-from radeonchat.base.wishes import Wishes
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.chat import Attachment, Draft, Options, archive
 from radeonchat.chat import database as format_of_file
 from tests.support.scripted import PATIENCE_SECONDS
@@ -48,7 +48,7 @@ def old_files(database):
     shutil.copy(FORMAT_1 / "settings.json", folders.config_dir())
 
 
-def test_case_07_a_kill_in_mid_reply_loses_no_turn(start, database):
+def test_a_kill_in_mid_reply_loses_no_turn(start, database):
     command, root = [sys.executable, "-c", DIES_IN_MID_REPLY], Path(__file__).parents[2]
     with subprocess.Popen(command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         try:
@@ -66,9 +66,7 @@ def test_case_07_a_kill_in_mid_reply_loses_no_turn(start, database):
 
 
 @pytest.mark.parametrize("table", ["chats", "messages"])
-def test_case_07_an_old_chat_that_was_cut_off_is_reported_and_hides_no_other(
-    old_files, start, database, table
-):
+def test_an_old_chat_that_was_cut_off_is_reported_and_hides_no_other(old_files, start, database, table):
     run_sql(database, f"UPDATE {table} SET body = substr(body, 1, length(body) / 2) WHERE body LIKE '%北京%'")
     damaged = query(database, f"SELECT body FROM {table} WHERE NOT json_valid(body)")
     app = start()
@@ -86,7 +84,7 @@ def test_the_first_versions_files_open_with_everything_in_them(old_files, start)
     settings, chat, messages = app.settings.current, app.session.chat, app.session.messages
     assert not app.causes and not app.settings.problem
     assert (settings.theme, settings.zoom, settings.idle_unload_minutes) == ("dark", 1.2, 15)
-    assert settings.model_wishes == {"/models/tiny.gguf": Wishes(backend="vulkan", context=8192)}
+    assert settings.model_wishes == {"/models/tiny.gguf": LoadOptions(backend="vulkan", context=8192)}
     assert (chat.title, chat.pinned, chat.draft.text) == ("Ferry times", True, "And on Sundays?")
     assert chat.options == app.history.presets["Travel"] == Options("Be brief.", temperature=0.2)
     assert app.texts == ["When does it leave?", "At six.", "From where?", "From the north"]

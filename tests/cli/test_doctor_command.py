@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
+from radeonchat.app import doctor
 from radeonchat.base.settings import SettingsStore
 from radeonchat.cli.main import run
 from radeonchat.hardware import detect
-from radeonchat.runtime import doctor
 from tests.support import machines as m
 from tests.support.machines import GIB, lay_out, write
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from gguf import GGMLQuantizationType as Type
 
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.wishes import Wishes
 from radeonchat.cli.main import run
 from radeonchat.runtime import Runtime
 from tests.support.hub import TOKEN
@@ -94,7 +94,7 @@ def test_a_model_in_ollamas_store_answers_by_its_name(command, smol_model):
     shutil.rmtree(store)
 
 
-def test_case_08_a_path_in_other_alphabets_is_listed_loaded_and_remembered(command, tmp_path, monkeypatch):
+def test_a_path_in_other_alphabets_is_listed_loaded_and_remembered(command, tmp_path, monkeypatch):
     folder = tmp_path / "Модели 模型"
     (folder / "temp é").mkdir(parents=True)
     monkeypatch.setenv("RADEONCHAT_HOME", str(folder / "настройки"))
@@ -105,7 +105,7 @@ def test_case_08_a_path_in_other_alphabets_is_listed_loaded_and_remembered(comma
     assert [(row["name"], row["path"]) for row in command("models", "--json")] == [("tiny é", str(path))]
     assert command("ask", "tiny é", "Hi", "--max-tokens", 3, "--backend", "cpu", "--json")["tokens"] > 0
     with closing(Runtime(settings := SettingsStore())) as runtime:
-        runtime.load(path, Wishes(backend="cpu")).result(300)
+        runtime.load(path, LoadOptions(backend="cpu")).result(300)
     settings.flush()
     assert SettingsStore().current.last_model == str(path)
     path.unlink()

@@ -188,7 +188,7 @@ def test_ollama_names_lists_and_damage(tmp_path):
     assert resolve_model("someone/twin", Settings()) == resolve_model("hf.co/someone/repo:Q4", Settings())
 
 
-def test_case_09_a_split_model_is_one_entry_and_a_missing_part_is_named(tmp_path):
+def test_a_split_model_is_one_entry_and_a_missing_part_is_named(tmp_path):
     first = write_model(tmp_path / "m.gguf", parts=2)
     second = tmp_path / "m-00002-of-00002.gguf"
     (entry,) = scan(tmp_path)
@@ -202,7 +202,7 @@ def test_case_09_a_split_model_is_one_entry_and_a_missing_part_is_named(tmp_path
     assert listed(tmp_path) == {"m": "missing_shard"}
 
 
-def test_case_10_a_projector_is_known_by_its_header(tmp_path):
+def test_a_projector_is_known_by_its_header(tmp_path):
     write_model(tmp_path / "m.gguf")
     shutil.copy(write_model(tmp_path / "mmproj-m-f16.gguf", "clip"), tmp_path / "other.gguf")
     assert listed(tmp_path) == {"m": "Folder"}

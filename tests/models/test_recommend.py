@@ -4,13 +4,7 @@ import pytest
 from gguf import GGMLQuantizationType as Type
 from msgspec.structs import replace
 
-from radeonchat.base.findings import Finding
-from radeonchat.base.settings import Settings
-from radeonchat.base.text import GIB
-from radeonchat.hardware import Gpu, Machine
-from radeonchat.models import LibraryEntry, Starter, Variant, parse_address, starters
-from radeonchat.models.repository import RemoteFile
-from radeonchat.runtime.recommend import (
+from radeonchat.app.recommend import (
     Fit,
     Offer,
     best_first,
@@ -20,6 +14,12 @@ from radeonchat.runtime.recommend import (
     preselect,
     suggestions,
 )
+from radeonchat.base.findings import Finding
+from radeonchat.base.settings import Settings
+from radeonchat.base.text import GIB
+from radeonchat.hardware import Gpu, Machine
+from radeonchat.models import LibraryEntry, Starter, Variant, parse_address, starters
+from radeonchat.models.repository import RemoteFile
 from tests.support.planning import budget, changed_model, model
 from tests.support.shapes import write_shape
 

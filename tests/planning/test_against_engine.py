@@ -5,16 +5,16 @@ import threading
 
 import pytest
 
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.text import MIB
-from radeonchat.base.wishes import Wishes
 from radeonchat.hardware import detect
 from radeonchat.models import read_model
 from radeonchat.planning import knows_architecture, plan_model
 from radeonchat.runtime import dry_run_on_cpu
-from radeonchat.runtime.process import WorkerProcess
-from radeonchat.runtime.records import Records
-from radeonchat.runtime.routes import find_routes
-from radeonchat.runtime.starting import load_spec
+from radeonchat.runtime.loading.attempt import load_spec
+from radeonchat.runtime.loading.setups import find_setups
+from radeonchat.runtime.machine_cache import MachineCache
+from radeonchat.runtime.process.worker_process import WorkerProcess
 from radeonchat.worker.protocol import Load, Placement
 from tests.support.planning import budget
 from tests.support.shapes import SHAPES, write_shape
@@ -28,8 +28,8 @@ ROTATION_TABLES = 0.25 * MIB  # that come with a quantised cache
 @pytest.fixture
 def engine(lavapipe):
     """Asks one worker where a plan's buffers lie: those on the GPU, and those in RAM."""
-    route = next(find_routes("vulkan", detect(), None, False, Records(), threading.Event()))
-    environment, names = route.narrowed(route.targets)
+    setup = next(find_setups("vulkan", detect(), None, False, MachineCache(), threading.Event()))
+    environment, names = setup.narrowed(setup.targets)
     with WorkerProcess(environment) as worker:
 
         def place(model, plan):
@@ -44,32 +44,32 @@ def test_weights_and_cache_equal_the_engines(name, engine, tmp_path):
     assert knows_architecture(model)
     # Vulkan has no kernel for the first Mamba's scan, so that step's one small tensor stays in RAM.
     scan = sum(t.bytes for t in model.tensors if t.name.endswith("ssm_a")) if name == "tiny-mamba" else 0
-    for wishes in [
-        Wishes(context=8192),
-        Wishes(context=5000, kv_type="q8_0"),
-        Wishes(context=8192, kv_type="q4_0"),
-        Wishes(context=300, flash_attention=False),
-        Wishes(context=4096, flash_attention=False, layers=2),
-        Wishes(context=4096, cpu_expert_layers=2),
+    for options in [
+        LoadOptions(context=8192),
+        LoadOptions(context=5000, kv_type="q8_0"),
+        LoadOptions(context=8192, kv_type="q4_0"),
+        LoadOptions(context=300, flash_attention=False),
+        LoadOptions(context=4096, flash_attention=False, layers=2),
+        LoadOptions(context=4096, cpu_expert_layers=2),
     ]:
-        plan = plan_model(model, budget(4), wishes)
+        plan = plan_model(model, budget(4), options)
         placement = engine(model, plan)
         (planned,), (placed,) = plan.gpus, placement.gpus.values()
         slack = 2 * LOGGED_STEP + ROTATION_TABLES * (plan.kv_type != "f16")
         assert (plan.layers, plan.total_layers) == (placement.layers, placement.total_layers)
         left_in_ram = scan * (plan.layers - 1) // model.block_count
-        assert planned.weights - left_in_ram == pytest.approx(placed.weights, abs=LOGGED_STEP), wishes
-        assert planned.cache == pytest.approx(placed.cache, abs=slack), wishes
-        assert plan.kv_bytes == pytest.approx(placed.cache + placement.ram.cache, abs=slack), wishes
+        assert planned.weights - left_in_ram == pytest.approx(placed.weights, abs=LOGGED_STEP), options
+        assert planned.cache == pytest.approx(placed.cache, abs=slack), options
+        assert plan.kv_bytes == pytest.approx(placed.cache + placement.ram.cache, abs=slack), options
 
 
 @pytest.mark.parametrize("name", ["llama-8b-q8", "qwen3-30b-a3b", "gemma3-12b", "phi4-14b"])
 def test_full_size_models_have_the_planned_cache_and_about_the_planned_working_buffers(name, tmp_path):
     model = read_model(write_shape(name, tmp_path / "model.gguf", random=False))
-    wishes = Wishes(context=32768, kv_type="q8_0")
-    plan = plan_model(model, budget(), wishes)
+    options = LoadOptions(context=32768, kv_type="q8_0")
+    plan = plan_model(model, budget(), options)
     result = dry_run_on_cpu(model, plan, detect())
     assert plan.kv_bytes == pytest.approx(result.ram_cache, abs=MIB)
     assert plan.ram_bytes == pytest.approx(
-        plan_model(model, budget(), wishes, [result]).ram_bytes, abs=32 * MIB
+        plan_model(model, budget(), options, [result]).ram_bytes, abs=32 * MIB
     )

@@ -3,8 +3,8 @@ import re
 import pytest
 from msgspec.structs import replace
 
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.text import GIB, MIB
-from radeonchat.base.wishes import Wishes
 from radeonchat.planning import plan_model
 from tests.support.planning import budget, changed_model, model
 
@@ -17,8 +17,8 @@ def test_an_8b_model_goes_wholly_on_a_16_gib_card_with_a_long_context():
 
 
 def test_its_trained_context_is_shown_not_to_fit_with_what_would():
-    wishes = Wishes(layers=33, context=131072, kv_type="f16")
-    plan = plan_model(model("llama-8b-q8"), budget(16), wishes)
+    options = LoadOptions(layers=33, context=131072, kv_type="f16")
+    plan = plan_model(model("llama-8b-q8"), budget(16), options)
     assert (plan.fits, plan.kv_bytes, plan.problem.cause) == (False, 16 * GIB, "out_of_vram")
     assert plan.problem.title == "This needs 8.0 GiB more GPU memory than is free."
     assert f"a context of {plan.most_context:,} tokens" in plan.problem.fix
@@ -28,10 +28,10 @@ def test_its_trained_context_is_shown_not_to_fit_with_what_would():
 @pytest.mark.parametrize("name", ["llama-8b-q8", "gemma3-12b"])
 def test_the_marks_lie_exactly_where_memory_runs_out(name):
     def fits(**changes):
-        return plan_model(model(name), budget(10), replace(wishes, **changes)).fits
+        return plan_model(model(name), budget(10), replace(options, **changes)).fits
 
-    wishes = Wishes(layers=99, context=131072, kv_type="f16")
-    plan = plan_model(model(name), budget(10), wishes)
+    options = LoadOptions(layers=99, context=131072, kv_type="f16")
+    plan = plan_model(model(name), budget(10), options)
     assert fits(layers=plan.most_layers) and not fits(layers=plan.most_layers + 1)
     assert fits(context=plan.most_context) and not fits(context=plan.most_context + 256)
 
@@ -46,7 +46,7 @@ def test_context_goes_first_then_the_exact_cache_then_layers():
 
 def test_the_context_never_passes_the_trained_length_unasked():
     assert plan_model(changed_model("tiny-llama", context=2048), budget(24)).context == 2048
-    plan = plan_model(model("tiny-llama"), budget(24), Wishes(context=10000))
+    plan = plan_model(model("tiny-llama"), budget(24), LoadOptions(context=10000))
     assert (plan.context, [note.cause for note in plan.notes]) == (10000, ["context_beyond_training"])
 
 
@@ -69,12 +69,12 @@ def test_weights_are_not_pinned_where_ram_is_tight():
 
 def test_what_the_user_fixes_stays_and_the_rest_adapts():
     info, card = model("llama-8b-q8"), budget(8.4)
-    long = plan_model(info, card, Wishes(context=65536))
+    long = plan_model(info, card, LoadOptions(context=65536))
     assert (long.fits, long.context) == (True, 65536) and long.layers < 33
-    whole = plan_model(info, card, Wishes(layers=33, threads=3))
+    whole = plan_model(info, card, LoadOptions(layers=33, threads=3))
     assert (whole.fits, whole.layers, whole.threads) == (True, 33, 3) and whole.context < 8192
-    assert plan_model(info, card, Wishes(layers=10)).kv_type == "f16"
-    assert plan_model(info, card, Wishes(backend="cpu")).gpus == ()
+    assert plan_model(info, card, LoadOptions(layers=10)).kv_type == "f16"
+    assert plan_model(info, card, LoadOptions(backend="cpu")).gpus == ()
 
 
 @pytest.mark.parametrize(
@@ -86,17 +86,19 @@ def test_what_the_user_fixes_stays_and_the_rest_adapts():
     ],
 )
 def test_a_cache_type_that_the_engine_would_refuse_becomes_f16(name, flash_attention, cause):
-    plan = plan_model(model(name), budget(6), Wishes(kv_type="q8_0", flash_attention=flash_attention))
+    plan = plan_model(model(name), budget(6), LoadOptions(kv_type="q8_0", flash_attention=flash_attention))
     assert (plan.kv_type, [note.cause for note in plan.notes]) == ("f16", [cause])
 
 
 def test_no_tensor_outgrows_the_drivers_largest_buffer():
-    wishes = Wishes(context=131072, flash_attention=False)
-    plan = plan_model(model("llama-8b-q8"), budget(48, max_allocation=2 * GIB), wishes)
+    options = LoadOptions(context=131072, flash_attention=False)
+    plan = plan_model(model("llama-8b-q8"), budget(48, max_allocation=2 * GIB), options)
     assert plan.fits and plan.layers == 33
     assert 131072 * plan.micro_batch * 32 * 4 == 2 * GIB
 
-    plan = plan_model(model("llama-8b-q8"), budget(400, max_allocation=GIB), Wishes(layers=33, context=2**21))
+    plan = plan_model(
+        model("llama-8b-q8"), budget(400, max_allocation=GIB), LoadOptions(layers=33, context=2**21)
+    )
     assert plan.problem.cause == "allocation_limit"
 
 
@@ -119,7 +121,7 @@ def test_an_apu_shares_one_pool_with_the_cpu():
 
 def test_a_second_gpu_is_used_when_one_is_too_small_or_when_asked():
     assert len(plan_model(model("llama-8b-q8"), budget(16, 16)).gpus) == 1
-    asked = plan_model(model("llama-8b-q8"), budget(16, 16), Wishes(all_gpus=True))
+    asked = plan_model(model("llama-8b-q8"), budget(16, 16), LoadOptions(all_gpus=True))
     assert [gpu.share for gpu in asked.gpus] == [17, 16]
     needed = plan_model(model("qwen3-32b"), budget(16, 8))
     assert (needed.fits, needed.layers, sum(gpu.share for gpu in needed.gpus)) == (True, 65, 65)
@@ -146,7 +148,7 @@ def test_a_remembered_overhead_replaces_the_usual_one():
 def test_radeons_before_rdna4_need_room_for_a_copy_of_one_layers_cache():
     def needed(**card):
         return plan_model(
-            model("llama-8b-q8"), budget(24, vendor="amd", **card), Wishes(context=65536)
+            model("llama-8b-q8"), budget(24, vendor="amd", **card), LoadOptions(context=65536)
         ).gpu_bytes
 
     assert needed(gfx="gfx1100") - needed(gfx="gfx1201") == 8 * GIB // 32
@@ -154,7 +156,7 @@ def test_radeons_before_rdna4_need_room_for_a_copy_of_one_layers_cache():
 
 def test_a_quantised_cache_is_not_chosen_where_its_shaders_take_more_than_it_saves():
     info = model("gemma4-e4b")
-    exact = plan_model(info, budget(16), Wishes(context=8192))
+    exact = plan_model(info, budget(16), LoadOptions(context=8192))
     tight = plan_model(info, budget((exact.gpu_bytes + 200 * MIB) / GIB))
     assert (tight.kv_type, tight.fits) == ("f16", True) and tight.layers < exact.layers
     assert tight.most_context >= 8192

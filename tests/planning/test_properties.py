@@ -2,8 +2,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from radeonchat.base.load_options import MAX_CONTEXT, LoadOptions
 from radeonchat.base.text import GIB
-from radeonchat.base.wishes import MAX_CONTEXT, Wishes
 from radeonchat.planning import plan_model, smaller_plan
 from tests.support.planning import budget, model
 
@@ -20,8 +20,8 @@ CAUSES = ["out_of_vram", "out_of_ram", "allocation_limit", "device_lost", "kv_qu
 
 models = st.sampled_from(NAMES).map(model)
 gibibytes = st.integers(0, 24 * 64).map(lambda n: n / 64)
-wishes = st.builds(
-    Wishes,
+options = st.builds(
+    LoadOptions,
     all_gpus=st.booleans(),
     layers=st.none() | st.integers(0, 60),
     context=st.none() | st.integers(32, 200_000),
@@ -48,10 +48,10 @@ def quality(plan):
 
 
 @settings(max_examples=400)
-@given(models, wishes, gibibytes, gibibytes, gibibytes, gibibytes)
-def test_more_memory_never_gives_a_worse_plan(info, wished, vram, ram, more_vram, more_ram):
-    less = plan_model(info, budget(vram, ram_gib=ram), wished)
-    more = plan_model(info, budget(vram + more_vram, ram_gib=ram + more_ram), wished)
+@given(models, options, gibibytes, gibibytes, gibibytes, gibibytes)
+def test_more_memory_never_gives_a_worse_plan(info, asked, vram, ram, more_vram, more_ram):
+    less = plan_model(info, budget(vram, ram_gib=ram), asked)
+    more = plan_model(info, budget(vram + more_vram, ram_gib=ram + more_ram), asked)
     assert quality(more) >= quality(less)
 
 
@@ -63,9 +63,9 @@ def test_each_step_up_in_vram_keeps_the_layers_and_the_context():
 
 
 @settings(max_examples=400)
-@given(models, budgets, wishes)
-def test_a_plan_that_fits_is_within_the_budget(info, available, wished):
-    plan = plan_model(info, available, wished)
+@given(models, budgets, options)
+def test_a_plan_that_fits_is_within_the_budget(info, available, asked):
+    plan = plan_model(info, available, asked)
     assert (plan.problem is None) == plan.fits
     assert sum(gpu.share for gpu in plan.gpus) == plan.layers
     assert plan.gpu_bytes + plan.ram_bytes >= sum(tensor.bytes for tensor in info.tensors) + plan.kv_bytes
@@ -77,25 +77,25 @@ def test_a_plan_that_fits_is_within_the_budget(info, available, wished):
 
 
 @settings(max_examples=200)
-@given(models, budgets, wishes)
-def test_what_is_fixed_stays_fixed(info, available, wished):
-    plan = plan_model(info, available, wished)
-    assert plan.context == (wished.context or plan.context)
-    if wished.layers is not None and available.gpus:
-        assert plan.layers == min(wished.layers, plan.total_layers)
-    if wished.cpu_expert_layers is not None and plan.has_experts and plan.gpus:
-        assert plan.cpu_expert_layers == min(wished.cpu_expert_layers, plan.total_layers - 1)
-    assert plan.kv_type == ("f16" if wished.flash_attention is False else wished.kv_type or plan.kv_type)
+@given(models, budgets, options)
+def test_what_is_fixed_stays_fixed(info, available, asked):
+    plan = plan_model(info, available, asked)
+    assert plan.context == (asked.context or plan.context)
+    if asked.layers is not None and available.gpus:
+        assert plan.layers == min(asked.layers, plan.total_layers)
+    if asked.cpu_expert_layers is not None and plan.has_experts and plan.gpus:
+        assert plan.cpu_expert_layers == min(asked.cpu_expert_layers, plan.total_layers - 1)
+    assert plan.kv_type == ("f16" if asked.flash_attention is False else asked.kv_type or plan.kv_type)
 
 
 @settings(max_examples=200)
-@given(models, budgets, wishes, st.sampled_from(CAUSES))
-def test_retreating_never_repeats_a_plan_and_ends(info, available, wished, cause):
-    plan, tried = plan_model(info, available, wished), []
+@given(models, budgets, options, st.sampled_from(CAUSES))
+def test_retreating_never_repeats_a_plan_and_ends(info, available, asked, cause):
+    plan, tried = plan_model(info, available, asked), []
     while plan:
         assert plan not in tried and len(tried) < 40
         tried.append(plan)
-        plan = smaller_plan(info, available, wished, plan, cause)
+        plan = smaller_plan(info, available, asked, plan, cause)
 
 
 @settings(max_examples=200)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from radeonchat.runtime.ladder import MODEL_FAULTS, TOO_LARGE, Attempt, backend_order, next_step
+from radeonchat.runtime.loading.ladder import MODEL_FAULTS, TOO_LARGE, Attempt, backend_order, next_step
 
 AUTOMATIC = backend_order(None, None)
 

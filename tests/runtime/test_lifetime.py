@@ -9,14 +9,15 @@ import psutil
 import pytest
 
 from radeonchat.base.findings import Cancelled, RadeonChatError
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.wishes import Wishes
-from radeonchat.runtime import Runtime, process
+from radeonchat.runtime import Runtime
+from radeonchat.runtime.process import worker_process as process
 from radeonchat.worker.protocol import Devices, ListDevices
 from tests.support.running import WAIT, chat, is_gone, running, start_reply, wait_until, workers
 
 ENDLESS = chat("Hi", max_tokens=None)
-ON_CPU = Wishes(backend="cpu")
+ON_CPU = LoadOptions(backend="cpu")
 
 
 def writing(event):
@@ -56,7 +57,7 @@ def test_stop_during_loading(smol_model):
         assert (runtime.state.phase, runtime.state.findings, workers()) == ("idle", (), [])
 
 
-def test_case_12_the_old_worker_is_gone_before_the_next_model_loads(tiny):
+def test_the_old_worker_is_gone_before_the_next_model_loads(tiny):
     with running(tiny()) as runtime:
         (old,) = workers()
         gone = []
@@ -65,7 +66,7 @@ def test_case_12_the_old_worker_is_gone_before_the_next_model_loads(tiny):
     assert gone and all(gone)
 
 
-def test_case_12_closing_during_loading(smol_model):
+def test_closing_during_loading(smol_model):
     runtime = Runtime(SettingsStore())
     runtime.load(smol_model, ON_CPU)
     started = wait_until(workers)
@@ -74,7 +75,7 @@ def test_case_12_closing_during_loading(smol_model):
 
 
 @pytest.mark.parametrize("frozen", [False, True])
-def test_case_12_killing_the_app_ends_its_worker_and_no_other(tiny, frozen):
+def test_killing_the_app_ends_its_worker_and_no_other(tiny, frozen):
     command = [sys.executable, "-m", "radeonchat", "ask", tiny(), "Hi", "--backend", "cpu"]
     with running(tiny()):
         (bystander,) = workers()

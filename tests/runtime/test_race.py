@@ -1,5 +1,5 @@
 from radeonchat.base.findings import failure
-from radeonchat.runtime.race import run_race
+from radeonchat.runtime.tuning.race import run_race
 from radeonchat.worker.protocol import Speed
 
 VULKAN, ROCM, CPU = ("vulkan", True), ("rocm", True), ("cpu", True)

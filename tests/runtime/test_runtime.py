@@ -6,11 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 from radeonchat.base.findings import RadeonChatError
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.wishes import Wishes
 from radeonchat.runtime import Delta, Progress, Sampling
-from radeonchat.runtime.records import Records
-from radeonchat.runtime.starting import prompt_cache_folder
+from radeonchat.runtime.loading.attempt import prompt_cache_folder
+from radeonchat.runtime.machine_cache import MachineCache
 from tests.support.running import WAIT, chat, running, start_reply, wait_until
 
 FRANCE = "What is the capital of France?"
@@ -21,7 +21,7 @@ def ask(runtime, request):
     return runtime.complete(request).result(WAIT)
 
 
-def test_case_01_the_models_own_template_or_one_that_the_user_picks(smol_model, tmp_path):
+def test_the_models_own_template_or_one_that_the_user_picks(smol_model, tmp_path):
     with running(smol_model) as runtime:
         reply = ask(runtime, chat("Hello", max_tokens=200))
         assert reply.finish_reason == "stop"
@@ -31,7 +31,7 @@ def test_case_01_the_models_own_template_or_one_that_the_user_picks(smol_model, 
         bare.write_bytes(
             smol_model.read_bytes().replace(b"tokenizer.chat_template", b"tokenizer.gone_template")
         )
-        runtime.load(bare, Wishes(backend="cpu")).result(WAIT)
+        runtime.load(bare, LoadOptions(backend="cpu")).result(WAIT)
         with pytest.raises(RadeonChatError) as refusal:
             ask(runtime, chat(FRANCE))
         assert (refusal.value.finding.cause, refusal.value.finding.action) == ("no_template", "pick_template")
@@ -88,7 +88,7 @@ def test_lone_surrogates_and_nul_are_answered(tiny):
         assert ask(runtime, chat("a\ud83d\0b")).tokens == 12
 
 
-def test_case_06_stop_while_reading_then_a_clean_answer(smol_model):
+def test_stop_while_reading_then_a_clean_answer(smol_model):
     with running(smol_model, context=8192) as runtime:
         job = start_reply(runtime, chat("word " * 8000), until=lambda event: isinstance(event, Progress))
         job.cancel()
@@ -166,14 +166,14 @@ def test_a_context_too_large_for_ram_shrinks_and_says_so(smol_model):
         assert "instead of 16,777,216" in runtime.state.findings[0].title
 
 
-def test_wishes_are_remembered_for_the_model(tiny):
+def test_options_are_remembered_for_the_model(tiny):
     settings = SettingsStore()
     with running(tiny(), settings) as runtime:
-        runtime.apply(Wishes(backend="cpu", context=768)).result(WAIT)
+        runtime.apply(LoadOptions(backend="cpu", context=768)).result(WAIT)
         assert runtime.load(tiny("moe")).result(WAIT).placement.context != 768
         assert runtime.load(tiny()).result(WAIT).placement.context == 768
-        assert runtime.grown_wishes().context == 1536
-        assert runtime.grown_wishes(at_least=4000).context == 6144
+        assert runtime.grown_options().context == 1536
+        assert runtime.grown_options(at_least=4000).context == 6144
 
 
 def test_a_chat_deleted_just_before_closing_leaves_no_cache(tiny):
@@ -197,8 +197,8 @@ def test_a_reply_stops_when_nobody_can_take_it(tiny):
 
 
 def test_what_another_process_learned_is_kept():
-    window, command = Records(), Records()
+    window, command = MachineCache(), MachineCache()
     window.read()
     command.note_device_loss("first")
     window.note_device_loss("second")
-    assert Records().read().device_losses == {"first": 1, "second": 1}
+    assert MachineCache().read().device_losses == {"first": 1, "second": 1}

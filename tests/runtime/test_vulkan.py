@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from radeonchat.base.findings import RadeonChatError
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.text import MIB
-from radeonchat.base.wishes import Wishes
 from radeonchat.runtime import Sampling
 from tests.support.running import WAIT, chat, running, wait_until
 from tests.support.shapes import write_shape
@@ -33,27 +33,27 @@ def test_placement_is_measured(tiny):
         assert whole.gpus["Vulkan0"].cache == state.loaded.plan.kv_bytes
         assert answers(runtime)
 
-        for wishes, expected in (({"layers": 2}, (2, 0)), ({"cpu_expert_layers": 3}, (5, 3))):
-            part = runtime.apply(Wishes(backend="vulkan", context=512, **wishes)).result(WAIT).placement
+        for options, expected in (({"layers": 2}, (2, 0)), ({"cpu_expert_layers": 3}, (5, 3))):
+            part = runtime.apply(LoadOptions(backend="vulkan", context=512, **options)).result(WAIT).placement
             assert (part.layers, part.cpu_expert_layers) == expected
             assert part.gpus["Vulkan0"].weights < whole.gpus["Vulkan0"].weights
             assert runtime.state.health == "partial"
 
-        on_cpu = runtime.apply(Wishes(backend="cpu")).result(WAIT)
+        on_cpu = runtime.apply(LoadOptions(backend="cpu")).result(WAIT)
         assert (on_cpu.backend, on_cpu.placement.gpus, on_cpu.placement.layers) == ("cpu", {}, 0)
 
 
 def test_a_dry_run_makes_the_preview_exact(tiny):
-    wishes = Wishes(backend="vulkan", context=2048, threads=1)
+    options = LoadOptions(backend="vulkan", context=2048, threads=1)
     with running(tiny("gemma3"), backend="vulkan", context=2048) as runtime:
         real = runtime.state.loaded.placement.gpus["Vulkan0"]
         states = []
         runtime.subscribe(states.append)
-        runtime.refine(wishes)
+        runtime.refine(options)
         wait_until(
-            lambda: states and abs(runtime.preview(wishes).gpus[0].working - real.working) < 0.02 * MIB
+            lambda: states and abs(runtime.preview(options).gpus[0].working - real.working) < 0.02 * MIB
         )
-        assert runtime.preview(wishes).gpus[0].cache == pytest.approx(real.cache, abs=0.02 * MIB)
+        assert runtime.preview(options).gpus[0].cache == pytest.approx(real.cache, abs=0.02 * MIB)
 
 
 def test_no_driver_falls_to_the_cpu_in_red(tiny, monkeypatch, tmp_path):
@@ -64,7 +64,7 @@ def test_no_driver_falls_to_the_cpu_in_red(tiny, monkeypatch, tmp_path):
         assert runtime.state.findings[0].title.startswith("Running on the CPU")
         assert answers(runtime)
         with pytest.raises(RadeonChatError) as refusal:
-            runtime.load(tiny(), Wishes(backend="vulkan"), strict=True).result(WAIT)
+            runtime.load(tiny(), LoadOptions(backend="vulkan"), strict=True).result(WAIT)
         assert refusal.value.finding.cause == "vulkan_driver_missing"
 
 
@@ -91,7 +91,7 @@ def test_wrong_results_are_caught_and_cured(tiny, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("limit_mib", "changes", "wishes", "engine_says", "ends_on"),
+    ("limit_mib", "changes", "options", "engine_says", "ends_on"),
     [
         (16, {"blocks": 120}, {"context": 256}, "unable to allocate Vulkan0 buffer", "cpu"),
         (16, {}, {"context": 65536}, "failed to allocate buffer for kv cache", "vulkan"),
@@ -100,12 +100,12 @@ def test_wrong_results_are_caught_and_cured(tiny, monkeypatch):
     ids=["weights", "cache", "working"],
 )
 def test_a_real_allocation_failure_ends_in_an_answer(
-    tmp_path, monkeypatch, caplog, limit_mib, changes, wishes, engine_says, ends_on
+    tmp_path, monkeypatch, caplog, limit_mib, changes, options, engine_says, ends_on
 ):
     monkeypatch.setenv("GGML_VK_FORCE_MAX_BUFFER_SIZE", str(limit_mib * MIB))
     model = write_shape("tiny-llama", tmp_path / "model.gguf", **changes)
     monkeypatch.setattr(logging.getLogger("radeonchat"), "propagate", True)
-    with running(model, backend="vulkan", **wishes) as runtime:
+    with running(model, backend="vulkan", **options) as runtime:
         assert engine_says in caplog.text
         assert "allocation_limit" in causes(runtime)
         assert runtime.state.loaded.backend == ends_on

@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.wishes import Wishes
 from radeonchat.engines import store
 from radeonchat.hardware import detect, detection
 from radeonchat.runtime import Message, Request, Runtime, Sampling
@@ -46,9 +46,9 @@ class Computer:
         folder = self.cpu_engine(folder or store.engine_home(backend) / store.LIBRARY_FOLDER)
         return compile_stand_in(folder, self._source, backend, self.gpu, **details)
 
-    def chat(self, **wishes):
+    def chat(self, **options):
         """Loads the model, checks that it answers, and returns the state that the window would show."""
-        self.runtime.load(self.model, Wishes(**wishes)).result()
+        self.runtime.load(self.model, LoadOptions(**options)).result()
         reply = self.runtime.complete(
             Request((Message("user", "Hello"),), sampling=_ENDLESS, max_tokens=3)
         ).result()

@@ -9,7 +9,8 @@ import pytest
 from radeonchat import engines
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.engines import store
-from radeonchat.runtime import checks, self_test
+from radeonchat.runtime.loading import self_test
+from radeonchat.runtime.tuning import checks
 from radeonchat.worker.protocol import Measure
 from tests.support.fake_engines import (
     GIB,

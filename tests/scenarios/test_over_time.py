@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.text import GIB, MIB
-from radeonchat.base.wishes import Wishes
-from radeonchat.runtime import Delta, self_test
+from radeonchat.runtime import Delta
+from radeonchat.runtime.loading import self_test
 from tests.support.fake_engines import lay_rocm
 from tests.support.machines import RX_7600_XT, device_folder, hold_memory, write
 from tests.support.running import chat, start_reply, wait_until, workers
@@ -81,7 +82,7 @@ def test_the_chosen_gpu_is_remembered(computer):
     computer.has(RX_7600_XT)
     computer.gpu_engine("vulkan")
     computer.chat()
-    computer.runtime.apply(Wishes(device=RX_7600_XT.pci, layers=1)).result()
+    computer.runtime.apply(LoadOptions(device=RX_7600_XT.pci, layers=1)).result()
     loaded = computer.runtime.load(computer.model).result()
     assert (loaded.device, loaded.placement.layers) == (RX_7600_XT.pci, 1)
 

@@ -8,9 +8,9 @@ import httpx2
 import openai
 import psutil
 
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.program import WORKER_FLAG
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.wishes import Wishes
 from radeonchat.runtime import Message, Request, Runtime
 from radeonchat.server import ApiService
 
@@ -44,7 +44,7 @@ class Api:
         )
 
     def load(self, model):
-        self.runtime.load(model, Wishes(backend="cpu", context=2048, threads=1)).result(PATIENCE)
+        self.runtime.load(model, LoadOptions(backend="cpu", context=2048, threads=1)).result(PATIENCE)
         return self
 
     def chat(self, messages, **options):

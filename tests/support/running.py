@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 
 import psutil
 
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.wishes import Wishes
 from radeonchat.runtime import Message, Request, Runtime, Sampling
 
 WAIT = 900  # software Vulkan compiles its shaders for minutes on a cold, busy machine
@@ -15,9 +15,9 @@ GREEDY = Sampling(temperature=0)
 
 
 @contextmanager
-def running(model, settings=None, **wishes):
+def running(model, settings=None, **load_options):
     with closing(Runtime(settings or SettingsStore())) as runtime:
-        runtime.load(model, Wishes(**{"backend": "cpu", "threads": 1} | wishes)).result(WAIT)
+        runtime.load(model, LoadOptions(**{"backend": "cpu", "threads": 1} | load_options)).result(WAIT)
         yield runtime
 
 

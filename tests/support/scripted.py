@@ -6,7 +6,7 @@ from concurrent.futures import Future
 
 from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.base.settings import SettingsStore
-from radeonchat.chat import Draft, Session
+from radeonchat.chat import ChatSession, Draft
 from radeonchat.runtime import Delta, Reply, Started, State
 
 PATIENCE_SECONDS = 120
@@ -72,7 +72,7 @@ class Driver:
         self.runtime, self.settings = runtime or ScriptedRuntime(), settings or SettingsStore()
         self._posted = queue.SimpleQueue()
         self.changes = []
-        self.session = Session(lambda: self.runtime, self.settings, self._posted.put, self.changes.append)
+        self.session = ChatSession(lambda: self.runtime, self.settings, self._posted.put, self.changes.append)
         self.history = self.session.history
         self.session.start()
         self.settle()

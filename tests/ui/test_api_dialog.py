@@ -3,7 +3,7 @@ from contextlib import closing
 import httpx2
 import pytest
 
-from radeonchat.ui.api_dialog import ApiDialog
+from radeonchat.ui.api.dialog import ApiDialog
 from radeonchat.ui.widgets import Banner
 from tests.support.api import Api
 

@@ -7,7 +7,7 @@ from radeonchat.chat import Options
 from radeonchat.models import parse_address, starters, stores
 from radeonchat.runtime import Runtime
 from radeonchat.ui.models import Welcome
-from radeonchat.ui.shell.window import MainWindow
+from radeonchat.ui.window.main_window import MainWindow
 from tests.support import hub as local_hub
 
 hub = local_hub.hub

@@ -6,9 +6,9 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtWidgets import QMessageBox
 
 from radeonchat.base.findings import Finding
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import GIB, MIB
-from radeonchat.base.wishes import Wishes
 from radeonchat.hardware import detect
 from radeonchat.runtime import Loaded, Runtime, State
 from radeonchat.ui.background import RuntimeBridge
@@ -74,7 +74,7 @@ def test_a_slider_fixes_its_value_and_the_other_adapts_until_auto_is_ticked(open
     qtbot.keyClick(panel.context.slider, Qt.Key.Key_End)
     assert (panel.context.number.value(), panel.context.automatic.isChecked()) == (131072, False)
     assert panel.layers.number.value() == panel.layers.slider.mark < 33
-    assert runtime.state.wishes == Wishes() and runtime.state.loaded is None
+    assert runtime.state.options == LoadOptions() and runtime.state.loaded is None
     panel.context.automatic.click()
     assert (panel.layers.number.value(), panel.context.number.value()) == (33, 32768)
 
@@ -112,7 +112,7 @@ def test_over_the_limit_it_turns_red_and_asks_before_loading(open_panel, runtime
     choose(panel.cache_type, "F16")
     assert panel.verdict.property("role") == "error" and "more GPU memory" in panel.verdict.text()
     assert segment(panel, "Too much") > 8 * GIB
-    for answer, expected in ("Cancel", []), ("Load", [Wishes(layers=33, context=131072, kv_type="f16")]):
+    for answer, expected in ("Cancel", []), ("Load", [LoadOptions(layers=33, context=131072, kv_type="f16")]):
         panel.apply_button.click()
         question = next(box for box in panel.findChildren(QMessageBox) if box.isVisible())
         next(button for button in question.buttons() if answer in button.text()).click()
@@ -127,7 +127,7 @@ def test_apply_loads_and_remembers_and_unload_frees(open_panel, qtbot, runtime, 
     panel.apply_button.click()
     qtbot.waitUntil(panel.unload_button.isEnabled, timeout=PATIENCE_MS)
     assert runtime.state.loaded.placement.context == 1024
-    assert list(settings.current.model_wishes.values()) == [Wishes(backend="cpu", context=1024)]
+    assert list(settings.current.model_wishes.values()) == [LoadOptions(backend="cpu", context=1024)]
     assert not panel.apply_button.isEnabled()
     panel.unload_button.click()
     qtbot.waitUntil(lambda: panel.apply_button.text() == "Load", timeout=PATIENCE_MS)
@@ -141,14 +141,14 @@ def test_apply_loads_and_remembers_and_unload_frees(open_panel, qtbot, runtime, 
 )
 def test_the_verdict_is_never_green_under_a_red_chip(open_panel, runtime, fell_back, cause, said):
     open_panel("llama-8b-q8")
-    plan = runtime.preview(Wishes())
+    plan = runtime.preview(LoadOptions())
     loaded = Loaded("vulkan", RX_7600_XT.pci, "RX 7600 XT", plan, None, fell_back)
     words, role = verdict(plan, State(loaded=loaded, findings=(Finding(cause, "It went wrong."),)))
     assert said in words and role == "error"
 
 
 def test_the_remembered_gpu_is_shown_and_can_be_given_up(open_panel, runtime, settings, monkeypatch):
-    monkeypatch.setattr(runtime, "apply", lambda wishes: None)
+    monkeypatch.setattr(runtime, "apply", lambda options: None)
     settings.update(gpu=RAPHAEL_IGPU.pci)
     panel = open_panel("tiny-llama")
     assert panel.gpu.currentText() == panel.memory.stacks[0].title != "RX 7600 XT"

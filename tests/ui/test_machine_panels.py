@@ -5,9 +5,10 @@ from PySide6.QtCore import QMimeData, QUrl
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLabel
 
+from radeonchat.app import doctor
 from radeonchat.base.settings import SettingsStore
 from radeonchat.hardware import Reading, detect
-from radeonchat.runtime import Runtime, State, doctor
+from radeonchat.runtime import Runtime, State
 from radeonchat.ui import theme
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.machine import DoctorDialog, LivePanel

@@ -80,7 +80,7 @@ def stream(view, qtbot, text):
         view._catch_up()
 
 
-def test_case_11_the_work_per_token_does_not_grow_with_the_chat(view, qtbot, monkeypatch):
+def test_the_work_per_token_does_not_grow_with_the_chat(view, qtbot, monkeypatch):
     def work(count):
         view.set_messages([*long_chat(count), question(), reply("", finish_reason=None)])
         drawn, parsed, draw, reader = [], [], Row.set_message, markdown._Reader

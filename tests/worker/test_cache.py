@@ -47,7 +47,7 @@ def assert_fresh(logits, path, prompt):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_case_14_adding_regenerating_and_editing(tiny, family):
+def test_adding_regenerating_and_editing(tiny, family):
     path = tiny(family)
     engine, first, reply = Engine(path), tokens(2000, 1), tokens(300, 2)
     engine.read(first)

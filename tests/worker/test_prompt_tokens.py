@@ -56,7 +56,7 @@ def test_the_guards_own_marks_cannot_be_typed(vocabulary):
 
 
 @pytest.mark.parametrize("source", [PLAIN, "{{ bos_token }}" + PLAIN])
-def test_case_03_exactly_one_bos(vocabulary, source):
+def test_exactly_one_bos(vocabulary, source):
     words = vocabulary("llama-bpe")
     for request in (chat("Hi"), chat("Hi", "Hello", words.bos_text)):
         tokens = build(words, request, source).tokens
@@ -64,12 +64,12 @@ def test_case_03_exactly_one_bos(vocabulary, source):
         assert tokens.count(words.bos) == 1
 
 
-def test_case_03_no_bos_for_a_model_that_wants_none(vocabulary):
+def test_no_bos_for_a_model_that_wants_none(vocabulary):
     words = vocabulary("qwen2")
     assert words.bos not in build(words, chat("Hi")).tokens
 
 
-def test_case_05_the_oldest_whole_turns_leave_and_the_system_prompt_stays(vocabulary):
+def test_the_oldest_whole_turns_leave_and_the_system_prompt_stays(vocabulary):
     texts = [f"turn{index} " + "word " * 48 for index in range(21)]
     prompt = build(vocabulary("qwen2"), chat(*texts, system="Be kind.", max_tokens=None), context=512)
     assert 200 < len(prompt.tokens) <= 384
@@ -78,7 +78,7 @@ def test_case_05_the_oldest_whole_turns_leave_and_the_system_prompt_stays(vocabu
     assert prompt.text.startswith(f"system:\nBe kind.\nuser:\nturn{len(prompt.dropped)} ")
 
 
-def test_case_05_an_oversized_message_is_refused_with_both_sizes(vocabulary):
+def test_an_oversized_message_is_refused_with_both_sizes(vocabulary):
     with pytest.raises(RadeonChatError, match=r"takes 60\d tokens, and the context holds 512") as refusal:
         build(vocabulary("qwen2"), chat("Hi", "Hello", "word " * 600), context=512)
     assert refusal.value.finding.cause == "prompt_too_long"

@@ -62,7 +62,7 @@ def test_the_reasoning_switch_reaches_the_template(engine_source):
     assert render(source).endswith("assistant\n")
 
 
-def test_case_02_a_refused_system_prompt_goes_before_the_first_user_turn():
+def test_a_refused_system_prompt_goes_before_the_first_user_turn():
     messages = (Message("system", "Answer in French."), Message("user", "Hi"))
     assert render(ALTERNATING, messages) == "[user:Answer in French.\n\nHi]"
 

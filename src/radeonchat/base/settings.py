@@ -16,7 +16,7 @@ from msgspec import Meta, Struct
 from radeonchat.base import folders
 from radeonchat.base.files import aside_name, describe_os_error, write_atomically
 from radeonchat.base.findings import Finding
-from radeonchat.base.wishes import Wishes
+from radeonchat.base.load_options import LoadOptions
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 16 * 2**20
@@ -33,8 +33,8 @@ class Settings(Struct, frozen=True):
     panel_open: bool = False
     last_model: str = ""
     last_chat: str = ""
-    gpu: str = ""  # the GPU that the user chose, as in Wishes.device
-    model_wishes: dict[str, Wishes] = {}  # by the model's path
+    gpu: str = ""  # the GPU that the user chose, as in LoadOptions.device
+    model_wishes: dict[str, LoadOptions] = {}  # by the model's path
     model_templates: dict[str, str] = {}  # by the model's path: the name of a built-in chat template
     model_folders: tuple[str, ...] = ()
     download_folder: str = ""

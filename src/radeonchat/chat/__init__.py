@@ -1,6 +1,5 @@
 """Conversations: the store, branches, attachments and presets."""
 
-from radeonchat.chat.attachments import read_attachment, with_attachments
 from radeonchat.chat.chats import Chat, Draft, pasted_attachment
 from radeonchat.chat.history import Change
 from radeonchat.chat.messages import Attachment, ChatMessage, Ending
@@ -13,7 +12,8 @@ from radeonchat.chat.presets import (
     sampling_for,
 )
 from radeonchat.chat.search import Hit
-from radeonchat.chat.session import Session
+from radeonchat.chat.session import ChatSession
+from radeonchat.documents import read_attachment, with_attachments
 
 __all__ = [
     "BUILT_IN_PRESETS",
@@ -22,11 +22,11 @@ __all__ = [
     "Change",
     "Chat",
     "ChatMessage",
+    "ChatSession",
     "Draft",
     "Ending",
     "Hit",
     "Options",
-    "Session",
     "has_reasoning_switch",
     "pasted_attachment",
     "read_attachment",

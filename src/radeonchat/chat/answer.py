@@ -6,10 +6,10 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from radeonchat.chat.attachments import with_attachments
 from radeonchat.chat.chats import Chat
 from radeonchat.chat.messages import ChatMessage
 from radeonchat.chat.presets import has_reasoning_switch, sampling_for
+from radeonchat.documents import with_attachments
 from radeonchat.runtime import Delta, Message, Reply, ReplyEvent, Request, Runtime, Started, State
 
 # What asked for the reply, which decides what is taken back if none comes.

@@ -6,9 +6,9 @@ import uuid
 from msgspec import Struct
 
 from radeonchat.base.text import without_surrogates
-from radeonchat.chat.attachments.limits import check_length
 from radeonchat.chat.messages import Attachment
 from radeonchat.chat.presets import Options
+from radeonchat.documents.limits import check_length
 
 MAX_TITLE = 200
 _AUTOMATIC_TITLE = 60

@@ -6,15 +6,12 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from radeonchat.documents.attachment import Attachment
+
 # The runtime's reasons, and "interrupted" for a reply that the app did not live to finish.
 Ending = Literal["stop", "length", "context_full", "tool_calls", "cancelled", "error", "interrupted"]
 
 _CUT_SHORT = ("length", "context_full", "cancelled", "error", "interrupted")
-
-
-class Attachment(Struct, frozen=True):
-    name: str
-    text: str
 
 
 class ChatMessage(Struct, frozen=True, omit_defaults=True):

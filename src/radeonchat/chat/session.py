@@ -13,12 +13,12 @@ from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import without_surrogates
 from radeonchat.chat import notices
-from radeonchat.chat.attachments.limits import check_total
 from radeonchat.chat.branches import MessageTree
 from radeonchat.chat.chats import Chat, Draft, new_chat, title_for
 from radeonchat.chat.history import Change, History, Post
 from radeonchat.chat.messages import Attachment, ChatMessage, new_message
 from radeonchat.chat.presets import DEFAULT_PRESET, Options
+from radeonchat.documents.limits import check_total
 
 if TYPE_CHECKING:
     from radeonchat.chat.answer import Answer, Origin
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _ALL_NEW = Change.OPENED | Change.DRAFT | Change.OPTIONS | Change.FINDINGS
 
 
-class Session:
+class ChatSession:
     """Belongs to one thread, on which `post` must run what it is given and `on_change` is called.
 
     The runtime, and its code, are fetched only when needed: the window opens before them.

@@ -8,12 +8,12 @@ import click
 from msgspec.structs import replace
 
 from radeonchat.base.findings import RadeonChatError, failure
+from radeonchat.base.load_options import MAX_CONTEXT, MAX_LAYERS, MIN_CONTEXT, Backend, KvType, LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.wishes import MAX_CONTEXT, MAX_LAYERS, MIN_CONTEXT, Backend, KvType, Wishes
-from radeonchat.chat.attachments import decoded_text, read_attachment, with_attachments
 from radeonchat.chat.presets import Options, sampling_for
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
 from radeonchat.cli.running import command_runtime, wait_for
+from radeonchat.documents import decoded_text, read_attachment, with_attachments
 from radeonchat.models import resolve_model
 from radeonchat.runtime import TEMPLATE_NAMES, Delta, Message, ReplyEvent, Request
 
@@ -65,10 +65,10 @@ def command(
         raise failure("invalid_request", "The prompt is empty.")
     messages = (Message("system", system),) * bool(system) + (Message("user", question),)
     chosen = None if backend == "auto" else backend
-    wishes = Wishes(backend=chosen, device=device, layers=layers, context=context, kv_type=kv_type)
+    options = LoadOptions(backend=chosen, device=device, layers=layers, context=context, kv_type=kv_type)
 
     with command_runtime(settings, warm_shaders=False) as runtime:
-        loaded = wait_for(runtime.load(path, wishes, strict=strict))
+        loaded = wait_for(runtime.load(path, options, strict=strict))
         for finding in runtime.state.findings:
             note(finding.message)
         sampling = replace(sampling_for(Options(), runtime.state), seed=seed)

@@ -2,8 +2,8 @@
 
 import click
 
+from radeonchat.base.load_options import BACKEND_NAMES, MAX_CONTEXT, MIN_CONTEXT, LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.wishes import BACKEND_NAMES, MAX_CONTEXT, MIN_CONTEXT, Wishes
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
 from radeonchat.cli.running import command_runtime, wait_for
 from radeonchat.models import resolve_model
@@ -25,7 +25,7 @@ def command(model: str, context: int | None, as_json: bool) -> None:
     settings = SettingsStore()
     path = resolve_model(model, settings.current)
     with command_runtime(settings, warm_shaders=False) as runtime:
-        wait_for(runtime.load(path, Wishes(context=context)))
+        wait_for(runtime.load(path, LoadOptions(context=context)))
         findings = runtime.state.findings
         race = wait_for(runtime.find_fastest(lambda text, fraction: note(f"{fraction:4.0%}  {text}")))
     finished = [run for run in race.runs if not run.problem]

@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 import msgspec
 
+from radeonchat.app.doctor import DoctorReport, GpuReport, examine
+from radeonchat.app.doctor_text import public_text, report_text
 from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.cli.output import findings_json, json_option, print_json, say
-from radeonchat.runtime.doctor import GpuReport, Report, examine
-from radeonchat.runtime.doctor_text import public_text, report_text
 
 _GPU_KEYS = (
     "pci", "vendor", "name", "gfx", "vram_bytes", "integrated", "shared_bytes", "driver", "driver_version",
@@ -36,7 +36,7 @@ def command(sysroot: Path | None, as_json: bool) -> None:
         say(report_text(report, settings))
 
 
-def _report_json(report: Report) -> dict[str, object]:
+def _report_json(report: DoctorReport) -> dict[str, object]:
     machine = report.machine
     return {
         "gpus": [_gpu_json(each) for each in report.gpus],

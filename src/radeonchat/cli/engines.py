@@ -9,10 +9,10 @@ import msgspec
 
 from radeonchat import engines, hardware
 from radeonchat.base.download import Progress
+from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.base.program import ENGINE_VERSION
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
-from radeonchat.base.wishes import BACKEND_NAMES, Backend
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say, show_progress
 
 _backend_argument = click.argument("backend", type=click.Choice(get_args(Backend), case_sensitive=False))

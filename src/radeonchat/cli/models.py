@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 import msgspec
 
+from radeonchat.app.recommend import library_fits
 from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.base.text import format_bytes
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
@@ -20,7 +21,6 @@ from radeonchat.models import (
     without_folder,
 )
 from radeonchat.runtime import estimate_budget
-from radeonchat.runtime.recommend import library_fits
 
 
 @click.command()

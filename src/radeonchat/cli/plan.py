@@ -4,9 +4,9 @@ import click
 from msgspec.structs import replace
 
 from radeonchat.base.findings import RadeonChatError
+from radeonchat.base.load_options import MAX_CONTEXT, MAX_LAYERS, MIN_CONTEXT, KvType, LoadOptions
 from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.base.text import MIB, format_bytes
-from radeonchat.base.wishes import MAX_CONTEXT, MAX_LAYERS, MIN_CONTEXT, KvType, Wishes
 from radeonchat.cli.output import findings_json, json_option, print_json, say
 from radeonchat.hardware import detect, preferred_gpu
 from radeonchat.models import (
@@ -58,24 +58,24 @@ def command(
     if not is_supported_architecture(info.architecture):
         raise RadeonChatError(unsupported_architecture(info.architecture))
     budget = _budget(settings, vram, ram)
-    wishes = Wishes(
+    options = LoadOptions(
         layers=layers, context=context, kv_type=kv_type, cpu_expert_layers=cpu_experts,
         flash_attention=flash_attention,
     )  # fmt: skip
-    plan = plan_model(info, budget, wishes)
+    plan = plan_model(info, budget, options)
     if not knows_architecture(info):
         # The first answer may move the context, and the second then corrects that one's cache.
-        plan = _after_dry_run(info, budget, wishes, _after_dry_run(info, budget, wishes, plan))
+        plan = _after_dry_run(info, budget, options, _after_dry_run(info, budget, options, plan))
     if as_json:
         print_json(_as_json(plan))
     else:
         _describe(info, budget, plan)
 
 
-def _after_dry_run(model: ModelInfo, budget: Budget, wishes: Wishes, plan: Plan) -> Plan:
-    on_cpu = plan_model(model, budget, replace(wishes, layers=0, context=plan.context, kv_type=plan.kv_type))
+def _after_dry_run(model: ModelInfo, budget: Budget, options: LoadOptions, plan: Plan) -> Plan:
+    on_cpu = plan_model(model, budget, replace(options, layers=0, context=plan.context, kv_type=plan.kv_type))
     result = dry_run_on_cpu(model, on_cpu, detect())
-    return plan_model(model, budget, wishes, [result]) if result else plan
+    return plan_model(model, budget, options, [result]) if result else plan
 
 
 def _budget(settings: Settings, vram: tuple[int, ...], ram: int | None) -> Budget:

@@ -54,8 +54,8 @@ def command(address: str, only_list: bool, folder: Path | None, force: bool, as_
 
 def _order(address: str, settings: Settings, force: bool) -> Receipt:
     def choose(hub: Hub, repository: Repository) -> Variant:
+        from radeonchat.app.recommend import best_variant
         from radeonchat.runtime import current_budget
-        from radeonchat.runtime.recommend import best_variant
 
         note(f"Choosing among {len(repository.variants)} quantisations…")
         return best_variant(hub, repository, current_budget(settings))
@@ -74,8 +74,8 @@ def _show(progress: Progress) -> None:
 
 
 def _list(address: str, settings: Settings, as_json: bool) -> None:
+    from radeonchat.app.recommend import offers, preselect
     from radeonchat.runtime import current_budget
-    from radeonchat.runtime.recommend import offers, preselect
 
     with Hub(settings) as hub:
         repository = hub.repository(parse_address(address))

@@ -9,8 +9,8 @@ import click
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding
+from radeonchat.base.load_options import MAX_CONTEXT, MAX_LAYERS, MIN_CONTEXT, Backend, LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.wishes import MAX_CONTEXT, MAX_LAYERS, MIN_CONTEXT, Backend, Wishes
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
 from radeonchat.cli.running import command_runtime, wait_for
 from radeonchat.models import resolve_model
@@ -48,12 +48,12 @@ def command(
     """
     settings = SettingsStore()
     path = resolve_model(model, settings.current)
-    wishes = settings.current.model_wishes.get(str(path), Wishes())
-    wishes = replace(
-        wishes, context=context or wishes.context, layers=wishes.layers if layers is None else layers
+    options = settings.current.model_wishes.get(str(path), LoadOptions())
+    options = replace(
+        options, context=context or options.context, layers=options.layers if layers is None else layers
     )
     if backend is not None:
-        wishes = replace(wishes, backend=None if backend == "auto" else backend)
+        options = replace(options, backend=None if backend == "auto" else backend)
     with ExitStack() as stack:
         stack.callback(
             signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -63,7 +63,7 @@ def command(
         stack.callback(service.stop)
         # Before the load, so that a port in use is reported at once.
         url = service.start(host, port, api_key)
-        wait_for(runtime.load(path, wishes))
+        wait_for(runtime.load(path, options))
         with suppress(KeyboardInterrupt):
             _announce(url, runtime, as_json)
             _report_findings(runtime)

@@ -12,8 +12,8 @@ from msgspec import Struct
 from radeonchat.base import folders
 from radeonchat.base.download import Progress, require_space
 from radeonchat.base.findings import failure
+from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.base.text import GIB
-from radeonchat.base.wishes import BACKEND_NAMES, Backend
 from radeonchat.engines import store
 from radeonchat.engines.archives import file_member
 from radeonchat.engines.gfx import GFX_PATTERN, covers

@@ -15,8 +15,8 @@ from msgspec import Struct
 from radeonchat import __version__
 from radeonchat.base import folders
 from radeonchat.base.files import write_atomically
+from radeonchat.base.load_options import Backend
 from radeonchat.base.program import ENGINE_VERSION, is_frozen
-from radeonchat.base.wishes import Backend
 from radeonchat.engines.archives import file_member
 from radeonchat.engines.inspection import Contents, inspect_members
 from radeonchat.engines.names import parse_binary

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from radeonchat.base.load_options import Backend
 from radeonchat.base.program import is_frozen
-from radeonchat.base.wishes import Backend
 from radeonchat.engines.discovery import Engine
 from radeonchat.hardware import Gpu, Machine
 

@@ -8,10 +8,10 @@ from urllib.parse import parse_qs, unquote, urldefrag, urljoin, urlsplit
 from msgspec import Struct
 
 from radeonchat.base.findings import failure
+from radeonchat.base.load_options import Backend
 from radeonchat.base.network import NetworkError, get, http_client
 from radeonchat.base.program import ENGINE_VERSION
 from radeonchat.base.text import MIB
-from radeonchat.base.wishes import Backend
 from radeonchat.engines.wheels import usable_platforms
 
 MAX_PAGE_BYTES = 16 * MIB

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from radeonchat.base.download import Progress, download
 from radeonchat.base.findings import failure
-from radeonchat.base.wishes import BACKEND_NAMES, Backend
+from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.engines import index, store
 from radeonchat.engines.discovery import find_engines
 from radeonchat.engines.rocm_runtime import WHEEL_LIBRARIES, WHEEL_PACKAGES

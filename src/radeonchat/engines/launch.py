@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding, RadeonChatError
-from radeonchat.base.wishes import BACKEND_NAMES, Backend
+from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.engines.discovery import Engine, chosen_folder, digest, find_engines
 from radeonchat.engines.environment import rocm_variables, tuning_of, worker_environment
 from radeonchat.engines.fast_cpu import with_fast_cpu

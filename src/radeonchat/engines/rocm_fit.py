@@ -15,7 +15,7 @@ from radeonchat.hardware import Gpu, Machine, target_info
 _MOST_RUNTIMES = 2
 
 
-class Disguise(Struct, frozen=True):
+class GfxOverride(Struct, frozen=True):
     """HSA_OVERRIDE_GFX_VERSION: the GPU runs the kernels of a close relative."""
 
     version: str
@@ -25,17 +25,17 @@ class Disguise(Struct, frozen=True):
 class RocmFit(Struct, frozen=True):
     engine: Engine
     runtime: RocmRuntime | None  # None if the engine names no library that it needs
-    gpus: tuple[tuple[Gpu, Disguise | None], ...]
+    gpus: tuple[tuple[Gpu, GfxOverride | None], ...]
 
     @property
     def disguised(self) -> bool:
         return any(disguise for _, disguise in self.gpus)
 
 
-def allowed_disguise(gfx: str | None, machine: Machine) -> Disguise | None:
+def allowed_disguise(gfx: str | None, machine: Machine) -> GfxOverride | None:
     target = target_info(gfx) if gfx else None
     if machine.os == "linux" and target and target.override and target.override_gfx:
-        return Disguise(target.override, target.override_gfx)
+        return GfxOverride(target.override, target.override_gfx)
     return None
 
 
@@ -98,7 +98,7 @@ def _fits_of(engine: Engine, gpus: Sequence[Gpu], machine: Machine) -> list[Rocm
 
 
 def _fit(engine: Engine, runtime: RocmRuntime | None, gpus: Sequence[Gpu], machine: Machine) -> RocmFit:
-    served: list[tuple[Gpu, Disguise | None]] = []
+    served: list[tuple[Gpu, GfxOverride | None]] = []
     kernels = runtime.kernel_targets if runtime else ()
     for gpu in gpus:
         target = _common_target(gpu.gfx, machine, engine.gfx_targets, kernels) if gpu.gfx else None

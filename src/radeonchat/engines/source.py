@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 
 from radeonchat.base.download import Progress, download, sha256_of
 from radeonchat.base.findings import failure
+from radeonchat.base.load_options import Backend
 from radeonchat.base.program import ENGINE_VERSION
-from radeonchat.base.wishes import Backend
 from radeonchat.engines.archives import members_of, place_in, unpack
 from radeonchat.engines.index import SOURCE_NAME, SOURCE_SHA256, source_release
 

@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding, RadeonChatError
+from radeonchat.base.load_options import Backend
 from radeonchat.base.text import MIB, format_bytes
-from radeonchat.base.wishes import Backend
 from radeonchat.engines.discovery import Engine, find_engines
 from radeonchat.engines.launch import launches
 from radeonchat.engines.rocm_fit import (

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from radeonchat.base import folders
 from radeonchat.base.findings import failure
+from radeonchat.base.load_options import Backend
 from radeonchat.base.program import ENGINE_VERSION
-from radeonchat.base.wishes import Backend
 
 # As in a wheel, whose libraries find each other by relative paths.
 LIBRARY_FOLDER = Path("llama_cpp", "lib")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from radeonchat.base.wishes import Backend
+from radeonchat.base.load_options import Backend
 from radeonchat.engines.environment import outside_environment, prepend
 from radeonchat.engines.rocm_runtime import rocm_homes
 from radeonchat.hardware import Machine

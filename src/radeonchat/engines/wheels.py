@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from radeonchat.base.download import Progress, require_space
 from radeonchat.base.findings import failure
+from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.base.program import ENGINE_VERSION
-from radeonchat.base.wishes import BACKEND_NAMES, Backend
 from radeonchat.engines.archives import Member, members_of, place_in, unpack
 from radeonchat.engines.inspection import Contents, inspect_members
 from radeonchat.engines.names import parse_binary

@@ -38,7 +38,7 @@ class Tensor(Struct, frozen=True, array_like=True, gc=False):
     bytes: int
 
 
-class Header(Struct, frozen=True):
+class GgufHeader(Struct, frozen=True):
     metadata: dict[str, Any]  # numbers, strings, and tuples of numbers
     list_lengths: dict[str, int]
     tensors: tuple[Tensor, ...]
@@ -49,7 +49,7 @@ def damaged(name: str, reason: str) -> RadeonChatError:
     return failure("corrupt_model", f"{name} is not a usable model: {reason}.", "Download it again.")
 
 
-def read_header(fetch: Fetch, size: int, name: str, spans: ListSpans | None = None) -> Header:
+def read_header(fetch: Fetch, size: int, name: str, spans: ListSpans | None = None) -> GgufHeader:
     """Parses the file `name`, of `size` bytes.
 
     `spans` is filled with the lengths of the vocabulary's lists. Passing it again, for another
@@ -72,7 +72,7 @@ class _Parser:
         self._step = FIRST_READ
         self._strings_left, self._kept_left = MAX_LIST_STRINGS, MAX_KEPT_BYTES
 
-    def header(self) -> Header:
+    def header(self) -> GgufHeader:
         self._check_magic()
         version, tensor_count, key_count = self._unpack("<IQQ")
         if version not in (2, 3):
@@ -92,7 +92,7 @@ class _Parser:
         tensors, data_bytes = self._tensors(tensor_count, alignment)
         end = self._position + (-self._position % alignment + data_bytes if tensors else 0)
         kept = {key: value for key, value in metadata.items() if value is not None}
-        return Header(kept, lengths, tensors, end)
+        return GgufHeader(kept, lengths, tensors, end)
 
     def _check_magic(self) -> None:
         if self._size == 0:

@@ -10,7 +10,7 @@ import msgspec
 
 from radeonchat import __version__
 from radeonchat.base import folders
-from radeonchat.models.header import Header
+from radeonchat.models.header import GgufHeader
 from radeonchat.models.info import ModelInfo, read_file_header, read_model_with
 
 KEPT_SECONDS = 90 * 24 * 3600
@@ -32,14 +32,14 @@ def _folder() -> Path:
     return folders.cache_dir() / "headers"
 
 
-def _cached_header(path: Path, stamp: str) -> Header:
+def _cached_header(path: Path, stamp: str) -> GgufHeader:
     record = _folder() / hashlib.sha256(bytes(path)).hexdigest()[:32]
     key = f"{__version__} {stamp} ".encode()
     with suppress(OSError, ValueError):
         stored = record.read_bytes()
         checksum, content = stored[:4], stored[4:]
         if checksum == _checksum(content) and content.startswith(key):
-            header = msgspec.msgpack.decode(content[len(key) :], type=Header)
+            header = msgspec.msgpack.decode(content[len(key) :], type=GgufHeader)
             metadata = {name: tuple(v) if isinstance(v, list) else v for name, v in header.metadata.items()}
             return msgspec.structs.replace(header, metadata=metadata)
     header = read_file_header(path)

@@ -15,7 +15,7 @@ from radeonchat.base.files import describe_os_error
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.text import format_bytes, without_surrogates
 from radeonchat.models.architectures import architecture_kinds
-from radeonchat.models.header import Header, Tensor, damaged, read_header
+from radeonchat.models.header import GgufHeader, Tensor, damaged, read_header
 from radeonchat.models.names import is_meaningless, model_stem, parse_shard
 from radeonchat.models.quantisation import FILE_TYPES, TENSOR_TYPES, quantisation_in
 
@@ -55,7 +55,7 @@ class Part(NamedTuple):
     path: Path
     size: int
     stamp: str  # differs for another file, or another version of this one
-    header: Header
+    header: GgufHeader
 
 
 def read_model(path: Path) -> ModelInfo:
@@ -63,7 +63,7 @@ def read_model(path: Path) -> ModelInfo:
     return read_model_with(lambda file, stamp: read_file_header(file), path)
 
 
-def read_model_with(header_of: Callable[[Path, str], Header], path: Path) -> ModelInfo:
+def read_model_with(header_of: Callable[[Path, str], GgufHeader], path: Path) -> ModelInfo:
     def read_part(file: Path) -> Part:
         status = file.stat()
         if not stat.S_ISREG(status.st_mode):
@@ -84,7 +84,7 @@ def read_model_with(header_of: Callable[[Path, str], Header], path: Path) -> Mod
         raise RadeonChatError(describe_os_error(error)) from error
 
 
-def read_file_header(path: Path) -> Header:
+def read_file_header(path: Path) -> GgufHeader:
     with path.open("rb", buffering=0) as file:
 
         def fetch(offset: int, count: int) -> bytes:

@@ -1,4 +1,4 @@
-"""Pure functions from a model, the free memory and the user's wishes to a plan."""
+"""Pure functions from a model, the free memory and the user's options to a plan."""
 
 from radeonchat.planning.architectures import knows_architecture
 from radeonchat.planning.planner import plan_model

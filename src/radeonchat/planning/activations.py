@@ -6,7 +6,7 @@ The factors count the results that llama.cpp's graph keeps alive at once; dry ru
 from msgspec import Struct
 
 from radeonchat.models import Tensor
-from radeonchat.planning.header import Header
+from radeonchat.planning.hyperparameters import Hyperparameters
 
 
 class Activations(Struct, frozen=True):
@@ -27,7 +27,7 @@ class Activations(Struct, frozen=True):
 
 
 def activations_of(
-    header: Header,
+    header: Hyperparameters,
     layers: list[dict[str, Tensor]],
     attending: dict[int, tuple[int, int]],
     used_experts: int,

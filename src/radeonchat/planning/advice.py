@@ -1,10 +1,10 @@
-"""Puts into words why a setup does not fit, what would, and which wishes could not be kept."""
+"""Puts into words why a setup does not fit, what would, and which options could not be kept."""
 
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding
+from radeonchat.base.load_options import KvType, LoadOptions
 from radeonchat.base.text import format_bytes
-from radeonchat.base.wishes import KvType, Wishes
 from radeonchat.planning.layout import Layout
 from radeonchat.planning.usage import Meter, Usage
 
@@ -43,10 +43,10 @@ def problem(meter: Meter, usage: Usage, most_layers: int | None, most_context: i
     return Finding(cause, title, f"Close other programs, or choose {model}.")
 
 
-def notes(layout: Layout, wishes: Wishes, usage: Usage) -> tuple[Finding, ...]:
+def notes(layout: Layout, options: LoadOptions, usage: Usage) -> tuple[Finding, ...]:
     found = []
-    if wishes.kv_type and wishes.kv_type != usage.setup.kv_type:
-        kind = wishes.kv_type.upper()
+    if options.kv_type and options.kv_type != usage.setup.kv_type:
+        kind = options.kv_type.upper()
         if layout.can_quantise_cache:
             title = f"The {kind} cache type needs flash attention, so F16 is used."
             found.append(Finding("kv_quant_needs_flash_attention", title, "Turn flash attention on.", "info"))

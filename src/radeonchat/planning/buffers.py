@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
+from radeonchat.base.load_options import KvType
 from radeonchat.base.text import MIB
-from radeonchat.base.wishes import KvType
 from radeonchat.planning.layout import QUANTISED_BLOCK, Layout
 from radeonchat.planning.values import GpuBudget
 

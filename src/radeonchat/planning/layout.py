@@ -10,7 +10,7 @@ from msgspec import Struct
 from radeonchat.models import ModelInfo, Tensor
 from radeonchat.planning import architectures
 from radeonchat.planning.activations import Activations, activations_of
-from radeonchat.planning.header import Header
+from radeonchat.planning.hyperparameters import Hyperparameters
 
 EXPERT_TENSORS = r"ffn_(up|down|gate|gate_up)_(ch)?exps"
 QUANTISED_BLOCK = 32  # values in one block of a Q8_0 or Q4_0 cache
@@ -62,7 +62,7 @@ def layout_of(model: ModelInfo, largest_buffer: int | None) -> Layout:
 
 @lru_cache(maxsize=8)
 def _layout(keyed: _Keyed, largest_buffer: int | None) -> Layout:
-    model, header = keyed.model, Header(keyed.model)
+    model, header = keyed.model, Hyperparameters(keyed.model)
     tables, layers = _by_layer(model, header)
     tied = 0
     if "output.weight" not in layers[-1] and (embedding := tables.get("token_embd.weight")):
@@ -123,7 +123,7 @@ def _layout(keyed: _Keyed, largest_buffer: int | None) -> Layout:
     )
 
 
-def _by_layer(model: ModelInfo, header: Header) -> tuple[dict[str, Tensor], list[dict[str, Tensor]]]:
+def _by_layer(model: ModelInfo, header: Hyperparameters) -> tuple[dict[str, Tensor], list[dict[str, Tensor]]]:
     """The lookup tables, and each layer's tensors by their name within it."""
     tables: dict[str, Tensor] = {}
     layers: list[dict[str, Tensor]] = [{} for _ in range(header.blocks + 1)]

@@ -1,10 +1,10 @@
-"""From a model, a budget and wishes to a complete plan."""
+"""From a model, a budget and options to a complete plan."""
 
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from radeonchat.base.wishes import MAX_CONTEXT, Wishes
+from radeonchat.base.load_options import MAX_CONTEXT, LoadOptions
 from radeonchat.models import ModelInfo
 from radeonchat.planning import advice, speed
 from radeonchat.planning.layout import EXPERT_TENSORS, layout_of
@@ -14,38 +14,42 @@ from radeonchat.planning.values import Budget, DryRunResult, Plan
 
 GPU_ONLY_THREADS = 4  # the CPU then only looks tokens up, and more threads cost more to wake than they save
 
-_AUTOMATIC = Wishes()
+_AUTOMATIC = LoadOptions()
 
 
 def plan_model(
-    model: ModelInfo, budget: Budget, wishes: Wishes = _AUTOMATIC, dry_runs: Sequence[DryRunResult] = ()
+    model: ModelInfo, budget: Budget, options: LoadOptions = _AUTOMATIC, dry_runs: Sequence[DryRunResult] = ()
 ) -> Plan:
-    """The fastest plan that fits and keeps the wishes; else the closest one, with its `problem`."""
-    return plan_below(Ceiling(), model, budget, wishes, dry_runs)
+    """The fastest plan that fits and keeps the options; else the closest one, with its `problem`."""
+    return plan_below(Ceiling(), model, budget, options, dry_runs)
 
 
 def plan_below(
-    ceiling: Ceiling, model: ModelInfo, budget: Budget, wishes: Wishes, dry_runs: Sequence[DryRunResult] = ()
+    ceiling: Ceiling,
+    model: ModelInfo,
+    budget: Budget,
+    options: LoadOptions,
+    dry_runs: Sequence[DryRunResult] = (),
 ) -> Plan:
-    budget = _usable(budget, wishes)
+    budget = _usable(budget, options)
     layout = layout_of(model, largest_buffer(budget))
     meter = Meter(layout, budget, dry_runs)
-    search = Search(meter, wishes, ceiling)
+    search = Search(meter, options, ceiling)
     usage = any_layers = any_context = search.best()
     setup = usage.setup
-    if wishes.layers is not None:
-        any_layers = Search(meter, replace(wishes, layers=None), ceiling).best()
-    if wishes.context is not None:
-        any_context = Search(meter, replace(wishes, context=None), ceiling).best()
+    if options.layers is not None:
+        any_layers = Search(meter, replace(options, layers=None), ceiling).best()
+    if options.context is not None:
+        any_context = Search(meter, replace(options, context=None), ceiling).best()
     longest = min(max(layout.trained_context, setup.context), MAX_CONTEXT)
     most_context = search.longest_context(any_context.setup, longest)
     most_layers = any_layers.setup.layers
 
     cpu_computes = setup.layers < layout.layers or setup.cpu_expert_layers > 0
-    threads = wishes.threads or max(
+    threads = options.threads or max(
         min(budget.cpu_cores, budget.cpu_cores if cpu_computes else GPU_ONLY_THREADS), 1
     )
-    forced_flash = True if setup.kv_type != "f16" else wishes.flash_attention
+    forced_flash = True if setup.kv_type != "f16" else options.flash_attention
     return Plan(
         fits=usage.fits,
         layers=setup.layers,
@@ -66,18 +70,18 @@ def plan_below(
         problem=None
         if usage.fits
         else advice.problem(meter, usage, most_layers if any_layers.fits else None, most_context),
-        notes=advice.notes(layout, wishes, usage),
+        notes=advice.notes(layout, options, usage),
         most_layers=most_layers,
         most_context=most_context,
         has_experts=layout.experts[-1] > 0,
     )
 
 
-def _usable(budget: Budget, wishes: Wishes) -> Budget:
+def _usable(budget: Budget, options: LoadOptions) -> Budget:
     """Unasked, a model never spreads to an integrated GPU, which is no faster than the RAM it borrows."""
-    if wishes.backend == "cpu":
+    if options.backend == "cpu":
         return replace(budget, gpus=())
-    others = (gpu for gpu in budget.gpus[1:] if wishes.all_gpus or not gpu.integrated)
+    others = (gpu for gpu in budget.gpus[1:] if options.all_gpus or not gpu.integrated)
     return replace(budget, gpus=(*budget.gpus[:1], *others))
 
 

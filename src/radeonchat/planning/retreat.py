@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from radeonchat.base.wishes import Wishes
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.models import ModelInfo
 from radeonchat.planning.planner import plan_below
 from radeonchat.planning.search import (
@@ -23,32 +23,32 @@ KEPT_SHARE = 0.7  # of the buffers that did not fit a GPU
 def smaller_plan(
     model: ModelInfo,
     budget: Budget,
-    wishes: Wishes,
+    options: LoadOptions,
     failed: Plan,
     cause: str,
     dry_runs: Sequence[DryRunResult] = (),
 ) -> Plan | None:
     """None when no smaller plan on the same backend is left, or none would help against `cause`."""
     ceiling = Ceiling(failed.context, failed.micro_batch, pinning=not failed.mmap)
-    # An earlier step may have gone below the wishes already.
-    wishes = replace(
-        wishes,
-        context=wishes.context and failed.context,
-        layers=wishes.layers and failed.layers,
-        kv_type=failed.kv_type if wishes.kv_type else None,
+    # An earlier step may have gone below the options already.
+    options = replace(
+        options,
+        context=options.context and failed.context,
+        layers=options.layers and failed.layers,
+        kv_type=failed.kv_type if options.kv_type else None,
     )
     if cause == "out_of_vram" and failed.gpus:
         budget = _shrunk(budget, failed)
     elif cause == "kv_quant_needs_flash_attention" and failed.kv_type != "f16":
-        wishes = replace(wishes, kv_type="f16")
-    elif (lower := _lowered(ceiling, wishes, failed, cause)) != ceiling:
+        options = replace(options, kv_type="f16")
+    elif (lower := _lowered(ceiling, options, failed, cause)) != ceiling:
         ceiling = lower
-        wishes = replace(wishes, context=wishes.context and lower.context)
+        options = replace(options, context=options.context and lower.context)
     else:
         return None
     if not failed.gpus:
         budget = replace(budget, gpus=())
-    for relaxed in _relaxations(wishes):
+    for relaxed in _relaxations(options):
         plan = plan_below(ceiling, model, budget, relaxed, dry_runs)
         overflows_gpu = plan.problem is not None and plan.problem.cause != "out_of_ram"
         if not overflows_gpu and bool(plan.gpus) == bool(failed.gpus):
@@ -62,7 +62,7 @@ def _shrunk(budget: Budget, failed: Plan) -> Budget:
     return replace(budget, gpus=tuple(replace(g, free_bytes=min(g.free_bytes, allowed[g.id])) for g in gpus))
 
 
-def _lowered(ceiling: Ceiling, wishes: Wishes, failed: Plan, cause: str) -> Ceiling:
+def _lowered(ceiling: Ceiling, options: LoadOptions, failed: Plan, cause: str) -> Ceiling:
     shorter = min(max(failed.context // 4, SHORTER_CONTEXTS[-1]), LONGER_CONTEXTS[0], failed.context)
     if cause == "out_of_ram":
         batch = min(failed.micro_batch, MICRO_BATCH)
@@ -71,14 +71,14 @@ def _lowered(ceiling: Ceiling, wishes: Wishes, failed: Plan, cause: str) -> Ceil
         return ceiling
     # A job that timed out is cured by its size alone, and a context that the user chose goes last.
     first_try = failed.micro_batch >= MICRO_BATCH
-    keeps_context = first_try and (cause == "device_lost" or wishes.context is not None)
+    keeps_context = first_try and (cause == "device_lost" or options.context is not None)
     batch = max(min(failed.micro_batch, MICRO_BATCH) // 4, SMALLEST_MICRO_BATCH)
     return replace(ceiling, context=failed.context if keeps_context else shorter, micro_batch=batch)
 
 
-def _relaxations(wishes: Wishes) -> Iterator[Wishes]:
+def _relaxations(options: LoadOptions) -> Iterator[LoadOptions]:
     """Speed is given up before the context, which the conversation may need."""
-    yield wishes
-    wishes = replace(wishes, cpu_expert_layers=None, layers=None)
-    yield wishes
-    yield replace(wishes, context=None)
+    yield options
+    options = replace(options, cpu_expert_layers=None, layers=None)
+    yield options
+    yield replace(options, context=None)

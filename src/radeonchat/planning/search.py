@@ -10,8 +10,8 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
+from radeonchat.base.load_options import MAX_CONTEXT, MIN_CONTEXT, KvType, LoadOptions
 from radeonchat.base.text import MIB
-from radeonchat.base.wishes import MAX_CONTEXT, MIN_CONTEXT, KvType, Wishes
 from radeonchat.planning.buffers import CONTEXT_STEP, Setup, Sizes
 from radeonchat.planning.usage import Meter, Usage
 
@@ -43,21 +43,21 @@ class _Stage(Struct, frozen=True):
 
 
 class Search:
-    def __init__(self, meter: Meter, wishes: Wishes, ceiling: Ceiling) -> None:
-        self._meter, self._wishes, self._ceiling = meter, wishes, ceiling
+    def __init__(self, meter: Meter, options: LoadOptions, ceiling: Ceiling) -> None:
+        self._meter, self._options, self._ceiling = meter, options, ceiling
         self._layout = layout = meter.layout
         self._longest = min(max(layout.trained_context, MIN_CONTEXT), ceiling.context)
-        self._flash_attention = layout.can_flash and wishes.flash_attention is not False
+        self._flash_attention = layout.can_flash and options.flash_attention is not False
         self._kv_types: tuple[KvType, ...] = ("f16",)
         if layout.can_quantise_cache and self._flash_attention:
-            self._kv_types = (wishes.kv_type,) if wishes.kv_type else ("f16", "q8_0")
+            self._kv_types = (options.kv_type,) if options.kv_type else ("f16", "q8_0")
 
     def best(self) -> Usage:
         """If nothing fits, the setup that comes closest."""
         useful = min(USEFUL_CONTEXT, self._longest)
         contexts = [useful, *(context for context in SHORTER_CONTEXTS if context < useful)]
-        if self._wishes.context:
-            contexts = [self._wishes.context]
+        if self._options.context:
+            contexts = [self._options.context]
         misses = []
         for context in contexts:
             for stage in self._stages():
@@ -86,25 +86,25 @@ class Search:
         return min(fitting * CONTEXT_STEP, upper)
 
     def _stages(self) -> Iterator[_Stage]:
-        wishes, gpus, total = self._wishes, self._meter.budget.gpus, self._layout.layers
-        layers = total if wishes.layers is None else min(wishes.layers, total)
+        options, gpus, total = self._options, self._meter.budget.gpus, self._layout.layers
+        layers = total if options.layers is None else min(options.layers, total)
         if gpus and layers:
             blocks = total - 1 if self._layout.experts[-1] else 0
-            moved = min(wishes.cpu_expert_layers or 0, blocks)
+            moved = min(options.cpu_expert_layers or 0, blocks)
             large = MICRO_BATCH if gpus[0].integrated else EXPERT_MICRO_BATCH
             # While few experts are in RAM, a large micro-batch costs more of them than it is worth.
             few = blocks // 8
-            for count in range(len(gpus) if wishes.all_gpus else 1, len(gpus) + 1):
+            for count in range(len(gpus) if options.all_gpus else 1, len(gpus) + 1):
                 if moved > few:
                     yield _Stage(count, [layers], [moved], large)
                 yield _Stage(count, [layers], [moved])
-            if blocks and wishes.cpu_expert_layers is None:
+            if blocks and options.cpu_expert_layers is None:
                 if few:
                     yield _Stage(len(gpus), [layers], range(1, few + 1))
                 yield _Stage(len(gpus), [layers], range(few + 1, blocks + 1), large)
                 moved = blocks
                 yield _Stage(len(gpus), [layers], [moved])
-            if wishes.layers is not None:
+            if options.layers is not None:
                 return
             if total > 1:
                 yield _Stage(len(gpus), range(total - 1, 0, -1), [moved])
@@ -142,10 +142,10 @@ class Search:
 
     def _lengthened(self, usage: Usage) -> Usage:
         """Only a model that gave up nothing gets more context: otherwise the room is better spent on it."""
-        setup, wishes = usage.setup, self._wishes
-        gave_up_layers = wishes.layers is None and setup.layers < self._layout.layers
-        gave_up_experts = wishes.cpu_expert_layers is None and setup.cpu_expert_layers
-        if wishes.context or not usage.gpus or gave_up_layers or gave_up_experts:
+        setup, options = usage.setup, self._options
+        gave_up_layers = options.layers is None and setup.layers < self._layout.layers
+        gave_up_experts = options.cpu_expert_layers is None and setup.cpu_expert_layers
+        if options.context or not usage.gpus or gave_up_layers or gave_up_experts:
             return usage
         if setup.kv_type != self._kv_types[0]:
             return usage

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from radeonchat.base.findings import Finding
-from radeonchat.base.wishes import KvType
+from radeonchat.base.load_options import KvType
 
 
 class GpuBudget(Struct, frozen=True):
@@ -65,7 +65,7 @@ class Plan(Struct, frozen=True):
     ram_bytes: int
     expected_tokens_per_second: float
     problem: Finding | None = None  # why it does not fit, by how much, and what would
-    notes: tuple[Finding, ...] = ()  # wishes that were changed or are unwise
+    notes: tuple[Finding, ...] = ()  # options that were changed or are unwise
     most_layers: int = 0  # where memory runs out, were only the layers raised
     most_context: int = 0  # the same for the context; 0 if not even the shortest fits
     has_experts: bool = False

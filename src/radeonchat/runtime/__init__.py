@@ -1,12 +1,12 @@
 """Owns the worker: the self-test, the ladder, the placement watch, tuning, and `complete`."""
 
-from radeonchat.runtime.budgets import estimate_budget
 from radeonchat.runtime.jobs import MAX_QUEUED, Job
+from radeonchat.runtime.loading.budgets import estimate_budget
+from radeonchat.runtime.loading.setups import current_budget
 from radeonchat.runtime.previews import dry_run_on_cpu
-from radeonchat.runtime.race import Race, Run
-from radeonchat.runtime.routes import current_budget
 from radeonchat.runtime.runtime import Runtime
 from radeonchat.runtime.state import Loaded, State
+from radeonchat.runtime.tuning.race import Race, Run
 from radeonchat.worker.protocol import (
     TEMPLATE_NAMES,
     Delta,

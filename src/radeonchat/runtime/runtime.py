@@ -9,19 +9,19 @@ from msgspec.structs import replace
 
 from radeonchat import hardware
 from radeonchat.base.findings import Finding
+from radeonchat.base.load_options import Backend, LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import without_surrogates
-from radeonchat.base.wishes import Backend, Wishes
 from radeonchat.models import ModelInfo
 from radeonchat.planning import Plan
-from radeonchat.runtime import checks
 from radeonchat.runtime.jobs import CONTROL, Job, JobQueue
 from radeonchat.runtime.previews import Previews
 from radeonchat.runtime.publisher import StatePublisher
-from radeonchat.runtime.race import Race
 from radeonchat.runtime.requests import checked
 from radeonchat.runtime.state import Loaded, State
 from radeonchat.runtime.supervisor import Supervisor
+from radeonchat.runtime.tuning import checks
+from radeonchat.runtime.tuning.race import Race
 from radeonchat.runtime.watch import Watch
 from radeonchat.worker.protocol import Reply, ReplyEvent, Request
 
@@ -82,18 +82,18 @@ class Runtime:
 
     # ---- Changing the model. Each of these stops what is running, and overtakes an earlier change. ----
 
-    def load(self, path: Path, wishes: Wishes | None = None, *, strict: bool = False) -> Job[Loaded]:
-        """Without `wishes`, those remembered for this model apply."""
-        return self._change(lambda cancel: self._supervisor.load(path, wishes, cancel, strict=strict))
+    def load(self, path: Path, options: LoadOptions | None = None, *, strict: bool = False) -> Job[Loaded]:
+        """Without `options`, those remembered for this model apply."""
+        return self._change(lambda cancel: self._supervisor.load(path, options, cancel, strict=strict))
 
     def select(self, path: Path) -> Job[ModelInfo]:
         """Chooses a model without loading it; the next request does."""
         return self._change(lambda _cancel: self._supervisor.select(path, None))
 
-    def apply(self, wishes: Wishes) -> Job[Loaded]:
-        """Reloads. The wishes are remembered for this model, and the GPU for all."""
-        self._remember(wishes)
-        return self._change(lambda cancel: self._supervisor.reload(cancel, wishes))
+    def apply(self, options: LoadOptions) -> Job[Loaded]:
+        """Reloads. The options are remembered for this model, and the GPU for all."""
+        self._remember(options)
+        return self._change(lambda cancel: self._supervisor.reload(cancel, options))
 
     def unload(self) -> Job[None]:
         return self._change(lambda _cancel: self._supervisor.unload())
@@ -115,7 +115,7 @@ class Runtime:
             race = checks.find_fastest(self._supervisor, self._publisher, on_progress, cancel)
             if self._interactive:
                 on_progress("Loading the winner", 1.0)
-                automatic = replace(self.state.wishes, backend=None, flash_attention=None)
+                automatic = replace(self.state.options, backend=None, flash_attention=None)
                 self._remember(automatic)
                 self._supervisor.reload(cancel, automatic)
             return race
@@ -161,15 +161,15 @@ class Runtime:
 
     # ---- Planning ----
 
-    def preview(self, wishes: Wishes) -> Plan | None:
-        return self._previews.plan(wishes)
+    def preview(self, options: LoadOptions) -> Plan | None:
+        return self._previews.plan(options)
 
-    def refine(self, wishes: Wishes) -> None:
-        self._previews.refine(wishes)
+    def refine(self, options: LoadOptions) -> None:
+        self._previews.refine(options)
 
-    def grown_wishes(self, at_least: int = 0) -> Wishes | None:
-        """The current wishes with a larger context that still fits: for `at_least` tokens, if it can be."""
-        return self._previews.grown_wishes(at_least)
+    def grown_options(self, at_least: int = 0) -> LoadOptions | None:
+        """The current options with a larger context that still fits: for `at_least` tokens, if it can be."""
+        return self._previews.grown_options(at_least)
 
     def close(self) -> None:
         """Waits, a few seconds at most, for the prompt cache to be saved and the worker to go."""
@@ -193,10 +193,12 @@ class Runtime:
         while self._deleted_chats:
             self._supervisor.forget_chat(self._deleted_chats.pop())
 
-    def _remember(self, wishes: Wishes) -> None:
+    def _remember(self, options: LoadOptions) -> None:
         if model := self.state.model:
-            remembered = self._settings.current.model_wishes | {str(model.path): replace(wishes, device=None)}
-            self._settings.update(model_wishes=remembered, gpu=wishes.device or self._settings.current.gpu)
+            remembered = self._settings.current.model_wishes | {
+                str(model.path): replace(options, device=None)
+            }
+            self._settings.update(model_wishes=remembered, gpu=options.device or self._settings.current.gpu)
 
     def _supervise(self) -> None:
         while (job := self._queue.take(1.0 if self._supervisor.running else None)) or not self._queue.closed:

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from radeonchat.base.findings import Finding
-from radeonchat.base.wishes import BACKEND_NAMES, Backend, Wishes
+from radeonchat.base.load_options import BACKEND_NAMES, Backend, LoadOptions
 from radeonchat.hardware import Machine
 from radeonchat.models import ModelInfo
 from radeonchat.planning import Budget, Plan
@@ -19,7 +19,7 @@ class Loaded(Struct, frozen=True):
     """A running model: what was planned, and what was then measured."""
 
     backend: Backend
-    device: str  # as in Wishes.device; "cpu" for the CPU
+    device: str  # as in LoadOptions.device; "cpu" for the CPU
     device_name: str
     plan: Plan
     placement: Placement
@@ -34,7 +34,7 @@ class State(Struct, frozen=True):
     machine: Machine | None = None  # None until detection has finished
     budget: Budget | None = None  # free memory, counting what our own worker holds as free
     model: ModelInfo | None = None  # stays after an unload: the next request loads it again
-    wishes: Wishes = Wishes()
+    options: LoadOptions = LoadOptions()
     loaded: Loaded | None = None
     findings: tuple[Finding, ...] = ()
     tokens_per_second: float | None = None

@@ -10,20 +10,26 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Cancelled, Finding, RadeonChatError, failure
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import MIB
-from radeonchat.base.wishes import Wishes
 from radeonchat.hardware import Gpu, Machine, preferred_gpu
 from radeonchat.models import ModelInfo, read_model
-from radeonchat.runtime.budgets import estimate_budget
 from radeonchat.runtime.jobs import as_failure
-from radeonchat.runtime.loader import Loader
+from radeonchat.runtime.loading.attempt import (
+    LoadAttempt,
+    Running,
+    file_stamps,
+    loading_alone,
+    prompt_cache_folder,
+)
+from radeonchat.runtime.loading.budgets import estimate_budget
+from radeonchat.runtime.loading.loader import Loader
+from radeonchat.runtime.machine_cache import MachineCache, Winner
 from radeonchat.runtime.publisher import StatePublisher
-from radeonchat.runtime.records import Records, Winner
 from radeonchat.runtime.replying import ReplyRecorder
-from radeonchat.runtime.starting import Running, Starter, file_stamps, loading_alone, prompt_cache_folder
 from radeonchat.runtime.state import Loaded, Phase
-from radeonchat.runtime.tuning import race_offer, stored_winner
+from radeonchat.runtime.tuning.winners import race_offer, stored_winner
 from radeonchat.runtime.watch import Watch
 from radeonchat.worker import protocol
 
@@ -42,7 +48,7 @@ class Supervisor:
     ) -> None:  # fmt: skip
         self._settings, self._detect, self._publisher, self._watch = settings, detect, publisher, watch
         self._warm_shaders, self._interactive = warm_shaders, interactive
-        self.records = Records()
+        self.records = MachineCache()
         self.running: Running | None = None
         self._last_used = time.monotonic()
 
@@ -52,39 +58,45 @@ class Supervisor:
             self._publisher.change(machine=machine)
         else:
             self._publisher.change(machine=machine, budget=estimate_budget(machine, self._settings.current))
-            self._watch.follow(machine, self.chosen_gpu(machine, Wishes()), None)
+            self._watch.follow(machine, self.chosen_gpu(machine, LoadOptions()), None)
         return machine
 
-    def select(self, path: Path, wishes: Wishes | None) -> ModelInfo:
+    def select(self, path: Path, options: LoadOptions | None) -> ModelInfo:
         """A file that cannot be read leaves the running model as it is."""
         with self._showing_failure():
             model = read_model(path)
         self.unload()
-        if wishes is None:
-            wishes = self._settings.current.model_wishes.get(str(model.path), Wishes())
+        if options is None:
+            options = self._settings.current.model_wishes.get(str(model.path), LoadOptions())
         load_id = self._publisher.state.load_id + 1
         self._publisher.change(
-            load_id=load_id, model=model, wishes=wishes, findings=(), tokens_per_second=None
+            load_id=load_id, model=model, options=options, findings=(), tokens_per_second=None
         )
         return model
 
-    def reload(self, cancel: threading.Event, wishes: Wishes | None = None) -> Loaded:
+    def reload(self, cancel: threading.Event, options: LoadOptions | None = None) -> Loaded:
         state = self._publisher.state
         if state.model is None:
             raise failure("no_model", "No model is chosen.", "Pick a model first.")
-        return self.load(state.model.path, state.wishes if wishes is None else wishes, cancel)
+        return self.load(state.model.path, state.options if options is None else options, cancel)
 
     def load(
-        self, path: Path, wishes: Wishes | None, cancel: threading.Event, *, strict: bool = False
+        self, path: Path, options: LoadOptions | None, cancel: threading.Event, *, strict: bool = False
     ) -> Loaded:
-        model = self.select(path, wishes)
+        model = self.select(path, options)
         with self._showing_failure(), self.busy():
-            running, findings = self.start(model, self._publisher.state.wishes, cancel, strict=strict)
+            running, findings = self.start(model, self._publisher.state.options, cancel, strict=strict)
             self._adopt(running, model, findings)
         return running.loaded
 
     def start(
-        self, model: ModelInfo, wishes: Wishes, cancel: threading.Event, *, strict: bool, racing: bool = False
+        self,
+        model: ModelInfo,
+        options: LoadOptions,
+        cancel: threading.Event,
+        *,
+        strict: bool,
+        racing: bool = False,
     ) -> tuple[Running, tuple[Finding, ...]]:
         settings = self._settings.current
         report = (lambda phase, fraction: None) if racing else self._report
@@ -93,39 +105,39 @@ class Supervisor:
             machine = self._detect()
             self._publisher.change(machine=machine)
             # A GPU chosen earlier may have been taken out since; the best one then serves.
-            if wishes.device is None and any(gpu.pci == settings.gpu for gpu in machine.gpus):
-                wishes = replace(wishes, device=settings.gpu)
-            starter = Starter(
+            if options.device is None and any(gpu.pci == settings.gpu for gpu in machine.gpus):
+                options = replace(options, device=settings.gpu)
+            load_attempt = LoadAttempt(
                 model, machine, self.records, report, cancel,
                 cache_bytes=settings.prompt_cache_mib * MIB, warm_shaders=self._warm_shaders,
             )  # fmt: skip
             winner: Winner | None = (
                 None
                 if racing
-                else stored_winner(self.records, model, machine, self.chosen_gpu(machine, wishes))
+                else stored_winner(self.records, model, machine, self.chosen_gpu(machine, options))
             )
-            with closing(starter):
-                return Loader(model, wishes, machine, self.records, starter, report, cancel).load(
+            with closing(load_attempt):
+                return Loader(model, options, machine, self.records, load_attempt, report, cancel).load(
                     winner, strict
                 )
 
-    def chosen_gpu(self, machine: Machine, wishes: Wishes) -> Gpu | None:
-        return preferred_gpu(machine, wishes.device or self._settings.current.gpu or None)
+    def chosen_gpu(self, machine: Machine, options: LoadOptions) -> Gpu | None:
+        return preferred_gpu(machine, options.device or self._settings.current.gpu or None)
 
     def _adopt(self, running: Running, model: ModelInfo, findings: tuple[Finding, ...]) -> None:
         state = self._publisher.state
         assert state.machine is not None
         self.running, self._last_used = running, time.monotonic()
         known = state.budget.gpus if state.budget else ()
-        seen = running.route.budget.gpus
+        seen = running.setup.budget.gpus
         gpus = (*seen, *(gpu for gpu in known if all(gpu.id != other.id for other in seen)))
         if self._interactive:
             self._settings.update(last_model=str(model.path))
-            findings += race_offer(self.records, state.machine, self.chosen_gpu(state.machine, state.wishes))
+            findings += race_offer(self.records, state.machine, self.chosen_gpu(state.machine, state.options))
         self._publisher.change(
-            loaded=running.loaded, findings=findings, budget=replace(running.route.budget, gpus=gpus)
+            loaded=running.loaded, findings=findings, budget=replace(running.setup.budget, gpus=gpus)
         )
-        gpu = running.targets[0].gpu if running.targets else self.chosen_gpu(state.machine, state.wishes)
+        gpu = running.targets[0].gpu if running.targets else self.chosen_gpu(state.machine, state.options)
         self._watch.follow(state.machine, gpu, running)
         log.info("running %s: %s", model.architecture, self._publisher.state.summary)
 
@@ -144,7 +156,7 @@ class Supervisor:
             running.worker.close()
             self._publisher.change(loaded=None, phase="idle", progress=None)
             if machine := self._publisher.state.machine:
-                self._watch.follow(machine, self.chosen_gpu(machine, Wishes()), None)
+                self._watch.follow(machine, self.chosen_gpu(machine, LoadOptions()), None)
 
     def complete(
         self,
@@ -168,7 +180,7 @@ class Supervisor:
                 reply = recorder.cut_short("cancelled")
             except RadeonChatError as error:
                 if error.finding.cause == "device_lost":
-                    self.records.note_device_loss(running.route.model_key(model))
+                    self.records.note_device_loss(running.setup.model_key(model))
                 if error.finding.cause not in _REFUSALS:
                     self._drop_worker()  # after a fault the device may be lost to that process
                 elif not recorder.started:

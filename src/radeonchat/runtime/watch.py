@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from radeonchat.base.text import MIB, format_bytes
 from radeonchat.diagnosis import finding_for
 from radeonchat.hardware import Gpu, Machine, Monitor, Reading, SpillWatch
+from radeonchat.runtime.loading.attempt import Running
 from radeonchat.runtime.publisher import StatePublisher, Subscribers
-from radeonchat.runtime.starting import Running
 from radeonchat.worker.protocol import Device
 
 _NOTICEABLE = 64 * MIB

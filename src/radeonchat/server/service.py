@@ -74,12 +74,12 @@ class ApiService:
         if not key and not is_loopback(host):
             title = "The API needs a key before other computers may use it."
             raise failure("api_key_required", title, "Set a key, or keep the API to this computer.")
-        from radeonchat.server.guard import Guard
+        from radeonchat.server.access import AccessCheck
         from radeonchat.server.http_server import HttpServer
         from radeonchat.server.routes import Routes
 
         routes = Routes(self.runtime, self._settings, self._activity)
-        guarded = Guard(routes.app, self._activity, key=key, loopback=is_loopback(host))
+        guarded = AccessCheck(routes.app, self._activity, key=key, loopback=is_loopback(host))
         listener = listen(host, port)
         self._server = HttpServer(guarded, listener, on_closing=routes.cancel_all)
         self.url = url_of(listener)

@@ -34,7 +34,7 @@ def run(model: str, on_no_display: Callable[[str], None]) -> int:
         ending.callback(instance.release)
 
         from radeonchat.ui import theme
-        from radeonchat.ui.shell.window import MainWindow
+        from radeonchat.ui.window.main_window import MainWindow
 
         settings = SettingsStore()
         ending.callback(settings.flush)

@@ -16,7 +16,7 @@ from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 from radeonchat.worker import protocol
 
 if TYPE_CHECKING:
-    from radeonchat.worker.session import Session
+    from radeonchat.worker.handler import CommandHandler
 
 _PR_SET_PDEATHSIG = 1
 
@@ -28,7 +28,7 @@ class _Worker:
         self._waiting: queue.SimpleQueue[protocol.Command] = queue.SimpleQueue()
         self._cancel = threading.Event()
         self._busy = threading.Event()
-        self._session: Session | None = None
+        self._handler: CommandHandler | None = None
 
     def run(self) -> None:
         threading.Thread(target=self._read, daemon=True).start()
@@ -44,9 +44,9 @@ class _Worker:
 
     def _answer(self, command: protocol.Command) -> protocol.Event:
         try:
-            if self._session is None:
-                self._session = self._open_session()
-            return self._session.handle(command)
+            if self._handler is None:
+                self._handler = self._open_handler()
+            return self._handler.handle(command)
         except RadeonChatError as error:
             return protocol.Failed(error.finding)
         except Cancelled:
@@ -56,13 +56,13 @@ class _Worker:
             os.write(2, "".join([*traceback.format_tb(error.__traceback__), type(error).__name__]).encode())
             return protocol.Failed(Finding("engine_error", f"The engine failed ({type(error).__name__})."))
 
-    def _open_session(self) -> "Session":
+    def _open_handler(self) -> "CommandHandler":
         try:
-            from radeonchat.worker.session import Session
+            from radeonchat.worker.handler import CommandHandler
         except (OSError, RuntimeError, AttributeError) as error:
             os.write(2, f"{error}\n".encode(errors="replace"))
             raise RadeonChatError(Finding("engine_error", "The engine could not be loaded.")) from error
-        return Session(self._send, self._cancel)
+        return CommandHandler(self._send, self._cancel)
 
     def _send(self, event: protocol.Event) -> None:
         with self._sending:

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from radeonchat.base.findings import Finding
-from radeonchat.base.wishes import KvType
+from radeonchat.base.load_options import KvType
 
 # ---- Requests and replies, shared with the fronts ----
 

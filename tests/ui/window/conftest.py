@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QTextEdit
 from radeonchat.base.settings import SettingsStore
 from radeonchat.runtime import Runtime
 from radeonchat.ui import theme
-from radeonchat.ui.shell.window import MainWindow
+from radeonchat.ui.window.main_window import MainWindow
 from tests.support.scripted import PATIENCE_SECONDS, ScriptedReplies
 
 

@@ -21,7 +21,7 @@ QUITS_ONCE_STARTED = """
 import sys
 from PySide6.QtCore import QTimer
 from radeonchat.__main__ import main
-from radeonchat.ui.shell.window import MainWindow
+from radeonchat.ui.window.main_window import MainWindow
 
 def start(window, model, start=MainWindow.start):
     print("before the first frame:", *(name for name in sys.modules if name.startswith("radeonchat.runtime")))

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialo
 from radeonchat.base.findings import Finding
 from radeonchat.chat import Options
 from radeonchat.ui import theme
-from radeonchat.ui.shell import composer, message_box
+from radeonchat.ui.composer import composer, message_box
 
 
 @pytest.fixture

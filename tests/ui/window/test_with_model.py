@@ -4,15 +4,15 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.wishes import Wishes
 from radeonchat.chat import Options
 
 
-def remember(model, **wishes):
+def remember(model, **load_options):
     """One thread, because several spin against each other on a busy machine."""
     settings = SettingsStore()
-    settings.update(model_wishes={str(model): Wishes(**{"backend": "cpu", "threads": 1} | wishes)})
+    settings.update(model_wishes={str(model): LoadOptions(**{"backend": "cpu", "threads": 1} | load_options)})
     settings.flush()
 
 
@@ -46,7 +46,7 @@ def test_the_capital_of_france_is_paris(open_app, smol_model):
     user.wait(lambda: user.runtime.state.loaded)
 
 
-def test_case_05_old_turns_leave_visibly_and_an_oversized_message_stays_editable(open_app, smol_model):
+def test_old_turns_leave_visibly_and_an_oversized_message_stays_editable(open_app, smol_model):
     remember(smol_model, context=256)
     user = open_app(smol_model, real=True)
     user.wait(lambda: user.runtime.state.loaded)

@@ -27,12 +27,12 @@ def split(pieces, *arguments, **request):
     return "".join(delta.reasoning for delta in seen), "".join(delta.text for delta in seen)
 
 
-def test_case_04_a_character_split_across_tokens_appears_once():
+def test_a_character_split_across_tokens_appears_once():
     seen = deltas(["A", b" \xf0\x9f", b"\xa6", b"\x99"])
     assert [delta.text for delta in seen] == ["A", " ", "", "🦙", ""]
 
 
-def test_case_04_stopping_inside_a_character_drops_its_bytes():
+def test_stopping_inside_a_character_drops_its_bytes():
     assert split(["A", b" \xf0\x9f", b"\xa6"]) == ("", "A ")
 
 
@@ -44,7 +44,7 @@ def test_case_04_stopping_inside_a_character_drops_its_bytes():
         ([CHANNELS], "<|start|>assistant"),
     ],
 )
-def test_case_13_reasoning_stays_out_of_the_answer(pieces, prompt):
+def test_reasoning_stays_out_of_the_answer(pieces, prompt):
     assert split(pieces, prompt) == ("sum", "4")
     assert split("".join(pieces), prompt) == ("sum", "4")
 

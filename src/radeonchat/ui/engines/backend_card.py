@@ -4,8 +4,8 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame, QWidget
 
 from radeonchat.base.findings import Finding
+from radeonchat.base.load_options import BACKEND_NAMES
 from radeonchat.base.text import format_bytes
-from radeonchat.base.wishes import BACKEND_NAMES
 from radeonchat.engines import STATE_NAMES, BackendStatus
 from radeonchat.ui import widgets
 from radeonchat.ui.theme import Token

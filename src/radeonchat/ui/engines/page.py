@@ -14,9 +14,9 @@ from PySide6.QtWidgets import QDialog, QFileDialog, QFrame, QMessageBox, QScroll
 from radeonchat import engines
 from radeonchat.base.download import Progress
 from radeonchat.base.findings import Finding
+from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
-from radeonchat.base.wishes import BACKEND_NAMES, Backend
 from radeonchat.hardware import Gpu, Machine, preferred_gpu
 from radeonchat.runtime import Job, State
 from radeonchat.ui import theme, widgets
@@ -79,7 +79,7 @@ class EnginesDialog(QDialog):
     def _follow(self, state: State) -> None:
         if state.machine is None or not self.isVisible():
             return
-        gpu = preferred_gpu(state.machine, state.wishes.device or self._settings.current.gpu)
+        gpu = preferred_gpu(state.machine, state.options.device or self._settings.current.gpu)
         if self._machine is None or gpu != self._gpu:
             self._machine, self._gpu = state.machine, gpu
             where = f"your {gpu.short_name}" if gpu else "this computer, which shows no GPU"

@@ -4,7 +4,7 @@ from PySide6.QtCore import QRectF, QSize, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QFrame, QGridLayout, QWidget
 
-from radeonchat.base.wishes import BACKEND_NAMES
+from radeonchat.base.load_options import BACKEND_NAMES
 from radeonchat.runtime import Race, Run
 from radeonchat.ui import theme, widgets
 from radeonchat.ui.theme import Token

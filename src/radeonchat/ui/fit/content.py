@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from radeonchat.base.load_options import BACKEND_NAMES, MAX_CONTEXT, MIN_CONTEXT, LoadOptions
 from radeonchat.base.text import format_bytes
-from radeonchat.base.wishes import BACKEND_NAMES, MAX_CONTEXT, MIN_CONTEXT, Wishes
 from radeonchat.planning import Plan
 from radeonchat.runtime import State
 
@@ -21,10 +21,12 @@ def gpu_options(state: State) -> list[tuple[str, object]]:
     return [AUTOMATIC, *options, *([("All together", ALL_GPUS)] if len(options) > 1 else [])]
 
 
-def wishes_in_force(state: State, chosen_gpu: str) -> Wishes:
+def options_in_force(state: State, chosen_gpu: str) -> LoadOptions:
     """The chosen GPU is remembered for all models, and holds while that GPU is present."""
     present = any(device == chosen_gpu for _, device in gpu_options(state))
-    return replace(state.wishes, device=chosen_gpu) if present and not state.wishes.device else state.wishes
+    return (
+        replace(state.options, device=chosen_gpu) if present and not state.options.device else state.options
+    )
 
 
 def context_stops(trained: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""Edits a draft of the wishes and shows its plan. Nothing is loaded until Apply."""
+"""Edits a draft of the options and shows its plan. Nothing is loaded until Apply."""
 
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -8,8 +8,8 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QGridLayout, QMessageBox, QWidget
 
 from radeonchat.base.findings import Finding
+from radeonchat.base.load_options import BACKEND_NAMES, MAX_CONTEXT, MAX_THREADS, MIN_CONTEXT, LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.base.wishes import BACKEND_NAMES, MAX_CONTEXT, MAX_THREADS, MIN_CONTEXT, Wishes
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.fit import content
 from radeonchat.ui.fit.controls import Amount, Choice
@@ -41,7 +41,7 @@ class FitPanel(QWidget):
         super().__init__()
         self._runtime, self._settings = bridge.runtime, settings
         self._state: State = self._runtime.state
-        self._draft = self._applied = content.wishes_in_force(self._state, self._settings.current.gpu)
+        self._draft = self._applied = content.options_in_force(self._state, self._settings.current.gpu)
         self._refine_timer = QTimer(self, singleShot=True, interval=_REFINE_DELAY_MS)
         self._refine_timer.timeout.connect(lambda: self._runtime.refine(self._draft))
 
@@ -121,7 +121,7 @@ class FitPanel(QWidget):
         self._edit(device=None if everywhere else device, all_gpus=everywhere)
 
     def _reset(self) -> None:
-        self._draft = Wishes()
+        self._draft = LoadOptions()
         self._edit()
 
     def _edit(self, **changes: Any) -> None:
@@ -132,9 +132,9 @@ class FitPanel(QWidget):
     def _on_state(self, state: "State") -> None:
         before, self._state = self._state, state
         paths = [model and model.path for model in (before.model, state.model)]
-        wishes = content.wishes_in_force(state, self._settings.current.gpu)
-        if wishes != self._applied or paths[0] != paths[1]:
-            self._draft = self._applied = wishes
+        options = content.options_in_force(state, self._settings.current.gpu)
+        if options != self._applied or paths[0] != paths[1]:
+            self._draft = self._applied = options
         self._show()
 
     def _show(self) -> None:
@@ -184,7 +184,7 @@ class FitPanel(QWidget):
         loading = state.loaded is None and state.phase != "idle" and draft == self._applied
         self.apply_button.setEnabled(not loading and (running is None or not running.loads_like(preview)))
         self.unload_button.setEnabled(state.loaded is not None)
-        self.reset_button.setEnabled(draft != Wishes())
+        self.reset_button.setEnabled(draft != LoadOptions())
 
     def _ask_or_apply(self) -> None:
         draft = self._draft
@@ -196,9 +196,9 @@ class FitPanel(QWidget):
         question.accepted.connect(lambda: self._apply(draft))
         question.open()
 
-    def _apply(self, wishes: Wishes) -> None:
-        self._settings.update(gpu=wishes.device or "")
-        self._runtime.apply(wishes)
+    def _apply(self, options: LoadOptions) -> None:
+        self._settings.update(gpu=options.device or "")
+        self._runtime.apply(options)
 
 
 def _form(*choices: Choice) -> QGridLayout:

@@ -4,10 +4,10 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QDialog, QGridLayout, QScrollArea, QTabWidget, QWidget
 
+from radeonchat.app.doctor import DoctorReport, examine
+from radeonchat.app.doctor_text import NO_PROBLEMS, Section, report_text, sections
 from radeonchat.base.findings import Finding
 from radeonchat.base.settings import SettingsStore
-from radeonchat.runtime.doctor import Report, examine
-from radeonchat.runtime.doctor_text import NO_PROBLEMS, Section, report_text, sections
 from radeonchat.ui import theme
 from radeonchat.ui.background import RuntimeBridge, run_in_background
 from radeonchat.ui.machine.log_page import LogPage
@@ -44,12 +44,12 @@ class ReportPage(QWidget):
     def __init__(self, bridge: RuntimeBridge, settings: SettingsStore) -> None:
         super().__init__()
         self._runtime, self._settings = bridge.runtime, settings
-        self.report: Report | None = None
+        self.report: DoctorReport | None = None
         self._body = column(spacing=12, margin=16)
         content = QWidget()
         content.setLayout(self._body)
         area = QScrollArea(widgetResizable=True)
-        area.setAccessibleName("Report")
+        area.setAccessibleName("DoctorReport")
         area.setWidget(content)
         self.again_button = button("Check again", self._check_again, icon="arrow-clockwise")
         self.copy_button = primary_button("Copy report", self._copy, icon="copy")
@@ -69,7 +69,7 @@ class ReportPage(QWidget):
         settings = self._settings.current
         run_in_background(self, lambda: examine(settings), self._show_report, self._show_failure)
 
-    def _show_report(self, report: Report) -> None:
+    def _show_report(self, report: DoctorReport) -> None:
         self.report = report
         verdict: list[QWidget] = [Banner(finding, actions=()) for finding in report.findings]
         self._fill(*(verdict or [_all_clear()]), *map(_section_card, sections(report)))

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
+from radeonchat.app.recommend import Fit, library_fits
 from radeonchat.base.settings import SettingsStore
 from radeonchat.models import Downloads, LibraryEntry, scan_library
 from radeonchat.planning import Budget
 from radeonchat.runtime import State
-from radeonchat.runtime.recommend import Fit, library_fits
 from radeonchat.ui.background import RuntimeBridge, on_gui_thread, run_in_background
 
 

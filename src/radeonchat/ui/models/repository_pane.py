@@ -7,12 +7,12 @@ from PySide6.QtCore import QUrl, Signal
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QWidget
 
+from radeonchat.app.recommend import Offer, offers, preselect
 from radeonchat.base.findings import Finding
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
 from radeonchat.models import Address, Hub, Repository, download_title, hub_endpoint, order
 from radeonchat.runtime import current_budget
-from radeonchat.runtime.recommend import Offer, offers, preselect
 from radeonchat.ui.background import RuntimeBridge, on_gui_thread, run_in_background
 from radeonchat.ui.models.feeds import DownloadFeed
 from radeonchat.ui.models.table import Cell, Row, Table, fit_cells, problem_cells, size_cell

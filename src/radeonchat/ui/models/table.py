@@ -7,8 +7,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QIcon, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
+from radeonchat.app.recommend import LEVELS, Fit, Level
 from radeonchat.base.text import format_bytes
-from radeonchat.runtime.recommend import LEVELS, Fit, Level
 from radeonchat.ui import theme
 from radeonchat.ui.theme import Token
 from radeonchat.ui.widgets import tooltip

@@ -7,11 +7,11 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFrame, QPushButton, QScrollArea, QWidget
 
+from radeonchat.app.recommend import Suggestion, best_first, greeting, order_starter, suggestions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
 from radeonchat.models import TINY_MODEL, Download, LibraryEntry, Starter
 from radeonchat.runtime import State
-from radeonchat.runtime.recommend import Suggestion, best_first, greeting, order_starter, suggestions
 from radeonchat.ui import theme
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.models.dialog import ModelsDialog

@@ -2,7 +2,7 @@
 
 from PySide6.QtWidgets import QWidget
 
-from radeonchat.base.wishes import BACKEND_NAMES
+from radeonchat.base.load_options import BACKEND_NAMES
 from radeonchat.chat import ChatMessage
 from radeonchat.ui import theme, widgets
 from radeonchat.ui.transcript.controls import Controls

@@ -8,7 +8,7 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter
 
 from radeonchat.ui.transcript.maths_syntax import MAX_FORMULA
-from radeonchat.ui.transcript.workshop import Workshop
+from radeonchat.ui.transcript.render_cache import RenderCache
 
 Formula = tuple[str, bool]  # LaTeX, and whether it stands on a line of its own
 
@@ -41,7 +41,7 @@ def _typeset(formula: Formula) -> bytes | None:
     return svg.encode()
 
 
-drawings: Workshop[Formula, bytes] = Workshop(_typeset, keep=1000)
+drawings: RenderCache[Formula, bytes] = RenderCache(_typeset, keep=1000)
 
 
 @lru_cache(maxsize=300)

@@ -1,7 +1,7 @@
 """Which parts of a piece of code take which colour."""
 
 from radeonchat.ui.tokens import Token
-from radeonchat.ui.transcript.workshop import Workshop
+from radeonchat.ui.transcript.render_cache import RenderCache
 
 MAX_HIGHLIGHTED = 50_000  # characters
 _MAX_LINE = 2_000  # some lexers take quadratic time on minified code
@@ -57,4 +57,4 @@ def _highlight(code: tuple[str, str]) -> list[Line] | None:
     return lines
 
 
-highlights: Workshop[tuple[str, str], list[Line]] = Workshop(_highlight, keep=200)
+highlights: RenderCache[tuple[str, str], list[Line]] = RenderCache(_highlight, keep=200)

@@ -1,4 +1,4 @@
-"""The transcript: messages in, the reader's wishes out as signals."""
+"""The transcript: messages in, the reader's options out as signals."""
 
 import time
 from collections.abc import Sequence

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radeonchat.base.findings import Cancelled, failure
-from radeonchat.base.wishes import MAX_CONTEXT, MAX_THREADS
+from radeonchat.base.load_options import MAX_CONTEXT, MAX_THREADS
 from radeonchat.worker.native import library
 from radeonchat.worker.native.library import llama
 from radeonchat.worker.native.model import Model

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding, RadeonChatError, failure
 from radeonchat.worker.prompts.builtin_templates import BUILTIN_TEMPLATES
+from radeonchat.worker.prompts.escaper import CUT, SpecialTokenEscaper
 from radeonchat.worker.prompts.fitting import HOPELESS_CHARACTERS_PER_TOKEN, messages_to_drop, prompt_limit
-from radeonchat.worker.prompts.guard import CUT, Guard
 from radeonchat.worker.prompts.template import ChatTemplate
 from radeonchat.worker.protocol import Message, Request
 from radeonchat.worker.replies import describe_tools
@@ -44,7 +44,7 @@ class PromptBuilder:
         self, tokenizer: Tokenizer, own_template: Callable[[str | None], str | None], context: int
     ) -> None:
         self._tokenizer, self._own_template, self._context = tokenizer, own_template, context
-        self._guard = Guard(tokenizer.special_texts, tokenizer.encode)
+        self._guard = SpecialTokenEscaper(tokenizer.special_texts, tokenizer.encode)
         self._template = cache(
             lambda source: ChatTemplate(source, tokenizer.bos_text, tokenizer.eos_text, self._guard.protect)
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.worker.prompts import sandbox
-from radeonchat.worker.prompts.guard import END
+from radeonchat.worker.prompts.escaper import END
 from radeonchat.worker.protocol import Message, Request
 
 Turn = dict[str, Any]

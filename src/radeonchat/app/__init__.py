@@ -1,0 +1,1 @@
+"""What the window and the commands share above the runtime, without Qt."""

@@ -1,0 +1,1 @@
+"""From a model and options to a running worker: engines, self-test, plan, fallback."""

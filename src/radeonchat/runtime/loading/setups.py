@@ -1,0 +1,214 @@
+"""Finds out whether a backend can be used here, and on which devices, by asking a throwaway worker."""
+
+import hashlib
+import os
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from radeonchat.base.findings import Finding, RadeonChatError
+from radeonchat.base.load_options import BACKEND_NAMES, Backend, LoadOptions
+from radeonchat.base.settings import Settings
+from radeonchat.diagnosis import explain, finding_for
+from radeonchat.engines import Launch, launches
+from radeonchat.hardware import Gpu, Machine, backend_obstacle, detect, match_gpu, preferred_gpu
+from radeonchat.models import ModelInfo
+from radeonchat.planning import Budget, GpuBudget
+from radeonchat.runtime.loading.budgets import budget_for, cpu_budget, device_budget, estimate_budget
+from radeonchat.runtime.machine_cache import MachineCache
+from radeonchat.runtime.process.worker_process import WorkerProcess
+from radeonchat.worker.protocol import Device, Devices, ListDevices
+
+# A virus scanner reads every library on its first use.
+LISTING_SECONDS = 90.0
+_VISIBLE = "GGML_VK_VISIBLE_DEVICES"
+_KEEP_AWAKE_SECONDS = "2"
+
+
+class Target(NamedTuple):
+    """One GPU as the engine, the OS and the planner see it."""
+
+    device: Device
+    gpu: Gpu | None
+    budget: GpuBudget
+
+
+class EngineSetup(Struct, frozen=True):
+    """A way to run models: an engine, its environment and its GPUs, the chosen one first."""
+
+    backend: Backend
+    environment: dict[str, str]
+    launch: Launch
+    targets: tuple[Target, ...]
+    budget: Budget
+
+    def key(self, target: Target) -> str:
+        """Changes with anything that could change how this engine behaves on that GPU."""
+        switches = sorted(item for item in self.environment.items() if item[0].startswith("GGML_VK_DISABLE"))
+        driver = target.gpu.driver_version if target.gpu else None
+        return digest(
+            self.backend,
+            self.launch.fingerprint,
+            target.budget.id,
+            target.device.description,
+            target.device.driver,
+            driver,
+            switches,
+        )
+
+    def model_key(self, model: ModelInfo) -> str:
+        return digest(model.fingerprint, [self.key(target) for target in self.targets[:1]])
+
+    def narrowed(self, targets: Sequence[Target]) -> tuple[dict[str, str], tuple[str, ...]]:
+        """An environment in which no other GPU is touched, and the names that these devices have in it."""
+        environment, names = dict(self.environment), tuple(target.device.name for target in targets)
+        if self.backend == "rocm" and targets and sys.platform == "win32":
+            # Only now is HIP's order known. An integrated GPU left visible can make rocBLAS abort.
+            environment["HIP_VISIBLE_DEVICES"] = ",".join(name.removeprefix("ROCm") for name in names)
+            return environment, tuple(f"ROCm{number}" for number in range(len(targets)))
+        if self.backend != "vulkan" or not targets:
+            return environment, names
+        if not targets[0].budget.integrated:
+            # A card with no display falls asleep, and its memory is moved out to RAM.
+            environment.setdefault("GGML_VK_KEEPALIVE", _KEEP_AWAKE_SECONDS)
+        if all(target.device.vulkan_index is not None for target in targets):
+            environment[_VISIBLE] = ",".join(str(target.device.vulkan_index) for target in targets)
+            names = tuple(f"Vulkan{number}" for number in range(len(targets)))
+        return environment, names
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
+
+
+def find_setups(
+    backend: Backend,
+    machine: Machine,
+    device: str | None,
+    several: bool,
+    records: MachineCache,
+    cancel: threading.Event,
+) -> Iterator[EngineSetup | Finding]:
+    """For each engine of that backend, best first: its setup, or why there is none."""
+    chosen = preferred_gpu(machine, device)
+    gpus = [chosen] if chosen else []
+    if several:
+        gpus += [
+            g
+            for g in machine.gpus
+            if g != chosen and not g.integrated and not backend_obstacle(g, backend, machine)
+        ]
+    try:
+        candidates = launches(backend, gpus, machine)
+    except RadeonChatError as error:
+        yield error.finding
+        return
+    for launch in candidates:
+        if backend == "cpu":
+            # A driver that crashes on start-up must not take the last resort with it.
+            environment = launch.environment | {"VK_LOADER_DRIVERS_DISABLE": "*", "GGML_DISABLE_VULKAN": "1"}
+            yield EngineSetup(backend, environment, launch, (), cpu_budget(machine))
+            continue
+        try:
+            with records.remembering_failures(
+                digest(launch.fingerprint, [(g.pci, g.driver_version) for g in gpus])
+            ):
+                setup = _gpu_route(launch, backend, machine, chosen, device, cancel)
+        except RadeonChatError as error:
+            yield error.finding
+        else:
+            overheads = records.read().overheads
+            targets = tuple(
+                target._replace(
+                    budget=replace(target.budget, overhead_bytes=overheads.get(setup.key(target)))
+                )
+                for target in setup.targets
+            )
+            yield replace(
+                setup, targets=targets, budget=replace(setup.budget, gpus=tuple(t.budget for t in targets))
+            )
+
+
+def _gpu_route(
+    launch: Launch,
+    backend: Backend,
+    machine: Machine,
+    chosen: Gpu | None,
+    device: str | None,
+    cancel: threading.Event,
+) -> EngineSetup:
+    environment = launch.environment
+    listed, errors = _list_devices(environment, backend, cancel)
+    if not listed.gpus and listed.vulkan_drivers and os.environ.get(_VISIBLE):
+        # With no real GPU to hide, the inherited variable can only mean "use software Vulkan".
+        environment = environment | {_VISIBLE: os.environ[_VISIBLE]}
+        listed, errors = _list_devices(environment, backend, cancel)
+    targets = []
+    for found in (found for found in listed.gpus if found.backend == backend):
+        gpu = None if found.software else match_gpu(machine.gpus, found.pci, found.description)
+        targets.append(Target(found, gpu, device_budget(found, gpu, backend, machine)))
+    if not targets:
+        raise RadeonChatError(_why_no_device(backend, listed, errors, machine, chosen))
+
+    def rank(target: Target) -> tuple[int, ...]:
+        named = device is not None and device.lower() in (
+            target.budget.id.lower(),
+            target.device.name.lower(),
+        )
+        is_chosen = chosen is not None and target.gpu == chosen
+        return (
+            not named,
+            target.device.software,
+            not is_chosen,
+            target.budget.integrated,
+            -target.budget.total_bytes,
+        )
+
+    ranked = tuple(sorted(targets, key=rank))
+    return EngineSetup(backend, environment, launch, ranked, cpu_budget(machine))
+
+
+def _list_devices(
+    environment: dict[str, str], backend: Backend, cancel: threading.Event
+) -> tuple[Devices, str]:
+    with WorkerProcess(environment) as worker:
+        command = ListDevices(ask_vulkan=backend == "vulkan")
+        return worker.call(command, Devices, cancel, patience=LISTING_SECONDS, stop_seconds=0), worker.errors
+
+
+def _why_no_device(
+    backend: Backend, listed: Devices, errors: str, machine: Machine, gpu: Gpu | None
+) -> Finding:
+    if gpu and (obstacle := backend_obstacle(gpu, backend, machine)):
+        return obstacle
+    if (logged := explain(errors)).cause not in ("none", "unknown", "no_gpu_found") and backend == "rocm":
+        return logged
+    if backend == "vulkan" and (gpu or not listed.vulkan_drivers):
+        return finding_for("vulkan_driver_missing", detail=errors)
+    return finding_for(
+        "no_gpu_found", title=f"{BACKEND_NAMES[backend]} sees no GPU in this computer.", detail=errors
+    )
+
+
+def survey_budget(
+    machine: Machine, settings: Settings, records: MachineCache, cancel: threading.Event
+) -> Budget | None:
+    """What the first GPU backend that works would have to plan with."""
+    for backend in ("vulkan", "rocm"):
+        for setup in find_setups(backend, machine, settings.gpu or None, True, records, cancel):
+            if isinstance(setup, EngineSetup):
+                return setup.budget
+    return None
+
+
+def current_budget(settings: Settings) -> Budget:
+    """For the command line: the engine's view where it has one, else the OS's."""
+    machine = detect()
+    budget = survey_budget(machine, settings, MachineCache(), threading.Event()) or estimate_budget(
+        machine, settings
+    )
+    return budget_for(budget, LoadOptions())

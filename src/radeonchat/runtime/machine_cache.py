@@ -1,0 +1,103 @@
+"""What has been learned about this machine. Keys hold the versions involved, so an update starts afresh."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import msgspec
+from msgspec import Struct
+
+from radeonchat.base import folders
+from radeonchat.base.files import write_atomically
+from radeonchat.base.findings import Finding, RadeonChatError
+from radeonchat.base.load_options import Backend
+from radeonchat.runtime.loading.ladder import MAX_SMALLER_PLANS
+
+FAILURES_TO_REMEMBER = 2
+# Faults of an engine on a GPU. Anything else may pass by itself, and is tried again every time.
+_LASTING = frozenset(
+    {
+        "engine_crashed",
+        "engine_hung",
+        "wrong_results",
+        "unsupported_gfx",
+        "gpu_memory_fault",
+        "illegal_instruction",
+    }
+)
+
+
+class Failure(Struct, frozen=True):
+    count: int
+    finding: Finding
+
+
+class Winner(Struct, frozen=True):
+    backend: Backend
+    flash_attention: bool | None
+
+
+class Learned(Struct):
+    passed: dict[str, dict[str, str]] = {}  # the switches with which an engine passed its self-test
+    failures: dict[str, Failure] = {}
+    warmed: set[str] = set()  # models whose shaders the driver has compiled, and keeps on disk
+    device_losses: dict[str, int] = {}  # by model and GPU: how many steps to take its work down
+    overheads: dict[str, int] = {}
+    winners: dict[str, Winner] = {}
+    race_offers: set[str] = set()
+
+
+class MachineCache:
+    def __init__(self) -> None:
+        self._path = folders.cache_dir() / "machine.json"
+        self._lock = threading.RLock()
+        self._learned, self._stamp = Learned(), 0
+
+    def read(self) -> Learned:
+        """Reads the file again if another process, such as `radeonchat bench`, has written it."""
+        with self._lock, suppress(OSError, ValueError, msgspec.DecodeError):
+            if (stamp := self._path.stat().st_mtime_ns) != self._stamp:
+                self._stamp = stamp
+                self._learned = msgspec.json.decode(self._path.read_bytes(), type=Learned)
+        return self._learned
+
+    @contextmanager
+    def editing(self) -> Iterator[Learned]:
+        with self._lock:
+            before = msgspec.json.encode(learned := self.read())
+            yield learned
+            if (after := msgspec.json.encode(learned)) != before:
+                with suppress(OSError):
+                    write_atomically(self._path, after)
+
+    def forget_tests(self) -> None:
+        with self.editing() as learned:
+            learned.passed.clear()
+            learned.failures.clear()
+
+    def forget_tuning(self) -> None:
+        with self.editing() as learned:
+            learned.winners.clear()
+            learned.device_losses.clear()
+
+    def note_device_loss(self, key: str) -> None:
+        with self.editing() as learned:
+            learned.device_losses[key] = min(learned.device_losses.get(key, 0) + 1, MAX_SMALLER_PLANS)
+
+    @contextmanager
+    def remembering_failures(self, key: str) -> Iterator[None]:
+        """Refuses at once what has failed in the same way twice running."""
+        earlier = self.read().failures.get(key)
+        if earlier and earlier.count >= FAILURES_TO_REMEMBER:
+            fix = f"{earlier.finding.fix} It is skipped until an update, or until you choose Retest.".strip()
+            raise RadeonChatError(msgspec.structs.replace(earlier.finding, fix=fix, action="retest"))
+        try:
+            yield
+        except RadeonChatError as error:
+            if error.finding.cause in _LASTING:
+                repeats = earlier.count if earlier and earlier.finding.cause == error.finding.cause else 0
+                with self.editing() as learned:
+                    learned.failures[key] = Failure(repeats + 1, error.finding)
+            raise
+        with self.editing() as learned:
+            learned.failures.pop(key, None)

@@ -1,0 +1,1 @@
+"""One worker process, and what ties its life to ours."""

@@ -1,0 +1,1 @@
+"""The small dialogs, and what opens every dialog."""

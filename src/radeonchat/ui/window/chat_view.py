@@ -1,0 +1,174 @@
+"""The middle of the window: the conversation, its banners and the composer."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QWidget
+
+from radeonchat.base.settings import SettingsStore
+from radeonchat.chat import Change, ChatSession
+from radeonchat.ui import theme
+from radeonchat.ui.composer.composer import Composer
+from radeonchat.ui.widgets import column, empty_state, row, set_surface
+from radeonchat.ui.window.actions import Actions
+from radeonchat.ui.window.banners import Banners, UndoBar
+from radeonchat.ui.window.new_chat_page import NewChatPage
+from radeonchat.ui.window.phases import phase_text
+from radeonchat.ui.window.runtime_link import RuntimeLink
+
+if TYPE_CHECKING:
+    from radeonchat.runtime import State
+    from radeonchat.ui.transcript import Transcript
+
+COLUMN_WIDTH = 760
+
+
+class ChatView(QWidget):
+    """Its pages are built, and their code imported, when they are first shown."""
+
+    model_chosen = Signal(object)  # Path
+
+    def __init__(
+        self, link: RuntimeLink, settings: SettingsStore, session: ChatSession, actions: Actions
+    ) -> None:
+        super().__init__()
+        self._link, self._settings, self._session = link, settings, session
+        self._actions = actions
+        self._expects_model = True
+        self._transcript_chat = ""
+        self.pages = QStackedWidget()
+        self.pages.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)  # banners come first
+        self.banners = Banners()
+        self.undo_bar = UndoBar(actions.undo_delete)
+        self.composer = Composer(session, link, actions)
+        self.composer.box.up_while_empty.connect(self._edit_last)
+        self.composer.box.paged.connect(self._scroll)
+        self._bottom = QWidget()
+        self._bottom.setLayout(column(self.banners, self.undo_bar, self.composer))
+        centred = row(None, spacing=0)
+        centred.addWidget(self._bottom, 1000)
+        centred.addStretch(1)
+        centred.setContentsMargins(24, 8, 24, 16)
+        layout = column(spacing=0)
+        layout.addWidget(self.pages, 1)
+        layout.addLayout(centred)
+        self.setLayout(layout)
+        theme.changed.connect(self._zoom)
+        self._zoom()
+
+    @cached_property
+    def transcript(self) -> Transcript:
+        from radeonchat.ui.transcript import Transcript
+
+        transcript, session = Transcript(), self._session
+        transcript.set_markdown(self._settings.current.render_markdown)
+        transcript.edited.connect(session.edit)
+        transcript.editing_ended.connect(self.composer.setFocus)
+        transcript.regenerate.connect(session.regenerate)
+        transcript.resume.connect(session.resume)
+        transcript.switch_branch.connect(session.switch_branch)
+        self.pages.addWidget(transcript)
+        return transcript
+
+    @cached_property
+    def new_chat_page(self) -> NewChatPage:
+        page = NewChatPage()
+        page.sample_chosen.connect(self._use_sample)
+        self.pages.addWidget(page)
+        return page
+
+    @cached_property
+    def welcome(self) -> QWidget:
+        from radeonchat.ui.models import Welcome
+
+        welcome = Welcome(self._link.bridge, self._settings)
+        welcome.model_chosen.connect(self.model_chosen)
+        welcome.doctor_wanted.connect(self._actions.doctor.trigger)
+        self.pages.addWidget(welcome)
+        return welcome
+
+    def expect_model(self, expected: bool) -> None:
+        """While a model is on its way, an empty chat does not offer to get one."""
+        self._expects_model = expected
+        self._choose_page()
+
+    @cached_property
+    def drop_hint(self) -> QWidget:
+        hint = empty_state("file-arrow-down", "Drop documents to attach them, or a GGUF model to load it.")
+        set_surface(hint, "info")
+        hint.setParent(self)
+        return hint
+
+    def show_drop_hint(self) -> None:
+        self.drop_hint.setGeometry(self.rect().adjusted(8, 8, -8, -8))
+        self.drop_hint.raise_()
+        self.drop_hint.show()
+
+    def show_markdown(self, formatted: bool) -> None:
+        self.transcript.set_markdown(formatted)
+
+    def show_change(self, change: Change) -> None:
+        session = self._session
+        if change & Change.REPLY:
+            self.transcript.update_message(session.messages[-1])
+            self.composer.show_use()
+        if change & (Change.OPENED | Change.MESSAGES):
+            self._show_messages()
+        if change & Change.DRAFT:
+            self.composer.show_draft()
+        elif change & (Change.MESSAGES | Change.OPTIONS | Change.PRESETS):
+            self.composer.refresh()
+
+    def show_state(self, state: State) -> None:
+        self.composer.show_state(state)
+        self._choose_page()
+        self._show_wait(state)
+
+    def _show_messages(self) -> None:
+        session = self._session
+        self._choose_page()
+        if not session.messages:
+            self._transcript_chat = ""
+            return
+        same_chat = self._transcript_chat == session.chat.id
+        self._transcript_chat = session.chat.id
+        (self.transcript.update_messages if same_chat else self.transcript.set_messages)(
+            tuple(session.messages)
+        )
+        self.transcript.set_busy(session.busy)
+        self._show_wait(self._link.state)
+
+    def _show_wait(self, state: State) -> None:
+        if self._session.busy:
+            self.transcript.set_waiting(phase_text(state, percent=False), state.progress)
+
+    def _choose_page(self) -> None:
+        if self._session.messages:
+            self.pages.setCurrentWidget(self.transcript)
+        elif self._session.restoring:
+            return
+        elif self._expects_model or self._link.state.model:
+            self.pages.setCurrentWidget(self.new_chat_page)
+        else:
+            self.pages.setCurrentWidget(self.welcome)
+
+    def _edit_last(self) -> None:
+        if self._session.messages:
+            self.transcript.edit_last()
+
+    def _scroll(self, step: int) -> None:
+        if self._session.messages:
+            self.transcript.scroll_page(step)
+
+    def _use_sample(self, prompt: str) -> None:
+        typed = not self._session.chat.draft.empty
+        self.composer.box.insertPlainText(prompt)
+        if not typed:
+            self.composer.send()
+        self.composer.setFocus()
+
+    def _zoom(self) -> None:
+        self._bottom.setMaximumWidth(theme.px(COLUMN_WIDTH))
