@@ -33,6 +33,13 @@ def parts(hub, tmp_path):
     return found
 
 
+def test_a_mirror_that_lists_only_by_branch_still_serves_the_pinned_commit(hub, parts):
+    hub.lists_by_branch_only = True
+    assert pull().read_bytes() == parts[0].read_bytes()
+    downloads = [path for role, path, _ in hub.requests if "/resolve/" in path]
+    assert downloads and all(hub.repos["a/m-GGUF"].commit in path for path in downloads)
+
+
 def test_every_part_arrives_and_can_be_deleted(parts):
     seen = []
     path = pull(on_progress=seen.append)

@@ -41,6 +41,7 @@ class LocalHub:
         self.repos = {}
         self.requests = []  # (server, path, headers)
         self.refusals = []  # (pattern, status, headers): each answers one matching request
+        self.lists_by_branch_only = False  # as some mirrors do
         self.cuts = []  # for each coming file transfer, the bytes after which the connection drops
         self.stall_after = None  # transfers go silent at this offset, until `flow` is set
         self.flow = threading.Event()
@@ -120,6 +121,8 @@ class _Handler(BaseHTTPRequestHandler):
         if commit not in (None, "main", repo.commit):
             return self._answer(404, headers={"X-Error-Code": "RevisionNotFound"})
         if verb == "tree":
+            if commit == repo.commit and hub.lists_by_branch_only:
+                return self._answer(404)
             return self._page([{"type": "directory", "path": "docs", "size": 0}, *repo.listing.values()])
         if verb != "resolve":
             return self._answer(200, json.dumps(self._model(name)).encode())

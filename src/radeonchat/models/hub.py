@@ -117,13 +117,13 @@ class Hub:
         return SearchPage(tuple(hits), more)
 
     def repository(self, address: Address) -> Repository:
-        """Everything is pinned to one commit, so that an upload meanwhile cannot mix two versions."""
+        """Downloads are pinned to one commit, so that an upload meanwhile cannot mix two versions."""
         revision = "" if address.revision == "main" else f"/revision/{quote(address.revision, safe='')}"
         with self.explaining_refusals(address.repo):
             model, _ = self._json(f"/api/models/{address.repo}{revision}", "", _Model)
             if not is_repo_name(model.id) or not re.fullmatch("[0-9a-f]{40,64}", model.sha):
                 raise self._nonsense()
-            files = list(self._files(model))
+            files = list(self._files(model, address.revision))
         variants = variants_of([file for file in files if is_safe_path(file.path)])
         if variants:
             return Repository(model.id, model.sha, model.licence, bool(model.gated), variants)
@@ -197,10 +197,12 @@ class Hub:
             return Finding("access_denied", f"Access to {repo} was refused (HTTP 403).", fix)
         return error.finding
 
-    def _files(self, model: _Model) -> Iterator[RemoteFile]:
+    def _files(self, model: _Model, revision: str) -> Iterator[RemoteFile]:
+        # Some mirrors list by branch alone. Downloads still name the commit, and are checked by hash.
+        tree = f"/api/models/{model.id}/tree/{quote(revision, safe='')}"
         query = "recursive=true"
         for _ in range(MAX_LISTING_PAGES):
-            entries, query = self._json(f"/api/models/{model.id}/tree/{model.sha}", query, list[_TreeEntry])
+            entries, query = self._json(tree, query, list[_TreeEntry])
             for entry in entries:
                 if entry.type == "file" and entry.size >= 0:
                     yield RemoteFile(entry.path, entry.size, entry.lfs.oid if entry.lfs else None)
