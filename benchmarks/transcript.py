@@ -27,7 +27,8 @@ from radeonchat.base import folders
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Chat, ChatMessage, Draft
 from radeonchat.chat.store import Store
-from radeonchat.runtime import Delta, Reply, Runtime, Started
+from radeonchat.inference import Delta, Reply, Started
+from radeonchat.runtime import Runtime
 from radeonchat.ui import theme
 from radeonchat.ui.window.main_window import MainWindow
 

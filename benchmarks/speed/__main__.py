@@ -29,7 +29,8 @@ from benchmarks.speed.contestants import (
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import GIB
 from radeonchat.hardware import detect
-from radeonchat.runtime import Message, Request, Sampling, current_budget
+from radeonchat.inference import Message, Request, Sampling
+from radeonchat.runtime import current_budget
 from tests.support.shapes import write_shape
 
 SMALL_CARD = 7.5 * GIB
@@ -133,16 +134,20 @@ def dense(options):
 
 def resume(options):
     model, warm, cold = shape(options, "llama-8b-q8"), [], []
-    opening = (Message("user", noise(7950, 0)),)
+    opening = (Message.of("user", noise(7950, 0)),)
     with leaving_free(SMALL_CARD):
         with app(model) as runtime:
             reply = timed_reply(runtime, Request(opening, max_tokens=8, cache_key="chat"))[0]
         for run in range(2):
-            messages = (*opening, Message("assistant", reply.text), Message("user", f"{run}: and then?"))
+            messages = (
+                *opening,
+                Message.of("assistant", reply.text),
+                Message.of("user", f"{run}: and then?"),
+            )
             request = Request(messages, max_tokens=1, overflow="refuse")
             with app(model) as runtime:
                 warm.append(timed_reply(runtime, replace(request, cache_key="chat"))[1])
-                timed_reply(runtime, Request((Message("user", "Something else."),), max_tokens=1))
+                timed_reply(runtime, Request((Message.of("user", "Something else."),), max_tokens=1))
                 cold.append(timed_reply(runtime, request)[1])
     row("8,000-token chat after a restart, first token", warm, "no cache", cold, "s")
 
@@ -159,7 +164,7 @@ def speculation(options):
             for run in range(2 * options.runs + 1):
                 for guess in rates:
                     request = Request(
-                        (Message("user", prompt),),
+                        (Message.of("user", prompt),),
                         sampling=replace(sampling, seed=run),
                         max_tokens=160,
                         speculation=guess,

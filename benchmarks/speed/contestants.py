@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.runtime import Delta, Message, Request, Runtime
+from radeonchat.inference import Delta, Message, Request
+from radeonchat.runtime import Runtime
 
 CONTEXT, READ, WRITTEN = 8192, 2048, 128
 TEMPLATE_TOKENS, CACHED_TOKENS = 17, 6  # around a message in the generated models, and before it
@@ -55,13 +56,13 @@ def app_rates(runtime, runs, read=READ):
     rates = Rates([], [])
     for run in range(runs + 1):
         request = Request(
-            (Message("user", noise(read - TEMPLATE_TOKENS + CACHED_TOKENS, run)),), max_tokens=1
+            (Message.of("user", noise(read - TEMPLATE_TOKENS + CACHED_TOKENS, run)),), max_tokens=1
         )
         reply, seconds, _ = timed_reply(runtime, request)
         rates.reading.append((reply.prompt_tokens - reply.cached_tokens) / seconds)
     for _ in range(runs + 1):
         # Random weights repeat themselves, which would flatter speculation.
-        request = Request((Message("user", STORY),), max_tokens=WRITTEN + 1, speculation=False)
+        request = Request((Message.of("user", STORY),), max_tokens=WRITTEN + 1, speculation=False)
         rates.writing.append(timed_reply(runtime, request)[2])
     return Rates(rates.reading[1:], rates.writing[1:])
 

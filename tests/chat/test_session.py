@@ -5,14 +5,15 @@ import pytest
 from radeonchat.base.findings import Finding
 from radeonchat.chat import Attachment, Change, Draft, Options, has_reasoning_switch, sampling_for
 from radeonchat.chat.chats import title_for
-from radeonchat.runtime import Sampling, State
+from radeonchat.inference import Sampling
+from radeonchat.runtime import State
 
 TOO_LONG = Finding("prompt_too_long", "The message is 600 tokens, and the limit is 512.")
 CRASH = Finding("engine_crashed", "The engine stopped.")
 
 
 def sent(app):
-    return [(message.role, message.content) for message in app.job.request.messages]
+    return [(message.role, message.text) for message in app.job.request.messages]
 
 
 def test_a_reply_streams_and_is_recorded(app, start):
@@ -51,7 +52,7 @@ def test_the_request_holds_the_system_prompt_the_path_and_the_attachments(app):
     app.send("Thanks")
     request = app.job.request
     assert [message.role for message in request.messages] == ["system", "user", "assistant", "user"]
-    assert "ferry leaves" in request.messages[1].content and request.messages[2].content == "Six."
+    assert "ferry leaves" in request.messages[1].text and request.messages[2].text == "Six."
     assert [message.pinned for message in request.messages] == [False, True, False, False]
     assert (request.sampling.temperature, request.max_tokens, request.thinking) == (0.1, 9, False)
     assert request.cache_key == app.session.chat.id

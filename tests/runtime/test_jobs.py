@@ -1,31 +1,31 @@
 import pytest
 
 from radeonchat.base.findings import Cancelled, RadeonChatError
-from radeonchat.runtime.jobs import CONTROL, MAX_QUEUED, Job, JobQueue
+from radeonchat.runtime.jobs import CONTROL, MAX_QUEUED, JobQueue, Task
 
 
 def test_clients_take_turns_after_control():
     queue, order = JobQueue(), []
     for client in ("api", "api", "api", "chat", "chat", CONTROL):
-        queue.put(client, Job(lambda cancel, client=client: order.append(client)))
+        queue.put(client, Task(lambda cancel, client=client: order.append(client)))
     while job := queue.take(0):
-        job.run()
+        job.perform()
     assert order == [CONTROL, "api", "chat", "api", "chat", "api"]
 
 
 def test_a_full_queue_refuses_that_client_alone_and_cancelling_makes_room():
     queue = JobQueue()
-    waiting = [queue.put("api", Job(bool)) for _ in range(MAX_QUEUED)]
+    waiting = [queue.put("api", Task(bool)) for _ in range(MAX_QUEUED)]
     with pytest.raises(RadeonChatError, match="already waiting"):
-        queue.put("api", Job(bool)).result(0)
-    assert not queue.put("chat", Job(bool)).done()
+        queue.put("api", Task(bool)).result(0)
+    assert not queue.put("chat", Task(bool)).done()
     waiting[3].cancel()
-    assert not queue.put("api", Job(bool)).done()
+    assert not queue.put("api", Task(bool)).done()
 
 
 def test_a_cancelled_job_never_runs():
-    job = Job(lambda cancel: pytest.fail("it ran"))
+    job = Task(lambda cancel: pytest.fail("it ran"))
     job.cancel()
-    job.run()
+    job.perform()
     with pytest.raises(Cancelled):
         job.result(0)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.runtime import Delta, Progress, Sampling
+from radeonchat.inference import Delta, Progress, Sampling
 from radeonchat.runtime.loading.attempt import prompt_cache_folder
 from radeonchat.runtime.machine_cache import MachineCache
 from tests.support.running import WAIT, chat, running, start_reply, wait_until

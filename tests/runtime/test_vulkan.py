@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.text import MIB
-from radeonchat.runtime import Sampling
+from radeonchat.inference import Sampling
 from tests.support.running import WAIT, chat, running, wait_until
 from tests.support.shapes import write_shape
 

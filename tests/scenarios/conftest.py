@@ -9,7 +9,8 @@ from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.engines import store
 from radeonchat.hardware import detect, detection
-from radeonchat.runtime import Message, Request, Runtime, Sampling
+from radeonchat.inference import Message, Request, Sampling
+from radeonchat.runtime import Runtime
 from tests.support.fake_engines import compile_stand_in, link_engine
 from tests.support.machines import lay_out
 from tests.support.shapes import write_shape
@@ -50,7 +51,7 @@ class Computer:
         """Loads the model, checks that it answers, and returns the state that the window would show."""
         self.runtime.load(self.model, LoadOptions(**options)).result()
         reply = self.runtime.complete(
-            Request((Message("user", "Hello"),), sampling=_ENDLESS, max_tokens=3)
+            Request((Message.of("user", "Hello"),), sampling=_ENDLESS, max_tokens=3)
         ).result()
         assert (reply.tokens, reply.error) == (3, None)
         return self.runtime.state

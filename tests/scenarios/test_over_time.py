@@ -8,7 +8,7 @@ import pytest
 
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.text import GIB, MIB
-from radeonchat.runtime import Delta
+from radeonchat.inference import Delta
 from radeonchat.runtime.loading import self_test
 from tests.support.fake_engines import lay_rocm
 from tests.support.machines import RX_7600_XT, device_folder, hold_memory, write

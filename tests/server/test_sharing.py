@@ -6,7 +6,8 @@ import httpx2
 import openai
 import pytest
 
-from radeonchat.runtime import MAX_QUEUED, Message, Request, Sampling
+from radeonchat.inference import Message, Request, Sampling
+from radeonchat.runtime import MAX_QUEUED
 from tests.support.api import ENDLESS, PATIENCE, user, wait_until
 
 LONG = {"max_tokens": 1900, "logit_bias": ENDLESS}
@@ -55,7 +56,7 @@ def test_the_queue_is_bounded_and_the_window_keeps_its_turn(api):
         with api.occupied():
             futures = [pool.submit(api.chat, "Hi", max_tokens=1) for _ in range(MAX_QUEUED + 1)]
             refusal = next(as_completed(futures, PATIENCE)).exception()
-            chat = api.runtime.complete(Request((Message("user", "Hi"),), max_tokens=1))
+            chat = api.runtime.complete(Request((Message.of("user", "Hi"),), max_tokens=1))
             chat.add_done_callback(
                 lambda job: done_before_the_chat.extend(filter(lambda f: f.done(), futures))
             )
@@ -69,11 +70,11 @@ def test_a_request_does_not_cost_the_chat_its_cache(api):
         request = Request(messages, sampling=Sampling(temperature=0), max_tokens=4, cache_key="open-chat")
         return api.runtime.complete(request).result(PATIENCE)
 
-    question = Message("user", "Remember these numbers: " + ", ".join(map(str, range(40))))
+    question = Message.of("user", "Remember these numbers: " + ", ".join(map(str, range(40))))
     first = turn(question)
     api.chat([{"role": "system", "content": "Something else entirely."}, *user("Hello")])
     api.http.post("/v1/completions", json={"prompt": "Once", "max_tokens": 2}).raise_for_status()
-    second = turn(question, Message("assistant", first.text), Message("user", "And now?"))
+    second = turn(question, Message.of("assistant", first.text), Message.of("user", "And now?"))
     assert second.cached_tokens >= first.prompt_tokens
 
 

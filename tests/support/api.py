@@ -11,7 +11,8 @@ import psutil
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.program import WORKER_FLAG
 from radeonchat.base.settings import SettingsStore
-from radeonchat.runtime import Message, Request, Runtime
+from radeonchat.inference import Message, Request
+from radeonchat.runtime import Runtime
 from radeonchat.server import ApiService
 
 PATIENCE = 240
@@ -60,7 +61,7 @@ class Api:
     def occupied(self):
         """The window's chat has the model, for as long as the block lasts."""
         begun, release = threading.Event(), threading.Event()
-        request = Request((Message("user", "Hi"),), max_tokens=1)
+        request = Request((Message.of("user", "Hi"),), max_tokens=1)
         job = self.runtime.complete(request, lambda event: (begun.set(), release.wait(PATIENCE)))
         try:
             assert begun.wait(PATIENCE)

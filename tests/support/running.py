@@ -8,7 +8,8 @@ import psutil
 
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.runtime import Message, Request, Runtime, Sampling
+from radeonchat.inference import Message, Request, Sampling
+from radeonchat.runtime import Runtime
 
 WAIT = 900  # software Vulkan compiles its shaders for minutes on a cold, busy machine
 GREEDY = Sampling(temperature=0)
@@ -23,8 +24,8 @@ def running(model, settings=None, **load_options):
 
 def chat(*texts, system=None, **options):
     """A greedy request in which the user and the assistant take turns."""
-    messages = [Message("system", system)] if system else []
-    messages += [Message("assistant" if index % 2 else "user", text) for index, text in enumerate(texts)]
+    messages = [Message.of("system", system)] if system else []
+    messages += [Message.of("assistant" if index % 2 else "user", text) for index, text in enumerate(texts)]
     return Request(tuple(messages), **{"sampling": GREEDY, "max_tokens": 12} | options)
 
 

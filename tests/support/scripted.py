@@ -2,24 +2,26 @@
 
 import queue
 import time
-from concurrent.futures import Future
 
-from radeonchat.base.findings import Cancelled, RadeonChatError
+from radeonchat.base.findings import RadeonChatError
+from radeonchat.base.jobs import Job
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import ChatSession, Draft
-from radeonchat.runtime import Delta, Reply, Started, State
+from radeonchat.inference import Delta, Reply, Started
+from radeonchat.runtime import State
 
 PATIENCE_SECONDS = 120
 
 
-class ScriptedJob(Future):
+class ScriptedJob(Job):
     def __init__(self, request, on_event):
         super().__init__()
         self.request, self._on_event = request, on_event
         self._started, self._text, self._reasoning, self._tokens = False, "", "", 0
 
     def start(self, prompt_tokens=20, dropped=()):
-        self._started = True
+        self._started = self.begin()
+        self.on_cancel(lambda: self.finish("cancelled"))
         self._on_event(Started(prompt_tokens, 0, tuple(dropped)))
 
     def write(self, text="", reasoning=""):
@@ -33,18 +35,14 @@ class ScriptedJob(Future):
         self._on_event(Delta(text, reasoning, self._tokens))
 
     def finish(self, reason="stop", error=None):
-        self.set_result(
+        super().finish(
             Reply(
                 self._text, reason, self._reasoning, tokens=self._tokens, tokens_per_second=31.0, error=error
             )
         )
 
     def refuse(self, finding):
-        self.set_exception(RadeonChatError(finding))
-
-    def cancel(self):
-        if not self.done():
-            self.finish("cancelled") if self._started else self.set_exception(Cancelled())
+        self.fail(RadeonChatError(finding))
 
 
 class ScriptedReplies:

@@ -8,10 +8,11 @@ import pytest
 from PySide6.QtWidgets import QFileDialog, QLabel, QMessageBox
 
 from radeonchat.base.findings import Cancelled, Finding, failure
+from radeonchat.base.jobs import Job
 from radeonchat.base.settings import SettingsStore
 from radeonchat.engines import store
 from radeonchat.hardware import detect
-from radeonchat.runtime import Job, Race, Run, Runtime, State
+from radeonchat.runtime import Race, Run, Runtime, State
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.engines import EnginesDialog, RaceDialog
 from radeonchat.ui.engines.race_chart import Bar

@@ -6,10 +6,10 @@ from functools import cache
 import pytest
 
 from radeonchat.base.findings import RadeonChatError
+from radeonchat.inference import Message, Request
 from radeonchat.worker.native.library import llama
 from radeonchat.worker.native.vocabulary import Vocabulary
 from radeonchat.worker.prompts.builder import PromptBuilder
-from radeonchat.worker.protocol import Message, Request
 from tests.support.running import chat
 
 PLAIN = "{% for m in messages %}{{ m.role }}:\n{{ m.content }}\n{% endfor %}"
@@ -86,7 +86,9 @@ def test_an_oversized_message_is_refused_with_both_sizes(vocabulary):
 
 def test_a_turn_with_an_attachment_leaves_last(vocabulary):
     rest = chat(*["word " * 50] * 15).messages
-    request = Request((Message("user", "report " * 100, pinned=True), Message("assistant", "Read."), *rest))
+    request = Request(
+        (Message.of("user", "report " * 100, pinned=True), Message.of("assistant", "Read."), *rest)
+    )
     dropped = build(vocabulary("qwen2"), request, context=512).dropped
     assert dropped[0] == 2
 

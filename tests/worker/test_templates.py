@@ -1,16 +1,16 @@
 import pytest
 
 from radeonchat.base.findings import RadeonChatError
+from radeonchat.inference import TEMPLATE_NAMES, Message, Request, ToolCall
 from radeonchat.worker.prompts import sandbox
 from radeonchat.worker.prompts.builtin_templates import BUILTIN_TEMPLATES
 from radeonchat.worker.prompts.template import ChatTemplate
-from radeonchat.worker.protocol import TEMPLATE_NAMES, Message, Request, ToolCall
 
 CHAT = (
-    Message("system", "Answer in French."),
-    Message("user", "First question"),
-    Message("assistant", "First answer", reasoning="Old thoughts"),
-    Message("user", "Second question"),
+    Message.of("system", "Answer in French."),
+    Message.of("user", "First question"),
+    Message.of("assistant", "First answer", reasoning="Old thoughts"),
+    Message.of("user", "Second question"),
 )
 ALTERNATING = (
     "{% for m in messages %}{% if (m.role == 'user') != (loop.index0 % 2 == 0) %}"
@@ -33,14 +33,14 @@ def test_every_template_of_the_engine_renders_whole_or_is_refused_with_a_reason(
         except RadeonChatError as error:
             refused[file.stem] = error.finding
         else:
-            assert [message.content for message in CHAT if message.content not in prompt] == [], file.name
+            assert [message.text for message in CHAT if message.text not in prompt] == [], file.name
             assert "Old thoughts" not in prompt, file.name
     assert len(files) - len(refused) >= 76, list(refused)
     assert all(f.cause == "template_error" and f.action == "pick_template" for f in refused.values())
 
 
 def test_every_template_that_renders_can_continue_a_cut_reply(engine_source):
-    messages = (Message("user", "Count"), Message("assistant", "One, two, "))
+    messages = (Message.of("user", "Count"), Message.of("assistant", "One, two, "))
     endings = set()
     for file in (engine_source / "models" / "templates").glob("*.jinja"):
         try:
@@ -52,7 +52,7 @@ def test_every_template_that_renders_can_continue_a_cut_reply(engine_source):
 
 def test_cut_reasoning_is_continued_inside_its_markers(engine_source):
     source = (engine_source / "models/templates/Qwen-Qwen3-0.6B.jinja").read_text(encoding="utf-8")
-    messages = (Message("user", "Sum"), Message("assistant", "", reasoning="Two and"))
+    messages = (Message.of("user", "Sum"), Message.of("assistant", "", reasoning="Two and"))
     assert render(source, messages, continue_last=True).endswith("<think>\nTwo and")
 
 
@@ -63,7 +63,7 @@ def test_the_reasoning_switch_reaches_the_template(engine_source):
 
 
 def test_a_refused_system_prompt_goes_before_the_first_user_turn():
-    messages = (Message("system", "Answer in French."), Message("user", "Hi"))
+    messages = (Message.of("system", "Answer in French."), Message.of("user", "Hi"))
     assert render(ALTERNATING, messages) == "[user:Answer in French.\n\nHi]"
 
 
@@ -73,26 +73,26 @@ def test_a_system_prompt_that_the_template_would_skip_is_kept():
 
 
 def test_two_user_turns_in_a_row_are_merged_where_the_template_insists():
-    assert render(ALTERNATING, (Message("user", "a"), Message("user", "b"))) == "[user:a\n\nb]"
+    assert render(ALTERNATING, (Message.of("user", "a"), Message.of("user", "b"))) == "[user:a\n\nb]"
 
 
 def test_tool_arguments_reach_the_template_as_values_and_json_is_not_escaped():
     source = "{% for m in messages %}{{ m.content }}{{ m.tool_calls[0].function.arguments | tojson if m.tool_calls }}{% endfor %}"  # noqa: E501
     messages = (
-        Message("user", "?"),
-        Message("assistant", "", tool_calls=(ToolCall("1", "f", '{"a":"<é>"}'),)),
+        Message.of("user", "?"),
+        Message.of("assistant", "", tool_calls=(ToolCall("1", "f", '{"a":"<é>"}'),)),
     )
     assert render(source, messages) == '?{"a": "<é>"}'
 
 
 def test_message_text_is_never_run_as_a_template():
-    assert "{{ 6 * 7 }}" in render(ALTERNATING, (Message("user", "{{ 6 * 7 }}"),))
+    assert "{{ 6 * 7 }}" in render(ALTERNATING, (Message.of("user", "{{ 6 * 7 }}"),))
 
 
 @pytest.mark.parametrize("name", TEMPLATE_NAMES)
 def test_builtin_templates_keep_every_message(name):
     prompt = render(BUILTIN_TEMPLATES[name].source)
-    assert all(message.content in prompt for message in CHAT)
+    assert all(message.text in prompt for message in CHAT)
 
 
 @pytest.mark.parametrize(

@@ -26,9 +26,9 @@ from radeonchat.hardware import (
     usable_bytes,
     vulkan_files,
 )
+from radeonchat.runtime import Device
 from radeonchat.runtime.loading.setups import find_setups
 from radeonchat.runtime.machine_cache import MachineCache
-from radeonchat.worker.protocol import Device
 
 _GPU_BACKENDS: tuple[Backend, ...] = ("vulkan", "rocm")
 _SEVERITIES = ("error", "warning", "info")

@@ -21,6 +21,7 @@ class Finding(Struct, frozen=True):
     severity: Severity = "error"
     detail: str = ""
     action: Action | None = None
+    param: str | None = None  # the field of the request that is at fault
 
     @property
     def message(self) -> str:
@@ -39,5 +40,7 @@ class Cancelled(Exception):
     """The user stopped the work."""
 
 
-def failure(cause: str, title: str, fix: str = "", *, detail: str = "") -> RadeonChatError:
-    return RadeonChatError(Finding(cause, title, fix, detail=detail))
+def failure(
+    cause: str, title: str, fix: str = "", *, detail: str = "", param: str | None = None
+) -> RadeonChatError:
+    return RadeonChatError(Finding(cause, title, fix, detail=detail, param=param))

@@ -12,6 +12,7 @@ MIN_CONTEXT = 32
 MAX_CONTEXT = 2**24
 MAX_LAYERS = 2**16
 MAX_THREADS = 512
+MAX_SLOTS = 16
 
 
 class LoadOptions(Struct, frozen=True, omit_defaults=True):
@@ -24,3 +25,10 @@ class LoadOptions(Struct, frozen=True, omit_defaults=True):
     cpu_expert_layers: Annotated[int, Meta(ge=0, le=MAX_LAYERS)] | None = None
     flash_attention: bool | None = None
     threads: Annotated[int, Meta(ge=1, le=MAX_THREADS)] | None = None
+    slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)] | None = None  # requests answered at once
+    micro_batch: Annotated[int, Meta(ge=32, le=8192)] | None = None
+    cpu_ffn_layers: Annotated[int, Meta(ge=0, le=MAX_LAYERS)] | None = None  # 0 moves only whole layers
+    expert_cache: bool | None = None
+    mtp: bool | None = None
+    draft: str | None = None  # the path of a smaller model that guesses ahead
+    projector: str | None = None  # a path, in place of the one found beside the model

@@ -46,6 +46,9 @@ class Settings(Struct, frozen=True):
     api_host: str = "127.0.0.1"
     api_port: Annotated[int, Meta(ge=0, le=65535)] = 8765
     api_key: str = ""
+    api_origins: tuple[str, ...] = ()  # web pages that may use the API
+    switch_models: bool = False  # the API loads the model that a request names
+    embedding_model: str = ""  # a path
 
 
 class SettingsStore:

@@ -2,7 +2,7 @@
 
 from radeonchat.chat.chats import Chat, Draft, pasted_attachment
 from radeonchat.chat.history import Change
-from radeonchat.chat.messages import Attachment, ChatMessage, Ending
+from radeonchat.chat.messages import ChatMessage, Ending
 from radeonchat.chat.presets import (
     BUILT_IN_PRESETS,
     DEFAULT_PRESET,
@@ -14,6 +14,7 @@ from radeonchat.chat.presets import (
 from radeonchat.chat.search import Hit
 from radeonchat.chat.session import ChatSession
 from radeonchat.documents import read_attachment, with_attachments
+from radeonchat.documents.attachment import Attachment
 
 __all__ = [
     "BUILT_IN_PRESETS",

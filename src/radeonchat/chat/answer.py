@@ -10,7 +10,8 @@ from radeonchat.chat.chats import Chat
 from radeonchat.chat.messages import ChatMessage
 from radeonchat.chat.presets import has_reasoning_switch, sampling_for
 from radeonchat.documents import with_attachments
-from radeonchat.runtime import Delta, Message, Reply, ReplyEvent, Request, Runtime, Started, State
+from radeonchat.inference import Delta, Message, Reply, ReplyEvent, Request, Started
+from radeonchat.runtime import Runtime, State
 
 # What asked for the reply, which decides what is taken back if none comes.
 Origin = Literal["send", "edit", "regenerate", "continue"]
@@ -18,9 +19,9 @@ Origin = Literal["send", "edit", "regenerate", "continue"]
 
 def request_for(chat: Chat, path: Sequence[ChatMessage], state: State, *, resume: bool) -> Request:
     system_prompt = chat.options.system_prompt.strip()
-    messages = [Message("system", system_prompt)] if system_prompt else []
+    messages = [Message.of("system", system_prompt)] if system_prompt else []
     messages += (
-        Message(m.role, with_attachments(m.text, m.attachments), m.reasoning, pinned=bool(m.attachments))
+        Message.of(m.role, with_attachments(m.text, m.attachments), m.reasoning, pinned=bool(m.attachments))
         for m in path
     )
     return Request(

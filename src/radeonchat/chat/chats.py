@@ -6,8 +6,8 @@ import uuid
 from msgspec import Struct
 
 from radeonchat.base.text import without_surrogates
-from radeonchat.chat.messages import Attachment
 from radeonchat.chat.presets import Options
+from radeonchat.documents.attachment import Attachment
 from radeonchat.documents.limits import check_length
 
 MAX_TITLE = 200

@@ -10,7 +10,7 @@ from radeonchat.base.findings import Action, Finding
 from radeonchat.chat.messages import ChatMessage
 
 if TYPE_CHECKING:
-    from radeonchat.runtime import Reply
+    from radeonchat.inference import Reply
 
 TRIMMED = "context_trimmed"
 

@@ -9,7 +9,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 if TYPE_CHECKING:
-    from radeonchat.runtime import Sampling, State
+    from radeonchat.inference import Sampling
+    from radeonchat.runtime import State
 
 
 DEFAULT_PRESET = "Default"  # what a new chat starts with
@@ -63,7 +64,7 @@ def recommended(state: State) -> dict[str, float]:
 
 
 def sampling_for(options: Options, state: State) -> Sampling:
-    from radeonchat.runtime import Sampling
+    from radeonchat.inference import Sampling
 
     chosen = {field: value for field in _HEADER_KEYS if (value := getattr(options, field)) is not None}
     return msgspec.structs.replace(Sampling(), **(recommended(state) | chosen))

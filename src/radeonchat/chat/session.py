@@ -16,8 +16,9 @@ from radeonchat.chat import notices
 from radeonchat.chat.branches import MessageTree
 from radeonchat.chat.chats import Chat, Draft, new_chat, title_for
 from radeonchat.chat.history import Change, History, Post
-from radeonchat.chat.messages import Attachment, ChatMessage, new_message
+from radeonchat.chat.messages import ChatMessage, new_message
 from radeonchat.chat.presets import DEFAULT_PRESET, Options
+from radeonchat.documents.attachment import Attachment
 from radeonchat.documents.limits import check_total
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from radeonchat.chat.presets import Options, sampling_for
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
 from radeonchat.cli.running import command_runtime, wait_for
 from radeonchat.documents import decoded_text, read_attachment, with_attachments
+from radeonchat.inference import TEMPLATE_NAMES, Delta, Message, ReplyEvent, Request
 from radeonchat.models import resolve_model
-from radeonchat.runtime import TEMPLATE_NAMES, Delta, Message, ReplyEvent, Request
 
 MAX_STDIN_BYTES = 32 * 2**20
 _CUT_SHORT = {
@@ -63,7 +63,7 @@ def command(
     question = with_attachments(_read_stdin() if prompt == "-" else prompt, map(read_attachment, attach))
     if not question.strip():
         raise failure("invalid_request", "The prompt is empty.")
-    messages = (Message("system", system),) * bool(system) + (Message("user", question),)
+    messages = (Message.of("system", system),) * bool(system) + (Message.of("user", question),)
     chosen = None if backend == "auto" else backend
     options = LoadOptions(backend=chosen, device=device, layers=layers, context=context, kv_type=kv_type)
 

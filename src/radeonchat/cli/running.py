@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import TypeVar
 
+from radeonchat.base.jobs import Job
 from radeonchat.base.settings import SettingsStore
 from radeonchat.cli.output import note, show_progress
-from radeonchat.runtime import Job, Runtime, State
+from radeonchat.runtime import Runtime, State
 
 _PHASES = {
     "checking": "Checking the GPU",

@@ -1,6 +1,5 @@
 """Finds the engines on this machine."""
 
-import hashlib
 import importlib.util
 import os
 import sys
@@ -14,6 +13,7 @@ from msgspec import Struct
 
 from radeonchat import __version__
 from radeonchat.base import folders
+from radeonchat.base.digest import digest
 from radeonchat.base.files import write_atomically
 from radeonchat.base.load_options import Backend
 from radeonchat.base.program import ENGINE_VERSION, is_frozen
@@ -85,10 +85,6 @@ def read_engine(folder: Path, origin: Origin) -> Engine | None:
         contents.has_avx,
         signature,
     )
-
-
-def digest(*facts: object) -> str:
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
 
 def _is_library(file: Path) -> bool:

@@ -8,7 +8,8 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from radeonchat.engines.discovery import Engine, digest
+from radeonchat.base.digest import digest
+from radeonchat.engines.discovery import Engine
 from radeonchat.engines.names import parse_binary
 from radeonchat.engines.store import LIBRARY_FOLDER, fast_cpu_home
 

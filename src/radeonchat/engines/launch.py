@@ -6,9 +6,10 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from radeonchat.base.digest import digest
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import BACKEND_NAMES, Backend
-from radeonchat.engines.discovery import Engine, chosen_folder, digest, find_engines
+from radeonchat.engines.discovery import Engine, chosen_folder, find_engines
 from radeonchat.engines.environment import rocm_variables, tuning_of, worker_environment
 from radeonchat.engines.fast_cpu import with_fast_cpu
 from radeonchat.engines.rocm_fit import RocmFit, no_kernels, rocm_fits, wheel_target

@@ -3,14 +3,24 @@
 from radeonchat.planning.architectures import knows_architecture
 from radeonchat.planning.planner import plan_model
 from radeonchat.planning.retreat import smaller_plan
-from radeonchat.planning.values import Budget, DryRunResult, GpuBudget, GpuPlan, Plan
+from radeonchat.planning.values import (
+    Budget,
+    DraftPlan,
+    DryRunResult,
+    GpuBudget,
+    GpuPlan,
+    Plan,
+    ProjectorPlan,
+)
 
 __all__ = [
     "Budget",
+    "DraftPlan",
     "DryRunResult",
     "GpuBudget",
     "GpuPlan",
     "Plan",
+    "ProjectorPlan",
     "knows_architecture",
     "plan_model",
     "smaller_plan",

@@ -1,5 +1,8 @@
 """What planning is given, and what it answers. All sizes are bytes."""
 
+from pathlib import Path
+from typing import Literal
+
 from msgspec import Struct
 
 from radeonchat.base.findings import Finding
@@ -47,6 +50,21 @@ class GpuPlan(Struct, frozen=True):
         return self.buffers + self.overhead
 
 
+class DraftPlan(Struct, frozen=True):
+    kind: Literal["mtp", "model"]
+    path: Path | None  # None for a head inside the model's own file
+    bytes: int  # its weights, cache and working space, which the plan's other figures include
+
+
+class ProjectorPlan(Struct, frozen=True):
+    """A projector is loaded for the first picture, so a chat without any pays nothing for it."""
+
+    path: Path
+    on_gpu: bool  # only where there is room beside the model
+    bytes: int  # with its working space; once loaded, it comes on top of the plan's other figures
+    max_image_tokens: int
+
+
 class Plan(Struct, frozen=True):
     fits: bool
     layers: int  # on GPUs, as llama.cpp counts them: the blocks and one for the output
@@ -69,6 +87,13 @@ class Plan(Struct, frozen=True):
     most_layers: int = 0  # where memory runs out, were only the layers raised
     most_context: int = 0  # the same for the context; 0 if not even the shortest fits
     has_experts: bool = False
+    slots: int = 1  # requests answered at once; they share `context`
+    rollback: int = 0  # guesses that recurrent layers can take back
+    cpu_ffn_layers: int = 0  # the feed-forward weights of this many blocks stay in RAM
+    expert_cache_bytes: int = 0  # GPU memory for copies of the experts that are in RAM
+    draft: DraftPlan | None = None
+    projector: ProjectorPlan | None = None
+    embedding: bool = False
 
     @property
     def summary(self) -> str:

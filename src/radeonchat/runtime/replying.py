@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 
 from radeonchat.base.findings import Finding
+from radeonchat.inference import Delta, FinishReason, Progress, Reply, ReplyEvent, Started
 from radeonchat.runtime.publisher import StatePublisher
-from radeonchat.worker.protocol import Delta, FinishReason, Progress, Reply, ReplyEvent, Started
 
 _SPEED_INTERVAL = 0.5
 

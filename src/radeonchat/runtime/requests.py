@@ -7,12 +7,13 @@ import msgspec
 
 from radeonchat.base.findings import failure
 from radeonchat.base.text import without_surrogates
-from radeonchat.worker.protocol import Request
+from radeonchat.inference import Request
 
 MAX_REQUEST_BYTES = 256 * 2**20
 
 
 def checked(request: Request) -> Request:
+    request = msgspec.structs.replace(request, model=None)  # a worker has one model, and needs no path
     sampling = request.sampling
     numbers = (value for value in msgspec.structs.astuple(sampling) if isinstance(value, float))
     if not all(map(math.isfinite, numbers)) or sampling.repeat_penalty <= 0:

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 
 from radeonchat import hardware
 from radeonchat.base.findings import Finding
+from radeonchat.base.jobs import Job
 from radeonchat.base.load_options import Backend, LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import without_surrogates
+from radeonchat.inference import Reply, ReplyEvent, Request
 from radeonchat.models import ModelInfo
 from radeonchat.planning import Plan
-from radeonchat.runtime.jobs import CONTROL, Job, JobQueue
+from radeonchat.runtime.jobs import CONTROL, JobQueue, Task
 from radeonchat.runtime.previews import Previews
 from radeonchat.runtime.publisher import StatePublisher
 from radeonchat.runtime.requests import checked
@@ -23,7 +25,6 @@ from radeonchat.runtime.supervisor import Supervisor
 from radeonchat.runtime.tuning import checks
 from radeonchat.runtime.tuning.race import Race
 from radeonchat.runtime.watch import Watch
-from radeonchat.worker.protocol import Reply, ReplyEvent, Request
 
 T = TypeVar("T")
 _CLOSE_SECONDS = 4.0
@@ -78,7 +79,7 @@ class Runtime:
             if self._interactive:
                 self._previews.survey()
 
-        return self._queue.put(CONTROL, Job(work))
+        return self._queue.put(CONTROL, Task(work))
 
     # ---- Changing the model. Each of these stops what is running, and overtakes an earlier change. ----
 
@@ -127,7 +128,7 @@ class Runtime:
         device = self._settings.current.gpu or None
         return self._queue.put(
             CONTROL,
-            Job(lambda cancel: checks.self_test(self._supervisor, backend, device, only_installed, cancel)),
+            Task(lambda cancel: checks.self_test(self._supervisor, backend, device, only_installed, cancel)),
         )
 
     def set_template(self, name: str | None) -> None:
@@ -142,18 +143,18 @@ class Runtime:
     ) -> Job[Reply]:
         """A stop or a crash in mid-reply still gives a Reply, with the text so far. A refusal raises."""
         return self._queue.put(
-            client, Job(lambda cancel: self._supervisor.complete(checked(request), on_event, cancel))
+            client, Task(lambda cancel: self._supervisor.complete(checked(request), on_event, cancel))
         )
 
     def count_tokens(self, text: str) -> Job[int]:
         """Exact while a model is loaded, and otherwise an estimate."""
         return self._queue.put(
-            "count", Job(lambda cancel: self._supervisor.count_tokens(without_surrogates(text), cancel))
+            "count", Task(lambda cancel: self._supervisor.count_tokens(without_surrogates(text), cancel))
         )
 
     def forget_chat(self, cache_key: str) -> Job[None]:
         self._deleted_chats.append(cache_key)
-        return self._queue.put(CONTROL, Job(lambda _cancel: self._forget_deleted_chats()))
+        return self._queue.put(CONTROL, Task(lambda _cancel: self._forget_deleted_chats()))
 
     def stop(self) -> None:
         if job := self._current:
@@ -184,7 +185,7 @@ class Runtime:
             self._latest_change.cancel()
         # Queued first, so that no waiting request slips in when the running one stops.
         running = self._current
-        job = self._latest_change = self._queue.put(CONTROL, Job(work))
+        job = self._latest_change = self._queue.put(CONTROL, Task(work))
         if running:
             running.cancel()
         return job
@@ -203,10 +204,10 @@ class Runtime:
     def _supervise(self) -> None:
         while (job := self._queue.take(1.0 if self._supervisor.running else None)) or not self._queue.closed:
             if job is None:
-                Job(lambda _cancel: self._supervisor.tend()).run()
+                Task(lambda _cancel: self._supervisor.tend()).perform()
                 continue
             self._current = job
-            job.run()
+            job.perform()
             self._current = None
-        Job(lambda _cancel: self._forget_deleted_chats()).run()  # closing cancels what was still queued
+        Task(lambda _cancel: self._forget_deleted_chats()).perform()  # closing cancels what was still queued
         self._supervisor.unload(exiting=True)

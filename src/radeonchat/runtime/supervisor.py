@@ -10,12 +10,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Cancelled, Finding, RadeonChatError, failure
+from radeonchat.base.jobs import as_failure
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import MIB
 from radeonchat.hardware import Gpu, Machine, preferred_gpu
+from radeonchat.inference import Reply, ReplyEvent, Request
 from radeonchat.models import ModelInfo, read_model
-from radeonchat.runtime.jobs import as_failure
 from radeonchat.runtime.loading.attempt import (
     LoadAttempt,
     Running,
@@ -160,10 +161,10 @@ class Supervisor:
 
     def complete(
         self,
-        request: protocol.Request,
-        on_event: Callable[[protocol.ReplyEvent], None] | None,
+        request: Request,
+        on_event: Callable[[ReplyEvent], None] | None,
         cancel: threading.Event,
-    ) -> protocol.Reply:
+    ) -> Reply:
         if not (self.running and self.running.worker.alive) or self._model_file_changed():
             self.reload(cancel)
         running, model, settings = self.running, self._publisher.state.model, self._settings.current
@@ -175,7 +176,7 @@ class Supervisor:
         with self.busy():
             self._report("reading", None)
             try:
-                reply = running.worker.call(command, protocol.Reply, cancel, recorder.add)
+                reply = running.worker.call(command, Reply, cancel, recorder.add)
             except Cancelled:
                 reply = recorder.cut_short("cancelled")
             except RadeonChatError as error:

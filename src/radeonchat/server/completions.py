@@ -9,7 +9,8 @@ from starlette.requests import Request as HttpRequest
 from starlette.types import Receive, Scope, Send
 
 from radeonchat.base.findings import RadeonChatError
-from radeonchat.runtime import Delta, Request, Runtime, Started
+from radeonchat.inference import Delta, Request, Started
+from radeonchat.runtime import Runtime
 from radeonchat.server.activity import Activity
 from radeonchat.server.bodies import read_body
 from radeonchat.server.errors import ApiError, from_finding

@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from radeonchat.base.findings import Cancelled, RadeonChatError
-from radeonchat.runtime import Reply, ReplyEvent, Request, Runtime
+from radeonchat.inference import Reply, ReplyEvent, Request
+from radeonchat.runtime import Runtime
 from radeonchat.server.errors import from_finding, stopped
 
 

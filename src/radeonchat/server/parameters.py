@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from radeonchat.runtime import Sampling
+from radeonchat.inference import Sampling
 from radeonchat.server.bodies import parse_object
 from radeonchat.server.errors import ApiError, unsupported
 

@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from typing import Any
 
-from radeonchat.runtime import Delta, Reply
+from radeonchat.inference import Delta, Reply
 
 Json = dict[str, Any]
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from radeonchat.base.text import KIB, format_bytes
-from radeonchat.runtime import Message, Request, Sampling, ToolCall
+from radeonchat.inference import Message, Request, Sampling, ToolCall
 from radeonchat.server.bodies import parse_object
 from radeonchat.server.errors import invalid, unsupported
 from radeonchat.server.parameters import ChatMessage, ChatParameters, Common, PastCall, TextParameters, Tool
@@ -84,7 +84,7 @@ def _message(given: ChatMessage, place: str) -> Message:
         content = "\n".join(part.text or "" for part in given.content)
     else:
         content = given.content or ""
-    return Message(
+    return Message.of(
         "system" if given.role == "developer" else given.role,
         f"{given.name}: {content}" if given.name and given.role == "user" else content,
         given.reasoning_content or "",
@@ -119,8 +119,8 @@ def _with_tools(request: Request, given: ChatParameters) -> Request:
         request,
         tools=tuple(map(_tool, given.tools)),
         tool_choice="auto" if choice == "auto" else "required",
-        forced_tool=forced,
-        parallel_tool_calls=given.parallel_tool_calls,
+        allowed_tools=(forced,) if forced else (),
+        parallel_tool_calls=given.parallel_tool_calls and not forced,
     )
 
 

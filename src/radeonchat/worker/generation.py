@@ -4,11 +4,11 @@ import threading
 import time
 from collections.abc import Callable
 
+from radeonchat.inference import Delta, FinishReason
 from radeonchat.worker.cache.sequence import TokenSequence
 from radeonchat.worker.native.context import Context
 from radeonchat.worker.native.sampler import Sampler
 from radeonchat.worker.native.vocabulary import Vocabulary
-from radeonchat.worker.protocol import Delta, FinishReason
 from radeonchat.worker.replies import ReplyParser
 from radeonchat.worker.speculation import Speculator, StepCosts
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from radeonchat.base.findings import failure
+from radeonchat.inference import Progress
 from radeonchat.worker import protocol
 from radeonchat.worker.native.context import Context
 from radeonchat.worker.native.devices import list_devices
@@ -93,7 +94,7 @@ class CommandHandler:
         self._model = None
         self._log.record()
         try:
-            self._model = Model(spec, lambda done: self._send(protocol.Progress(done)), self._cancel, dry)
+            self._model = Model(spec, lambda done: self._send(Progress(done)), self._cancel, dry)
         finally:
             self._model_log = self._log.take()
         self._model_key = key

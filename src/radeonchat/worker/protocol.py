@@ -6,103 +6,14 @@ sent in between.
 
 import hashlib
 import struct
-from typing import Any, BinaryIO, Literal
+from typing import BinaryIO, Literal
 
 import msgspec
 from msgspec import Struct
 
 from radeonchat.base.findings import Finding
 from radeonchat.base.load_options import KvType
-
-# ---- Requests and replies, shared with the fronts ----
-
-# "length" is the request's own limit; "context_full" is the model's.
-FinishReason = Literal["stop", "length", "context_full", "tool_calls", "cancelled", "error"]
-
-
-class ToolCall(Struct, frozen=True):
-    id: str
-    name: str
-    arguments: str  # a JSON object, as text
-
-
-class Message(Struct, frozen=True):
-    role: Literal["system", "user", "assistant", "tool"]
-    content: str
-    reasoning: str = ""
-    tool_calls: tuple[ToolCall, ...] = ()
-    tool_call_id: str = ""
-    pinned: bool = False  # its turn leaves a full context after the others (it holds an attachment)
-
-
-class Sampling(Struct, frozen=True):
-    temperature: float = 0.8
-    top_k: int = 40  # 0 is off
-    top_p: float = 0.95
-    min_p: float = 0.05
-    repeat_penalty: float = 1.0
-    presence_penalty: float = 0.0
-    frequency_penalty: float = 0.0
-    logit_bias: tuple[tuple[int, float], ...] = ()
-    seed: int | None = None  # None draws a fresh one
-
-
-class Request(Struct, frozen=True):
-    messages: tuple[Message, ...] = ()
-    prompt: str | None = None  # raw text to continue, in place of messages and a template
-    template: str | None = None  # one of TEMPLATE_NAMES, in place of the model's own
-    sampling: Sampling = Sampling()
-    max_tokens: int | None = None
-    stop: tuple[str, ...] = ()
-    thinking: bool | None = None  # the template's reasoning switch; None leaves its default
-    reasoning_effort: str | None = None
-    continue_last: bool = False  # the last message is a cut reply; only the new part comes back
-    overflow: Literal["trim", "refuse"] = "trim"
-    tools: tuple[dict[str, Any], ...] = ()  # as OpenAI writes them
-    tool_choice: Literal["auto", "none", "required"] = "auto"
-    forced_tool: str | None = None
-    parallel_tool_calls: bool = True
-    json_schema: dict[str, Any] | None = None
-    speculation: bool = True
-    cache_key: str = ""  # names a chat whose prompt cache is kept while others use the model
-
-
-class Reply(Struct, frozen=True, tag=True):
-    text: str
-    finish_reason: FinishReason
-    reasoning: str = ""
-    tool_calls: tuple[ToolCall, ...] = ()
-    prompt_tokens: int = 0
-    cached_tokens: int = 0
-    tokens: int = 0
-    tokens_per_second: float = 0.0
-    prompt_tokens_per_second: float = 0.0
-    drafted_tokens: int = 0  # of `tokens`, those that speculation guessed right
-    dropped: tuple[int, ...] = ()  # indexes of the messages left out of the prompt
-    error: Finding | None = None  # set when finish_reason is "error"
-
-
-class Started(Struct, frozen=True, tag=True):
-    """The prompt was accepted."""
-
-    prompt_tokens: int
-    cached_tokens: int
-    dropped: tuple[int, ...]
-
-
-class Progress(Struct, frozen=True, tag=True):
-    """Of loading the model, or of reading the prompt."""
-
-    fraction: float
-
-
-class Delta(Struct, frozen=True, tag=True):
-    text: str = ""
-    reasoning: str = ""
-    tokens: int = 0  # written so far
-
-
-ReplyEvent = Started | Progress | Delta
+from radeonchat.inference import Reply, ReplyEvent, Request
 
 # ---- Devices and placement ----
 
@@ -143,6 +54,18 @@ class Placement(Struct, frozen=True, tag=True):
     flash_attention: bool
 
 
+class DraftSpec(Struct, frozen=True):
+    kind: Literal["mtp", "model"]
+    path: bytes | None = None  # None for a head inside the model's own file
+
+
+class ProjectorSpec(Struct, frozen=True):
+    path: bytes
+    on_gpu: bool
+    max_image_tokens: int
+    preload: bool = False  # otherwise it is loaded for the first picture
+
+
 class LoadSpec(Struct, frozen=True):
     path: bytes  # UTF-8 on Windows, the file system's own bytes elsewhere
     later_parts: tuple[bytes, ...] = ()  # of a split model
@@ -157,6 +80,12 @@ class LoadSpec(Struct, frozen=True):
     mmap: bool = True
     repack: bool = True  # lets the CPU rearrange weights for its newest instructions
     cpu_tensors: tuple[str, ...] = ()  # regular expressions for tensors that stay in RAM
+    slots: int = 1  # requests that share the context at once
+    rollback: int = 0  # guesses that recurrent layers can take back
+    expert_cache_bytes: int = 0  # GPU memory for copies of the experts that are in RAM
+    draft: DraftSpec | None = None
+    projector: ProjectorSpec | None = None
+    embedding: bool = False  # the context embeds texts, and writes none
 
 
 class DiskCache(Struct, frozen=True):
@@ -282,7 +211,6 @@ class Failed(Struct, frozen=True, tag=True):
 Event = ReplyEvent | Devices | Placement | Reply | Counted | Logits | Speed | Done | Heartbeat | Failed
 
 END_OF_ERRORS = b"-- end of errors --\n"
-TEMPLATE_NAMES = ("ChatML", "Llama 3", "Gemma", "Mistral", "Phi-3", "Alpaca", "Plain text")
 
 _LENGTH = struct.Struct("<I")
 _encoder = msgspec.msgpack.Encoder()

@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from radeonchat.base.findings import Cancelled, RadeonChatError
+from radeonchat.inference import Progress, Reply, ReplyEvent, Request, Started
 from radeonchat.worker import protocol
 from radeonchat.worker.cache.disk import DiskStore
 from radeonchat.worker.cache.keeper import CacheKeeper
@@ -34,7 +35,7 @@ class RunningModel:
         model: Model,
         context: Context,
         disk: protocol.DiskCache | None,
-        send: Callable[[protocol.ReplyEvent], None],
+        send: Callable[[ReplyEvent], None],
         cancel: threading.Event,
     ) -> None:
         self._model, self._context, self._send, self._cancel = model, context, send, cancel
@@ -52,7 +53,7 @@ class RunningModel:
             self._prompts = PromptBuilder(self._vocabulary, self._model.chat_template, self._context.size)
         return self._prompts
 
-    def complete(self, request: protocol.Request) -> protocol.Reply:
+    def complete(self, request: Request) -> Reply:
         prompt = self.prompts.build(request)
         request, tokens = prompt.request, prompt.tokens
         parser = ReplyParser(request, prompt.text, prompt.template_source)
@@ -66,7 +67,7 @@ class RunningModel:
         ) as sampler:
             self.caches.hand_to(request.cache_key, tokens)
             cached = self._sequence.rewind_for(tokens)
-            self._send(protocol.Started(len(tokens), cached, prompt.dropped))
+            self._send(Started(len(tokens), cached, prompt.dropped))
             try:
                 reading_speed = (len(tokens) - cached) / self._timed_read(tokens)
                 reason = write_reply(self._context, self._sequence, sampler, writer, costs, self._cancel)
@@ -78,7 +79,7 @@ class RunningModel:
         writer.finish()
         if reason == "length" and writer.tokens != request.max_tokens:
             reason = "context_full"
-        return protocol.Reply(
+        return Reply(
             text="".join(writer.text),
             finish_reason="tool_calls" if reason == "stop" and parser.tool_calls else reason,
             reasoning="".join(writer.reasoning),
@@ -89,12 +90,13 @@ class RunningModel:
             tokens_per_second=writer.tokens_per_second,
             prompt_tokens_per_second=reading_speed,
             drafted_tokens=writer.guessed,
+            accepted_tokens=writer.guessed,
             dropped=prompt.dropped,
         )
 
     def _timed_read(self, tokens: Sequence[int]) -> float:
         began = time.perf_counter()
-        self._sequence.read(tokens, lambda fraction: self._send(protocol.Progress(fraction)), self._cancel)
+        self._sequence.read(tokens, lambda fraction: self._send(Progress(fraction)), self._cancel)
         self._context.logits()
         return time.perf_counter() - began
 
@@ -109,7 +111,7 @@ class RunningModel:
             if size <= min(whole, self._context.size - len(self._sequence.tokens)):
                 self._sequence.append(self._filler(size), outputs=size if size in STEP_SIZES else 1)
                 require_sense(self._context.logits())
-                self._send(protocol.Progress((step + 1) / len(batches)))
+                self._send(Progress((step + 1) / len(batches)))
         self._sequence.clear()
 
     def probe(self, batch: Sequence[int], singles: Sequence[int]) -> protocol.Logits:

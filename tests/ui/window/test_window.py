@@ -29,7 +29,7 @@ def test_enter_sends_and_shift_enter_or_an_input_method_does_not(user):
     assert not user.runtime.jobs
     QApplication.sendEvent(user.composer.box, QInputMethodEvent("", []))
     user.press("Return")
-    assert user.runtime.jobs[0].request.messages[-1].content == "one\ntwo\u00a0€"
+    assert user.runtime.jobs[0].request.messages[-1].text == "one\ntwo\u00a0€"
     assert user.composer.box.text() == ""
 
 
@@ -141,7 +141,7 @@ def test_the_panel_edits_this_chats_options_and_saves_them_as_a_preset(user):
     QTest.keyClick(panel.presets, Qt.Key.Key_End)
     user.ask("Hi")
     request = user.runtime.jobs[0].request
-    assert (request.messages[0].content, request.sampling.temperature) == ("Be brief.", 0.25)
+    assert (request.messages[0].text, request.sampling.temperature) == ("Be brief.", 0.25)
 
 
 def test_scrolling_the_panel_changes_no_value_that_passes_under_the_pointer(user):

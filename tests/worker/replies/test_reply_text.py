@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from radeonchat.worker.protocol import Message, Request
+from radeonchat.inference import Message, Request
 from radeonchat.worker.replies import ReplyParser
 
-QUESTION = Message("user", "2+2?")
+QUESTION = Message.of("user", "2+2?")
 PROMPT = "<|im_start|>assistant\n"
 CHANNELS = "<|channel|>analysis<|message|>sum<|end|><|start|>assistant<|channel|>final<|message|>4"
 
@@ -101,13 +101,13 @@ def test_control_tokens_never_show():
 
 
 def test_a_cut_reply_continues_where_it_was():
-    thinking = (QUESTION, Message("assistant", "", reasoning="no </think> yet"))
+    thinking = (QUESTION, Message.of("assistant", "", reasoning="no </think> yet"))
     prompt = PROMPT + "<think>\nno </think> yet"
     assert split(" so</think>\n4", prompt, messages=thinking, continue_last=True) == (" so", "4")
-    answering = (QUESTION, Message("assistant", "Use <think>"))
+    answering = (QUESTION, Message.of("assistant", "Use <think>"))
     prompt = PROMPT + "Use <think>"
     assert split("\n tags", prompt, messages=answering, continue_last=True) == ("", "\n tags")
-    analysing = (QUESTION, Message("assistant", "", reasoning="s"))
+    analysing = (QUESTION, Message.of("assistant", "", reasoning="s"))
     prompt = "<|start|>assistant<|channel|>analysis<|message|>s"
     assert split(CHANNELS[31:], prompt, messages=analysing, continue_last=True) == ("um", "4")
 

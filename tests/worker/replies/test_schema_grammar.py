@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from radeonchat.base.findings import RadeonChatError
-from radeonchat.worker.protocol import Message, Request
+from radeonchat.inference import Message, Request
 from radeonchat.worker.replies import ReplyParser
 from radeonchat.worker.replies.grammar.patterns import FORMATS
 
@@ -17,7 +17,7 @@ INTEGER, STRING = {"type": "integer"}, {"type": "string"}
 
 
 def parser(schema, prompt="", template=""):
-    return ReplyParser(Request((Message("user", "Hi"),), json_schema=schema), prompt, template)
+    return ReplyParser(Request((Message.of("user", "Hi"),), json_schema=schema), prompt, template)
 
 
 def record(required=(), **properties):

@@ -7,7 +7,7 @@ import pytest
 from jinja2.sandbox import SandboxedEnvironment
 
 from radeonchat.base.findings import RadeonChatError
-from radeonchat.worker.protocol import Message, Request, ToolCall
+from radeonchat.inference import Message, Request, ToolCall
 from radeonchat.worker.replies import ReplyParser, describe_tools
 from tests.support.grammars import Vocabulary
 
@@ -28,7 +28,7 @@ TOOLS = (
     {"type": "function", "function": {"name": "write", "description": "Writes", "parameters": PARAMETERS}},
     {"type": "function", "function": {"name": "write_log", "description": "Logs"}},
 )
-QUESTION = Message("user", "Write it.")
+QUESTION = Message.of("user", "Write it.")
 CALL = '<tool_call>\n{"name": "write", "arguments": {"path": "a", "line": 1}}\n</tool_call>'
 # The template, and the texts with which it starts and ends a call.
 FAMILIES = [
@@ -101,18 +101,25 @@ def test_a_templates_own_call_is_admitted_and_read(vocabulary, engine_source, te
             assert not words.admits(reader.grammar, text.replace("add", "cut"))
             assert read(reader, words.pieces(words.tokenize(text))) == ("", [("write", ARGUMENTS)])
     assert read(parser(source), letters(text)) == ("", [("write", ARGUMENTS)])
-    assert not vocabulary.admits(parser(source, forced_tool="write_log").grammar, text)
+    assert not vocabulary.admits(
+        parser(source, tool_choice="required", allowed_tools=("write_log",)).grammar, text
+    )
 
 
 @pytest.mark.parametrize("name", [FAMILIES[index][0] for index in (1, 5, 7, 8, 9, 11, 12)])
 @pytest.mark.parametrize("forced", ["write", "write_log"])
 def test_whatever_a_forced_call_may_be_is_read_as_valid(vocabulary, template, name, forced):
-    grammar = parser(template(name), forced_tool=forced).grammar
+    grammar = parser(
+        template(name), tool_choice="required", allowed_tools=(forced,), parallel_tool_calls=False
+    ).grammar
     walks = [walk for seed in range(4) if (walk := vocabulary.wander(grammar, seed, 1500))]
     assert walks
     for walk in walks:
         text, [(called, arguments)] = read(
-            parser(template(name), forced_tool=forced), vocabulary.pieces(walk)
+            parser(
+                template(name), tool_choice="required", allowed_tools=(forced,), parallel_tool_calls=False
+            ),
+            vocabulary.pieces(walk),
         )
         assert (text, called) == ("", forced)
         jsonschema.validate(arguments, PARAMETERS if forced == "write" else {"const": {}})
@@ -173,13 +180,18 @@ def test_an_unknown_format_is_refused(template, name):
 
 
 def test_a_template_without_tools_gets_them_in_its_messages(template):
-    asked = Message("assistant", "", tool_calls=(ToolCall("1", "write", '{"path": "a", "line": 1}'),))
-    messages = (Message("system", "Be brief."), QUESTION, asked, Message("tool", "done", tool_call_id="1"))
+    asked = Message.of("assistant", "", tool_calls=(ToolCall("1", "write", '{"path": "a", "line": 1}'),))
+    messages = (
+        Message.of("system", "Be brief."),
+        QUESTION,
+        asked,
+        Message.of("tool", "done", tool_call_id="1"),
+    )
     request = Request(messages, tools=TOOLS)
     described = describe_tools(request, template("microsoft-Phi-3.5-mini-instruct"))
     system, *rest = described.messages
-    assert system.content.startswith("Be brief.\n\n") and json.dumps(TOOLS[0]) in system.content
-    result = Message("user", "<tool_response>\ndone\n</tool_response>")
-    assert (rest, described.tools) == ([QUESTION, Message("assistant", CALL), result], ())
+    assert system.text.startswith("Be brief.\n\n") and json.dumps(TOOLS[0]) in system.text
+    result = Message.of("user", "<tool_response>\ndone\n</tool_response>")
+    assert (rest, described.tools) == ([QUESTION, Message.of("assistant", CALL), result], ())
     assert describe_tools(request, template("Qwen3-Coder")) is request
     assert describe_tools(Request((QUESTION,)), "").messages == (QUESTION,)

@@ -12,13 +12,15 @@ from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from radeonchat.base import folders
+from radeonchat.base.digest import digest
 from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.base.text import GIB, format_bytes
 from radeonchat.diagnosis import finding_for
 from radeonchat.hardware import Machine, read_once
+from radeonchat.inference import Progress, ReplyEvent
 from radeonchat.models import ModelInfo
 from radeonchat.planning import DryRunResult, Plan
-from radeonchat.runtime.loading.setups import LISTING_SECONDS, EngineSetup, Target, digest
+from radeonchat.runtime.loading.setups import LISTING_SECONDS, EngineSetup, Target
 from radeonchat.runtime.machine_cache import MachineCache
 from radeonchat.runtime.process.worker_process import WorkerProcess
 from radeonchat.runtime.state import Loaded, Phase
@@ -97,9 +99,16 @@ class LoadAttempt:
     """Starts plans of one model. A worker whose context did not fit keeps its weights for the next plan."""
 
     def __init__(
-        self, model: ModelInfo, machine: Machine, records: MachineCache, report: OnPhase, cancel: threading.Event,
-        *, cache_bytes: int, warm_shaders: bool,
-    ) -> None:  # fmt: skip
+        self,
+        model: ModelInfo,
+        machine: Machine,
+        records: MachineCache,
+        report: OnPhase,
+        cancel: threading.Event,
+        *,
+        cache_bytes: int,
+        warm_shaders: bool,
+    ) -> None:
         self._model, self._machine, self._records = model, machine, records
         self._report, self._cancel = report, cancel
         self._cache_bytes, self._warm_shaders = cache_bytes, warm_shaders
@@ -186,8 +195,8 @@ class LoadAttempt:
         command, on_progress = protocol.WarmUp(shaders), partial(self._on_progress, "warming")
         worker.call(command, protocol.Done, self._cancel, on_progress, stop_seconds=_STOP_LOADING_SECONDS)
 
-    def _on_progress(self, phase: Phase, event: protocol.ReplyEvent) -> None:
-        if isinstance(event, protocol.Progress):
+    def _on_progress(self, phase: Phase, event: ReplyEvent) -> None:
+        if isinstance(event, Progress):
             self._report(phase, event.fraction)
 
     def _require_ram(self, plan: Plan, setup: EngineSetup) -> None:

@@ -7,6 +7,7 @@ from contextlib import nullcontext, suppress
 
 from msgspec.structs import replace
 
+from radeonchat.base.digest import digest
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import Backend, LoadOptions
 from radeonchat.engines import find_engines
@@ -18,7 +19,7 @@ from radeonchat.runtime.loading.attempt import LoadAttempt, OnPhase, Running, dr
 from radeonchat.runtime.loading.budgets import budget_for
 from radeonchat.runtime.loading.fallback import ABSENT, Setback, explain_outcome, unknown_device
 from radeonchat.runtime.loading.self_test import switches_needed, workaround_finding
-from radeonchat.runtime.loading.setups import EngineSetup, digest, find_setups
+from radeonchat.runtime.loading.setups import EngineSetup, find_setups
 from radeonchat.runtime.machine_cache import MachineCache, Winner
 
 log = logging.getLogger(__name__)
@@ -28,9 +29,15 @@ class Loader:
     """For one load of one model."""
 
     def __init__(
-        self, model: ModelInfo, options: LoadOptions, machine: Machine, records: MachineCache, load_attempt: LoadAttempt,
-        report: OnPhase, cancel: threading.Event,
-    ) -> None:  # fmt: skip
+        self,
+        model: ModelInfo,
+        options: LoadOptions,
+        machine: Machine,
+        records: MachineCache,
+        load_attempt: LoadAttempt,
+        report: OnPhase,
+        cancel: threading.Event,
+    ) -> None:
         self._model, self._options, self._machine, self._records = model, options, machine, records
         self._load_attempt, self._report, self._cancel = load_attempt, report, cancel
         self._attempts: list[ladder.Attempt] = []

@@ -1,6 +1,5 @@
 """Finds out whether a backend can be used here, and on which devices, by asking a throwaway worker."""
 
-import hashlib
 import os
 import sys
 import threading
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from radeonchat.base.digest import digest
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import BACKEND_NAMES, Backend, LoadOptions
 from radeonchat.base.settings import Settings
@@ -79,10 +79,6 @@ class EngineSetup(Struct, frozen=True):
             environment[_VISIBLE] = ",".join(str(target.device.vulkan_index) for target in targets)
             names = tuple(f"Vulkan{number}" for number in range(len(targets)))
         return environment, names
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
 
 
 def find_setups(

@@ -16,6 +16,7 @@ import msgspec
 from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 from radeonchat.base.program import WORKER_FLAG, is_frozen
 from radeonchat.diagnosis import explain, explain_exit
+from radeonchat.inference import ReplyEvent
 from radeonchat.worker import protocol
 
 # Time is counted in polls, so a computer that was suspended does not blame its worker on waking.
@@ -59,7 +60,7 @@ class WorkerProcess:
         command: protocol.Command,
         answer: type[Answer],
         cancel: threading.Event | None = None,
-        on_event: Callable[[protocol.ReplyEvent], None] | None = None,
+        on_event: Callable[[ReplyEvent], None] | None = None,
         *,
         patience: float = SILENT_SECONDS,
         stop_seconds: float = STOP_SECONDS,
@@ -92,7 +93,7 @@ class WorkerProcess:
             if isinstance(event, protocol.Heartbeat):
                 continue
             silent = 0.0
-            if isinstance(event, protocol.ReplyEvent):
+            if isinstance(event, ReplyEvent):
                 if on_event:
                     on_event(event)
                 continue

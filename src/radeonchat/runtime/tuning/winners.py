@@ -1,12 +1,12 @@
 """When a race is worth offering, and what the last one decided."""
 
+from radeonchat.base.digest import digest
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import Backend
 from radeonchat.engines import launches
 from radeonchat.hardware import Gpu, Machine
 from radeonchat.models import ModelInfo
 from radeonchat.runtime.loading.ladder import AUTOMATIC_ORDER
-from radeonchat.runtime.loading.setups import digest
 from radeonchat.runtime.machine_cache import MachineCache, Winner
 
 

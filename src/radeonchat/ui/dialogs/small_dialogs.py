@@ -9,7 +9,8 @@ from PySide6.QtWidgets import QApplication, QComboBox, QDialog, QGridLayout, QLa
 from radeonchat import __version__
 from radeonchat.base.program import APP_NAME, ENGINE_VERSION
 from radeonchat.base.settings import SettingsStore
-from radeonchat.runtime import TEMPLATE_NAMES, Runtime
+from radeonchat.inference import TEMPLATE_NAMES
+from radeonchat.runtime import Runtime
 from radeonchat.ui import theme
 from radeonchat.ui.widgets import button, column, label, primary_button, row
 

@@ -14,11 +14,12 @@ from PySide6.QtWidgets import QDialog, QFileDialog, QFrame, QMessageBox, QScroll
 from radeonchat import engines
 from radeonchat.base.download import Progress
 from radeonchat.base.findings import Finding
+from radeonchat.base.jobs import Job
 from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
 from radeonchat.hardware import Gpu, Machine, preferred_gpu
-from radeonchat.runtime import Job, State
+from radeonchat.runtime import State
 from radeonchat.ui import theme, widgets
 from radeonchat.ui.background import RuntimeBridge, on_gui_thread, run_in_background, when_done
 from radeonchat.ui.engines.activity import Activity

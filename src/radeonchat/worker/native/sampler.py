@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radeonchat.base.findings import failure
+from radeonchat.inference import Sampling
 from radeonchat.worker.native.context import Context
 from radeonchat.worker.native.library import llama
 from radeonchat.worker.native.vocabulary import Vocabulary
-from radeonchat.worker.protocol import Sampling
 from radeonchat.worker.shortlist import best_tokens, require_sense
 
 PENALTY_WINDOW = 64

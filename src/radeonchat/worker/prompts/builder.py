@@ -7,11 +7,11 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding, RadeonChatError, failure
+from radeonchat.inference import Message, Request
 from radeonchat.worker.prompts.builtin_templates import BUILTIN_TEMPLATES
 from radeonchat.worker.prompts.escaper import CUT, SpecialTokenEscaper
 from radeonchat.worker.prompts.fitting import HOPELESS_CHARACTERS_PER_TOKEN, messages_to_drop, prompt_limit
 from radeonchat.worker.prompts.template import ChatTemplate
-from radeonchat.worker.protocol import Message, Request
 from radeonchat.worker.replies import describe_tools
 
 # Longer text is tokenized only this far, and the rest of its count is estimated.

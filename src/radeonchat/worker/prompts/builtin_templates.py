@@ -1,4 +1,4 @@
-"""Templates that the user can pick for a model that has none. The names are `protocol.TEMPLATE_NAMES`."""
+"""Templates that the user can pick for a model that has none. The names are `TEMPLATE_NAMES`."""
 
 from typing import NamedTuple
 

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 
-from radeonchat.worker.protocol import Message
+from radeonchat.inference import Message
 
 _ROOM_FOR_REPLY = 1024
 # No real text has this many characters to a token, so such a prompt need not be tokenized to be refused.
@@ -23,7 +23,7 @@ def messages_to_drop(
     def fits(stop: int) -> bool:
         gone = set(order[:stop])
         kept = [message for index, message in enumerate(messages) if index not in gone]
-        characters = sum(len(message.content) for message in kept)
+        characters = sum(len(message.text) for message in kept)
         return characters <= limit * HOPELESS_CHARACTERS_PER_TOKEN and count_tokens(kept) <= limit
 
     if not order or fits(0):
@@ -50,7 +50,7 @@ def _leaving_order(messages: Sequence[Message], step: int) -> tuple[list[int], l
     for turn in turns[:-1]:
         if turn not in pinned:
             order += turn
-            characters += sum(len(messages[index].content) for index in turn)
+            characters += sum(len(messages[index].text) for index in turn)
             if characters >= step:
                 stops.append(len(order))
                 characters = 0

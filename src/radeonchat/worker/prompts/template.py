@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from radeonchat.base.findings import Finding, RadeonChatError
+from radeonchat.inference import Message, Request
 from radeonchat.worker.prompts import sandbox
 from radeonchat.worker.prompts.escaper import END
-from radeonchat.worker.protocol import Message, Request
 
 Turn = dict[str, Any]
 _PROBE = "radeonchat-probe"
@@ -44,13 +44,13 @@ class ChatTemplate:
 
     def _reopen(self, earlier: list[Turn], cut: Message, variables: dict[str, Any]) -> str:
         """The prompt up to the very end of a cut reply, without the marker that would close it."""
-        written: str = self._protect(cut.content or cut.reasoning)
-        last = _turn("assistant", END) if cut.content else _turn("assistant", "") | _reasoning(END)
+        written: str = self._protect(cut.text or cut.reasoning)
+        last = _turn("assistant", END) if cut.text else _turn("assistant", "") | _reasoning(END)
         closed = self._render_adapted([*earlier, last], variables | {"add_generation_prompt": False})
         if written and END in closed:
             return closed[: closed.index(END)] + written
         opening = self._render_adapted(earlier, variables)
-        return opening + written if cut.content or opening.rstrip().endswith("<think>") else opening
+        return opening + written if cut.text or opening.rstrip().endswith("<think>") else opening
 
     def _render_adapted(self, turns: list[Turn], variables: dict[str, Any]) -> str:
         reason = ""
@@ -93,7 +93,7 @@ def _reasoning(text: str) -> Turn:
 
 
 def _as_turn(message: Message) -> Turn:
-    turn = _turn(message.role, message.content)
+    turn = _turn(message.role, message.text)
     if message.tool_call_id:
         turn["tool_call_id"] = message.tool_call_id
     if message.tool_calls:
@@ -106,7 +106,7 @@ def _as_turn(message: Message) -> Turn:
             for call in message.tool_calls
         ]
         # Only reasoning that led to a tool call is still needed. gpt-oss refuses it beside content.
-        if message.reasoning and not message.content:
+        if message.reasoning and not message.text:
             turn |= _reasoning(message.reasoning)
     return turn
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from radeonchat.base.findings import failure
 from radeonchat.base.text import without_surrogates
-from radeonchat.worker.protocol import Request, ToolCall
+from radeonchat.inference import Request, ToolCall
 from radeonchat.worker.replies.grammar.languages import not_starting_with, without
 from radeonchat.worker.replies.grammar.rules import EMPTY, Rules, Unsupported, literal
 from radeonchat.worker.replies.grammar.values import Values
@@ -34,7 +34,7 @@ class Constraints:
         self._rules = Rules()
         self._tools: dict[str, Values] = {}
         for function in (tool["function"] for tool in request.tools if request.tool_choice != "none"):
-            if request.forced_tool in (None, function["name"]):
+            if function["name"] in (request.allowed_tools or [function["name"]]):
                 schema = {"type": "object"} | (function.get("parameters") or {"properties": {}})
                 self._tools[function["name"]] = Values(self._rules, schema, any_order=True)
         self._format = tool_format(template_source) if self._tools else Hermes()
@@ -58,9 +58,7 @@ class Constraints:
 
     @property
     def _must_call(self) -> bool:
-        return bool(self._tools) and (
-            self._request.tool_choice == "required" or bool(self._request.forced_tool)
-        )
+        return bool(self._tools) and (self._request.tool_choice == "required")
 
     def _in_tags(self) -> str:
         if opened := left_open(self._request, self._prompt):
@@ -108,9 +106,7 @@ class Constraints:
             with _refusing(f"The schema of the tool {name} in `tools`"):
                 alternatives.append(self._format.rule(name, arguments))
         call = self._rules.either(alternatives)
-        several = (
-            self._format.parallel and self._request.parallel_tool_calls and not self._request.forced_tool
-        )
+        several = self._format.parallel and self._request.parallel_tool_calls
         return self._rules.add(f"{call} ({_GAP} {call})*" if several else call)
 
 

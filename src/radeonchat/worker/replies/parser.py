@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Iterable
 
-from radeonchat.worker.protocol import Delta, Request, ToolCall
+from radeonchat.inference import Delta, Request, ToolCall
 from radeonchat.worker.replies.constraints import Constraints
 from radeonchat.worker.replies.markers import Markers
 from radeonchat.worker.replies.reasoning import left_open, uses_channels
@@ -46,7 +46,7 @@ class ReplyParser:
         )
         cut = request.messages[-1] if request.continue_last else None
         self._reasoning = _Trimmer(begun=bool(cut and cut.reasoning))
-        if request.prompt is not None or (cut and cut.content):
+        if request.prompt is not None or (cut and cut.text):
             self._splitter.begin_answer()
         elif tags := left_open(request, prompt):
             self._splitter.begin_reasoning(tags)

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from radeonchat.worker.protocol import Request
+from radeonchat.inference import Request
 
 # gpt-oss writes a series of messages, each with a header that names its channel and recipient.
 START, CHANNEL, MESSAGE, END = "<|start|>", "<|channel|>", "<|message|>", "<|end|>"
@@ -38,7 +38,7 @@ def left_open(request: Request, prompt: str) -> Tags | None:
         ending = prompt.rstrip()
         return next((tags for tags in (*TAGS, ANALYSIS) if ending.endswith(tags.opener + tags.label)), None)
     cut = request.messages[-1]
-    if cut.content:
+    if cut.text:
         return None
     # The cut reasoning may itself quote a marker, so only what stands before it counts.
     before = prompt.rstrip().removesuffix(cut.reasoning.strip()).rstrip()

@@ -5,7 +5,7 @@ import re
 
 from msgspec.structs import replace
 
-from radeonchat.worker.protocol import Message, Request
+from radeonchat.inference import Message, Request, Text
 
 _INSTRUCTIONS = """\
 # Tools
@@ -36,17 +36,17 @@ def describe_tools(request: Request, template_source: str) -> Request:
     if request.tools:
         text = _INSTRUCTIONS.format(tools="\n".join(json.dumps(t, ensure_ascii=False) for t in request.tools))
         if messages and messages[0].role == "system":
-            messages[0] = replace(messages[0], content=f"{messages[0].content}\n\n{text}")
+            messages[0] = replace(messages[0], parts=(*messages[0].parts, Text(f"\n\n{text}")))
         else:
-            messages.insert(0, Message("system", text))
+            messages.insert(0, Message.of("system", text))
     return replace(request, messages=tuple(messages), tools=())
 
 
 def _spelled_out(message: Message) -> Message:
     if message.role == "tool":
-        return Message("user", f"<tool_response>\n{message.content}\n</tool_response>")
+        return Message.of("user", f"<tool_response>\n{message.text}\n</tool_response>")
     calls = [
         f'<tool_call>\n{{"name": {json.dumps(call.name)}, "arguments": {call.arguments}}}\n</tool_call>'
         for call in message.tool_calls
     ]
-    return replace(message, content="\n".join(filter(None, [message.content, *calls])), tool_calls=())
+    return Message.of(message.role, "\n".join(filter(None, [message.text, *calls])), message.reasoning)
