@@ -27,9 +27,11 @@ class Chat(Struct, frozen=True, omit_defaults=True):
     id: str
     title: str = ""  # empty until the first message
     pinned: bool = False
+    folder: str = ""
     updated: float = 0.0
     leaf: str | None = None  # the last message of the branch on show
     draft: Draft = Draft()
+    queued: Draft = Draft()  # it is sent when the reply has ended
     options: Options = Options()
     deleted: bool = False  # it can still be brought back
 

@@ -40,6 +40,8 @@ class Change(Flag):
     REPLY = auto()  # the last message grew, and nothing else changed
     DRAFT = auto()  # by other means than typing
     OPTIONS = auto()
+    ACTIVITY = auto()  # what the turn is doing, or waiting for
+    TOOLS = auto()  # the tool servers
 
 
 class History:

@@ -7,16 +7,20 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from radeonchat.documents.attachment import Attachment
+from radeonchat.inference import ToolCall
 
 # The runtime's reasons, and "interrupted" for a reply that the app did not live to finish.
 Ending = Literal["stop", "length", "context_full", "tool_calls", "cancelled", "error", "interrupted"]
+ChatRole = Literal["user", "assistant", "tool"]
+# "interrupted" is a call that was stopped, or that the app did not live to finish. It may have taken effect.
+ToolOutcome = Literal["done", "failed", "denied", "interrupted"]
 
 _CUT_SHORT = ("length", "context_full", "cancelled", "error", "interrupted")
 
 
 class ChatMessage(Struct, frozen=True, omit_defaults=True):
     id: str
-    role: Literal["user", "assistant"]
+    role: ChatRole
     text: str = ""
     reasoning: str = ""
     attachments: tuple[Attachment, ...] = ()
@@ -27,8 +31,15 @@ class ChatMessage(Struct, frozen=True, omit_defaults=True):
     tokens: int = 0
     prompt_tokens: int = 0
     tokens_per_second: float = 0.0
-    finish_reason: Ending | None = None  # None for the user's messages, and while a reply is written
+    prompt_tokens_per_second: float = 0.0
+    seconds_to_first_token: float = 0.0
+    speedup: float = 1.0  # by speculation
+    finish_reason: Ending | None = None  # None for all but replies, and while a reply is written
     left_out: tuple[tuple[int, int], ...] = ()  # spans [from, to) of earlier messages that it did not see
+    tool_calls: tuple[ToolCall, ...] = ()  # a "tool" message follows for each, in this order
+    tool_call_id: str = ""  # the call that a "tool" message answers
+    tool_server: str = ""
+    tool_outcome: ToolOutcome | None = None  # None while the call waits or runs
     # The rest is worked out for the view, and not stored.
     branch: int = 0  # its place among its siblings, from 0
     branches: int = 1
@@ -44,5 +55,5 @@ class ChatMessage(Struct, frozen=True, omit_defaults=True):
         return self.finish_reason in _CUT_SHORT
 
 
-def new_message(role: Literal["user", "assistant"], parent: str | None, **fields: Any) -> ChatMessage:
+def new_message(role: ChatRole, parent: str | None, **fields: Any) -> ChatMessage:
     return ChatMessage(uuid.uuid4().hex, role, parent=parent, created=time.time(), **fields)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from radeonchat.inference import Effort, Sampling
+
 if TYPE_CHECKING:
-    from radeonchat.inference import Sampling
     from radeonchat.runtime import State
 
 
@@ -25,8 +26,15 @@ class Options(Struct, frozen=True, omit_defaults=True):
     top_p: Annotated[float, Meta(gt=0, le=1)] | None = None
     min_p: Annotated[float, Meta(ge=0, le=1)] | None = None
     repeat_penalty: Annotated[float, Meta(ge=0.5, le=3)] | None = None
+    presence_penalty: Annotated[float, Meta(ge=-2, le=2)] | None = None
+    frequency_penalty: Annotated[float, Meta(ge=-2, le=2)] | None = None
+    seed: Annotated[int, Meta(ge=0, le=2**32 - 2)] | None = None
+    stop: tuple[str, ...] = ()
+    json_schema: str = ""  # as the user typed it
     max_tokens: Annotated[int, Meta(ge=1, le=10**7)] | None = None
     thinking: bool | None = None
+    reasoning_level: Effort = "medium"
+    tools: tuple[str, ...] = ()  # the ids of those that the model is offered
 
 
 BUILT_IN_PRESETS = {
@@ -64,8 +72,6 @@ def recommended(state: State) -> dict[str, float]:
 
 
 def sampling_for(options: Options, state: State) -> Sampling:
-    from radeonchat.inference import Sampling
-
     chosen = {field: value for field in _HEADER_KEYS if (value := getattr(options, field)) is not None}
     return msgspec.structs.replace(Sampling(), **(recommended(state) | chosen))
 
