@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from radeonchat.base.findings import failure
-from radeonchat.inference import Progress
+from radeonchat.inference import Progress, Request
 from radeonchat.worker import protocol
 from radeonchat.worker.native.context import Context
 from radeonchat.worker.native.devices import list_devices
@@ -47,6 +47,8 @@ class CommandHandler:
         match command:
             case protocol.Complete(request):
                 return self._running.complete(request)
+            case protocol.Count(request=Request() as request):
+                return protocol.Counted(len(self._running.prompts.build(request).tokens))
             case protocol.Count(text):
                 return protocol.Counted(self._running.prompts.count(text))
             case protocol.Probe(batch, singles):

@@ -25,20 +25,26 @@ class _Worker:
     def __init__(self, commands: BinaryIO, events: BinaryIO) -> None:
         self._commands, self._events = commands, events
         self._sending = threading.Lock()
-        self._waiting: queue.SimpleQueue[protocol.Command] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[protocol.Frame[protocol.Command]] = queue.SimpleQueue()
         self._cancel = threading.Event()
         self._busy = threading.Event()
+        self._current = protocol.UNASKED
+        self._cancelled: set[int] = set()
         self._handler: CommandHandler | None = None
 
     def run(self) -> None:
         threading.Thread(target=self._read, daemon=True).start()
         threading.Thread(target=self._beat, daemon=True).start()
         while True:
-            command = self._waiting.get()
+            frame = self._waiting.get()
+            self._current = frame.id
+            self._cancel.clear()
+            if frame.id in self._cancelled:
+                self._cancel.set()
             self._busy.set()
-            answer = self._answer(command)
+            answer = self._answer(frame.body)
             self._busy.clear()
-            if isinstance(answer, protocol.Failed):
+            if isinstance(answer, protocol.Failed) and answer.finding.cause == "engine_error":
                 os.write(2, b"\n" + protocol.END_OF_ERRORS)
             self._send(answer)
 
@@ -67,18 +73,20 @@ class _Worker:
     def _send(self, event: protocol.Event) -> None:
         with self._sending:
             try:
-                protocol.send(self._events, event)
+                self._events.write(protocol.encode(self._current, event))
+                self._events.flush()
             except OSError:
                 os._exit(0)
 
     def _read(self) -> None:
         try:
-            while (command := protocol.receive_command(self._commands)) is not None:
-                if isinstance(command, protocol.Cancel):
-                    self._cancel.set()
+            while (frame := protocol.receive_command(self._commands)) is not None:
+                if isinstance(frame.body, protocol.Cancel):
+                    self._cancelled.add(frame.id)
+                    if frame.id == self._current:
+                        self._cancel.set()
                 else:
-                    self._cancel.clear()
-                    self._waiting.put(command)
+                    self._waiting.put(frame)
         except msgspec.DecodeError:
             os.write(2, b"The app and its worker are of different versions. Start the app again.\n")
             os._exit(1)

@@ -1,19 +1,20 @@
 """What the app and its worker say to each other. Imports nothing native.
 
-The app sends one command at a time and reads events until its answer or `Failed`. Only `Cancel` may be
-sent in between.
+Everything travels in a `Frame`. A command's id comes back on its events, and on its one answer or `Failed`.
+Many commands may be under way at once.
 """
 
 import hashlib
+import os
 import struct
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Generic, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from radeonchat.base.findings import Finding
 from radeonchat.base.load_options import KvType
-from radeonchat.inference import Reply, ReplyEvent, Request
+from radeonchat.inference import Reply, ReplyEvent, Request, Vectors
 
 # ---- Devices and placement ----
 
@@ -135,9 +136,17 @@ class Complete(Struct, frozen=True, tag=True):
 
 
 class Count(Struct, frozen=True, tag=True):
-    """Answered by `Counted`."""
+    """Answered by `Counted`: the tokens of the untrimmed prompt."""
 
-    text: str
+    text: str = ""
+    request: Request | None = None
+
+
+class Embed(Struct, frozen=True, tag=True):
+    """Answered by `Vectors`, after any number of `Progress` events."""
+
+    texts: tuple[str, ...]
+    truncate: bool = False
 
 
 class Probe(Struct, frozen=True, tag=True):
@@ -156,7 +165,7 @@ class Measure(Struct, frozen=True, tag=True):
 
 
 class SaveCache(Struct, frozen=True, tag=True):
-    """Writes the current chat's prompt cache to disk. Answered by `Done`."""
+    """Writes the chats' prompt caches to disk. Answered by `Done`."""
 
 
 class Forget(Struct, frozen=True, tag=True):
@@ -166,11 +175,22 @@ class Forget(Struct, frozen=True, tag=True):
 
 
 class Cancel(Struct, frozen=True, tag=True):
-    """Stops the command under way, if any. Not answered."""
+    """Stops the command whose id its frame carries. Not answered."""
 
 
 Command = (
-    ListDevices | Load | DryRun | WarmUp | Complete | Count | Probe | Measure | SaveCache | Forget | Cancel
+    ListDevices
+    | Load
+    | DryRun
+    | WarmUp
+    | Complete
+    | Count
+    | Embed
+    | Probe
+    | Measure
+    | SaveCache
+    | Forget
+    | Cancel
 )
 
 # ---- Results ----
@@ -198,6 +218,15 @@ class Done(Struct, frozen=True, tag=True):
     pass
 
 
+class ProjectorLoaded(Struct, frozen=True, tag=True):
+    """Sent unasked, when the first picture has brought the projector into memory."""
+
+    device: str | None  # None is the CPU
+    gpu_bytes: int
+    ram_bytes: int
+    no_room: bool = False  # it was meant for the GPU
+
+
 class Heartbeat(Struct, frozen=True, tag=True):
     """Sent every second during a command, to tell a slow worker from a frozen one."""
 
@@ -208,20 +237,41 @@ class Failed(Struct, frozen=True, tag=True):
     finding: Finding
 
 
-Event = ReplyEvent | Devices | Placement | Reply | Counted | Logits | Speed | Done | Heartbeat | Failed
+Event = (
+    ReplyEvent
+    | Devices
+    | Placement
+    | Reply
+    | Vectors
+    | Counted
+    | Logits
+    | Speed
+    | Done
+    | ProjectorLoaded
+    | Heartbeat
+    | Failed
+)
 
+Body = TypeVar("Body")
+
+
+class Frame(Struct, Generic[Body], frozen=True, array_like=True):
+    id: int
+    body: Body
+
+
+UNASKED = 0  # the id of events that belong to no command
 END_OF_ERRORS = b"-- end of errors --\n"
 
 _LENGTH = struct.Struct("<I")
-_encoder = msgspec.msgpack.Encoder()
-_commands: msgspec.msgpack.Decoder[Command] = msgspec.msgpack.Decoder(Command)
-_events: msgspec.msgpack.Decoder[Event] = msgspec.msgpack.Decoder(Event)
+_encoder = msgspec.msgpack.Encoder(enc_hook=os.fsencode)  # for a request's path
+_commands = msgspec.msgpack.Decoder(Frame[Command], dec_hook=lambda kind, value: kind(os.fsdecode(value)))
+_events = msgspec.msgpack.Decoder(Frame[Event])
 
 
-def send(pipe: BinaryIO, message: Command | Event) -> None:
-    body = _encoder.encode(message)
-    pipe.write(_LENGTH.pack(len(body)) + body)
-    pipe.flush()
+def encode(number: int, message: Command | Event) -> bytes:
+    body = _encoder.encode(Frame(number, message))
+    return _LENGTH.pack(len(body)) + body
 
 
 def _receive(pipe: BinaryIO) -> bytes | None:
@@ -233,12 +283,12 @@ def _receive(pipe: BinaryIO) -> bytes | None:
     return body if len(body) == length else None
 
 
-def receive_command(pipe: BinaryIO) -> Command | None:
+def receive_command(pipe: BinaryIO) -> Frame[Command] | None:
     """None once the other end has gone."""
     body = _receive(pipe)
     return None if body is None else _commands.decode(body)
 
 
-def receive_event(pipe: BinaryIO) -> Event | None:
+def receive_event(pipe: BinaryIO) -> Frame[Event] | None:
     body = _receive(pipe)
     return None if body is None else _events.decode(body)

@@ -1,48 +1,70 @@
-"""One worker process: starting it, calling it, and turning its death into a cause."""
+"""One worker process: giving it commands, and turning its death into a cause."""
 
+import itertools
 import logging
 import queue
 import subprocess
-import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
-from pathlib import Path
-from typing import BinaryIO, Self, TypeVar, cast
+from dataclasses import dataclass
+from typing import Any, BinaryIO, Self, TypeVar, cast
 
 import msgspec
 
-from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
-from radeonchat.base.program import WORKER_FLAG, is_frozen
+from radeonchat.base.findings import Cancelled, Finding, RadeonChatError, failure
+from radeonchat.base.jobs import Job
 from radeonchat.diagnosis import explain, explain_exit
 from radeonchat.inference import ReplyEvent
+from radeonchat.runtime.process.launch import launch_worker
 from radeonchat.worker import protocol
 
 # Time is counted in polls, so a computer that was suspended does not blame its worker on waking.
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.1
 FROZEN_SECONDS = 20.0  # without a heartbeat
 STARTING_SECONDS = 90.0  # the same, while loading libraries can hold the heartbeat up
 SILENT_SECONDS = 900.0  # with heartbeats but no progress
-STOP_SECONDS = 8.0  # from Stop to the kill
+STOP_SECONDS = 8.0  # without progress after a cancel
 _KEPT_ERROR_LINES = 200
 
 Answer = TypeVar("Answer")
 log = logging.getLogger(__name__)
 
 
+@dataclass
+class _Pending:
+    job: Job[Any]
+    on_event: Callable[[ReplyEvent], None] | None
+    patience: float
+    stop_seconds: float
+    silent: float = 0.0  # since the worker last got on with anything, or since the cancel
+    stopping: bool = False
+
+
 class WorkerProcess:
-    """Use it from one thread, which must outlive it: on Linux the worker dies with that thread."""
+    """Make it on a thread that outlives it: on Linux the worker dies with that thread. Any thread may use it.
+
+    Callbacks run on its own threads, and must not block.
+    """
 
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self._process = _start(environment)
+        self._process = launch_worker(environment)
         self.pid = self._process.pid
-        self._commands: queue.SimpleQueue[protocol.Command | None] = queue.SimpleQueue()
-        self._events: queue.SimpleQueue[protocol.Event | None] = queue.SimpleQueue()
+        self._ids = itertools.count(protocol.UNASKED + 1)
+        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._changed = threading.Condition()  # guards the next two
+        self._pending: dict[int, _Pending] = {}
+        self._end: Exception | None = None
+        self._death: Future[Finding] = Future()
+        self._on_projector: Callable[[protocol.ProjectorLoaded], object] | None = None
         self._errors: deque[str] = deque(maxlen=_KEPT_ERROR_LINES)
-        self._errors_complete = threading.Event()
+        self._errors_complete = threading.Semaphore(0)
+        self._frozen = 0.0
         self._has_answered = False
-        for pump in (self._write_commands, self._read_events, self._read_errors):
+        for pump in (self._write_commands, self._read_events, self._read_errors, self._watch):
             threading.Thread(target=pump, name="worker-pipe", daemon=True).start()
 
     def __enter__(self) -> Self:
@@ -53,7 +75,46 @@ class WorkerProcess:
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        return self._end is None and self._process.poll() is None
+
+    @property
+    def errors(self) -> str:
+        """What the engine wrote to stderr since it was last idle."""
+        return "".join(self._errors.copy())
+
+    def submit(
+        self,
+        command: protocol.Command,
+        answer: type[Answer],
+        on_event: Callable[[ReplyEvent], None] | None = None,
+        *,
+        patience: float = SILENT_SECONDS,
+        stop_seconds: float = STOP_SECONDS,
+    ) -> Job[Answer]:
+        """Returns at once. The job ends exactly once, also when the worker dies."""
+        job: Job[Answer] = Job()
+        job.begin()
+        number, pending = next(self._ids), _Pending(job, on_event, patience, stop_seconds)
+        try:
+            frame = protocol.encode(number, command)
+        except (UnicodeError, OverflowError, RecursionError):
+            job.fail(
+                failure("invalid_request", "The request holds broken text, or a value that is too large.")
+            )
+            return job
+        with self._changed:
+            if self._end:
+                job.fail(self._end)
+                return job
+            if not self._pending:
+                self._frozen = 0.0
+                if self._has_answered:
+                    self._errors.clear()
+            self._pending[number] = pending
+            self._outbox.put(frame)
+            self._changed.notify()
+        job.on_cancel(lambda: self._outbox.put(protocol.encode(number, protocol.Cancel())))
+        return job
 
     def call(
         self,
@@ -65,76 +126,102 @@ class WorkerProcess:
         patience: float = SILENT_SECONDS,
         stop_seconds: float = STOP_SECONDS,
     ) -> Answer:
-        """Raises RadeonChatError or Cancelled, after which the worker may or may not be `alive`."""
-        if self._has_answered:
-            self._errors.clear()
-        self._errors_complete.clear()
-        self._commands.put(command)
-        frozen = silent = 0.0
-        stopping: float | None = None
+        """Waits for the answer, passing events on from the calling thread.
+
+        Raises RadeonChatError or Cancelled, after which the worker may or may not be `alive`.
+        """
+        events: queue.SimpleQueue[ReplyEvent | None] = queue.SimpleQueue()
+        job = self.submit(command, answer, events.put, patience=patience, stop_seconds=stop_seconds)
+        job.add_done_callback(lambda _job: events.put(None))
         while True:
-            if stopping is None and cancel and cancel.is_set():
-                self._commands.put(protocol.Cancel())
-                stopping = 0.0
+            if cancel and cancel.is_set():
+                job.cancel()
             try:
-                event = self._events.get(timeout=_POLL_SECONDS)
+                event = events.get(timeout=_POLL_SECONDS / 2)
             except queue.Empty:
-                frozen, silent = frozen + _POLL_SECONDS, silent + _POLL_SECONDS
-                if stopping is not None and (stopping := stopping + _POLL_SECONDS) > stop_seconds:
-                    self.close()
-                    raise Cancelled from None
-                if silent > patience or frozen > (FROZEN_SECONDS if self._has_answered else STARTING_SECONDS):
-                    raise self._hung() from None
                 continue
-            frozen = 0.0
             if event is None:
-                self._events.put(None)  # for the next call too
-                raise RadeonChatError(self.cause_of_death())
-            if isinstance(event, protocol.Heartbeat):
-                continue
-            silent = 0.0
-            if isinstance(event, ReplyEvent):
-                if on_event:
-                    on_event(event)
-                continue
-            self._has_answered = True
-            if isinstance(event, protocol.Failed):
-                raise self._failure(event.finding)
-            assert isinstance(event, answer)
-            return event
+                return job.result()
+            if on_event:
+                on_event(event)
+
+    def on_death(self, callback: Callable[[Finding], object]) -> None:
+        """Called once if it dies or is killed for hanging, before its jobs fail. Not called for `close`."""
+        self._death.add_done_callback(lambda death: callback(death.result()))
+
+    def on_projector(self, callback: Callable[[protocol.ProjectorLoaded], object]) -> None:
+        self._on_projector = callback
 
     def cause_of_death(self) -> Finding:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(5)
-        self.close()
-        self._errors_complete.wait(2)
-        finding = explain_exit(self._process.returncode or 0, self.errors)
-        log.warning("worker ended with %s (%s):\n%s", self._process.returncode, finding.cause, self.errors)
-        return finding
-
-    @property
-    def errors(self) -> str:
-        """What the engine wrote to stderr during the last command."""
-        return "".join(self._errors.copy())
+        with suppress(TimeoutError):
+            return self._death.result(0 if self._end else 8)
+        return explain_exit(self._process.returncode or 0, self.errors)
 
     def close(self) -> None:
+        self._finish(None)
+
+    def _finish(self, death: Finding | None) -> None:
+        with self._changed:
+            first, pending, self._pending = self._end is None, self._pending, {}
+            end = self._end = self._end or (RadeonChatError(death) if death else Cancelled())
+            self._changed.notify()
         # Nothing in a worker needs an orderly end, and a hung driver would not allow one.
-        self._commands.put(None)
+        self._outbox.put(None)
         self._process.kill()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(10)
+        if first and death:
+            log.warning("worker ended with %s (%s):\n%s", self._process.returncode, death.cause, self.errors)
+            self._death.set_result(death)
+        for each in pending.values():
+            each.job.fail(Cancelled() if each.job.cancelling.is_set() else end)
 
-    def _hung(self) -> RadeonChatError:
-        self.close()
-        log.warning("worker stopped answering:\n%s", self.errors)
-        title, fix = "The engine stopped answering.", "Try again. If it repeats, update the graphics driver."
-        return RadeonChatError(Finding("engine_hung", title, fix, detail=self.errors[-4000:]))
+    def _watch(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._pending or self._end)
+            if self._end:
+                return
+            time.sleep(_POLL_SECONDS)
+            self._frozen += _POLL_SECONDS
+            hung = self._frozen > (FROZEN_SECONDS if self._has_answered else STARTING_SECONDS)
+            for each in self._pending.copy().values():
+                if each.job.cancelling.is_set() and not each.stopping:
+                    each.stopping, each.silent, each.patience = True, 0.0, each.stop_seconds
+                each.silent += _POLL_SECONDS
+                hung |= each.silent > each.patience
+            if hung:
+                fix = "Try again. If it repeats, update the graphics driver."
+                self._finish(
+                    Finding("engine_hung", "The engine stopped answering.", fix, detail=self.errors[-4000:])
+                )
+
+    def _receive(self, number: int, event: protocol.Event) -> None:
+        self._frozen = 0.0
+        if isinstance(event, protocol.Heartbeat):
+            return
+        for each in self._pending.copy().values():
+            each.silent = 0.0
+        if isinstance(event, protocol.ProjectorLoaded):
+            if self._on_projector:
+                self._on_projector(event)
+        elif isinstance(event, ReplyEvent):
+            if (pending := self._pending.get(number)) and pending.on_event:
+                pending.on_event(event)
+        else:
+            error = self._failure(event.finding) if isinstance(event, protocol.Failed) else None
+            with self._changed:
+                self._has_answered, pending = True, self._pending.pop(number, None)
+            if pending and error:
+                pending.job.fail(error)
+            elif pending:
+                pending.job.finish(event)
 
     def _failure(self, finding: Finding) -> Exception:
         if finding.cause == "cancelled":
             return Cancelled()
         if finding.cause == "engine_error":
-            self._errors_complete.wait(2)
+            self._errors_complete.acquire(timeout=2)
             log.warning("%s\n%s", finding.title, self.errors)
             explained = explain(self.errors)
             if explained.cause in ("none", "unknown"):
@@ -146,47 +233,28 @@ class WorkerProcess:
 
     def _write_commands(self) -> None:
         with suppress(OSError), cast(BinaryIO, self._process.stdin) as pipe:
-            while (command := self._commands.get()) is not None:
-                protocol.send(pipe, command)
+            while (frame := self._outbox.get()) is not None:
+                pipe.write(frame)
+                pipe.flush()
 
     def _read_events(self) -> None:
         with suppress(OSError, msgspec.DecodeError), cast(BinaryIO, self._process.stdout) as pipe:
-            while (event := protocol.receive_event(pipe)) is not None:
-                self._events.put(event)
-        self._events.put(None)
+            while (frame := protocol.receive_event(pipe)) is not None:
+                try:
+                    self._receive(frame.id, frame.body)
+                except Exception:
+                    log.exception("a listener failed")  # the other commands still need this thread
+        if self._end is None:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(5)
+            self._errors_complete.acquire(timeout=2)
+            self._finish(explain_exit(self._process.returncode or 0, self.errors))
 
     def _read_errors(self) -> None:
         with suppress(OSError), cast(BinaryIO, self._process.stderr) as pipe:
             while line := pipe.readline(4096):
                 if line.strip() == protocol.END_OF_ERRORS.strip():
-                    self._errors_complete.set()
+                    self._errors_complete.release()
                 elif line.strip():
                     self._errors.append(line.decode(errors="replace"))
-        self._errors_complete.set()
-
-
-def _start(environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
-    environment = {**environment, "GGML_NO_BACKTRACE": "1", "OPENBLAS_NUM_THREADS": "1"}
-    program = Path(sys.executable)
-    if is_frozen():
-        command = [str(program.with_name(f"radeonchat{program.suffix}")), WORKER_FLAG]
-    else:
-        if sys.platform == "win32":
-            # A virtual environment's python.exe only launches the real one, which is the process to watch.
-            environment["__PYVENV_LAUNCHER__"] = str(program)
-            program = Path(getattr(sys, "_base_executable", program))
-        command = [str(program), "-P", "-m", "radeonchat", WORKER_FLAG]
-    process = subprocess.Popen(
-        command,
-        env=environment,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,  # Ctrl+C is for the app, which then stops the worker
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-    )
-    if sys.platform == "win32":
-        from radeonchat.runtime.process.job_object import end_with_this_process
-
-        end_with_this_process(process.pid)
-    return process
+        self._errors_complete.release()

@@ -31,6 +31,13 @@ class Vocabulary:
         attributes = llama.llama_vocab_get_attr
         return frozenset(self._text(t) for t in range(self.size) if attributes(self.handle, t) & _SPECIAL)
 
+    @property
+    def fim(self) -> tuple[int, int, int] | None:
+        """The tokens before the prefix, the suffix and the middle, if the model can fill a gap."""
+        readers = (llama.llama_vocab_fim_pre, llama.llama_vocab_fim_suf, llama.llama_vocab_fim_mid)
+        prefix, suffix, middle = (read(self.handle) for read in readers)
+        return (prefix, suffix, middle) if min(prefix, suffix, middle) >= 0 else None
+
     @cached_property
     def suppressed(self) -> list[int]:
         """Tokens that the model's makers say must never be written."""
