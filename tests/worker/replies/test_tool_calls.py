@@ -191,7 +191,10 @@ def test_a_template_without_tools_gets_them_in_its_messages(template):
     described = describe_tools(request, template("microsoft-Phi-3.5-mini-instruct"))
     system, *rest = described.messages
     assert system.text.startswith("Be brief.\n\n") and json.dumps(TOOLS[0]) in system.text
-    result = Message.of("user", "<tool_response>\ndone\n</tool_response>")
-    assert (rest, described.tools) == ([QUESTION, Message.of("assistant", CALL), result], ())
+    assert [message.text for message in rest] == [
+        QUESTION.text,
+        CALL,
+        "<tool_response>\ndone\n</tool_response>",
+    ]
     assert describe_tools(request, template("Qwen3-Coder")) is request
     assert describe_tools(Request((QUESTION,)), "").messages == (QUESTION,)

@@ -1,15 +1,18 @@
-"""From a request to the tokens that the model reads."""
+"""From a request to the tokens and pictures that the model reads."""
 
+import os
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import NamedTuple, Protocol
+from functools import cache, partial
+from itertools import accumulate
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding, RadeonChatError, failure
-from radeonchat.inference import Message, Request
+from radeonchat.inference import Image, Message, Request
 from radeonchat.worker.prompts.builtin_templates import BUILTIN_TEMPLATES
-from radeonchat.worker.prompts.escaper import CUT, SpecialTokenEscaper
+from radeonchat.worker.prompts.encoder import EncodedPrompt, Picture, Tokenizer
+from radeonchat.worker.prompts.escaper import CUT, PLACE, SpecialTokenEscaper
 from radeonchat.worker.prompts.fitting import HOPELESS_CHARACTERS_PER_TOKEN, messages_to_drop, prompt_limit
 from radeonchat.worker.prompts.template import ChatTemplate
 from radeonchat.worker.replies import describe_tools
@@ -18,32 +21,31 @@ from radeonchat.worker.replies import describe_tools
 _MAX_COUNTED_CHARACTERS = 2**20
 
 
-class Tokenizer(Protocol):
-    bos: int
-    adds_bos: bool
-
-    @property
-    def bos_text(self) -> str: ...
-    @property
-    def eos_text(self) -> str: ...
-    @property
-    def special_texts(self) -> frozenset[str]: ...
-    def encode(self, text: str) -> list[int]: ...
-
-
 class Prompt(NamedTuple):
     request: Request  # with the template's own stop strings added
-    tokens: list[int]
+    parts: tuple[list[int] | Image, ...]
+    size: int  # in cells of the context
+    checkpoints: tuple[int, ...]  # cells at which a later request is likely to part from this one
     text: str
     template_source: str = ""
     dropped: tuple[int, ...] = ()
 
+    @property
+    def tokens(self) -> list[int]:
+        """Those of the text alone."""
+        return [token for part in self.parts if isinstance(part, list) for token in part]
+
 
 class PromptBuilder:
     def __init__(
-        self, tokenizer: Tokenizer, own_template: Callable[[str | None], str | None], context: int
+        self,
+        tokenizer: Tokenizer,
+        own_template: Callable[[str | None], str | None],
+        context: int,
+        picture_cells: Callable[[Image], int] | None = None,
     ) -> None:
         self._tokenizer, self._own_template, self._context = tokenizer, own_template, context
+        self._picture_cells = picture_cells
         self._guard = SpecialTokenEscaper(tokenizer.special_texts, tokenizer.encode)
         self._template = cache(
             lambda source: ChatTemplate(source, tokenizer.bos_text, tokenizer.eos_text, self._guard.protect)
@@ -53,52 +55,98 @@ class PromptBuilder:
         head = text[:_MAX_COUNTED_CHARACTERS]
         return len(self._guard.encode(self._guard.protect(head))) * len(text) // max(len(head), 1)
 
+    def count_request(self, request: Request) -> int:
+        """The cells of its prompt with nothing trimmed, however long that is."""
+        pictures = self._pictures(request)
+        if request.prompt is not None:
+            text = request.prompt
+        elif request.messages:
+            text = self._render(request, self._source(request), request.messages)
+        else:
+            return 0
+        return self.count(text) if self._is_hopeless(text) else self._encode(text, pictures).size
+
     def build(self, request: Request) -> Prompt:
         if request.prompt is not None:
             # A raw prompt is its author's own template, special tokens and all.
-            prompt = Prompt(request, self._encode(request.prompt), request.prompt)
+            encoded = self._encode(request.prompt, {})
+            prompt = Prompt(request, encoded.parts, encoded.size, (), request.prompt)
         else:
             prompt = self._from_messages(request)
-        if not prompt.tokens:
-            raise failure("invalid_request", "The prompt is empty.", "Write something first.")
-        if len(prompt.tokens) >= self._context:
-            raise self._too_long(f"{len(prompt.tokens):,}")
+        if not prompt.size:
+            raise failure("invalid_request", "The prompt is empty.", "Write something first.", param="prompt")
+        if prompt.size >= self._context:
+            raise self._too_long(f"{prompt.size:,}")
         return prompt
 
     def _from_messages(self, request: Request) -> Prompt:
         if not request.messages:
-            raise failure("invalid_request", "There is no message to answer.")
+            raise failure("invalid_request", "There is no message to answer.", param="messages")
+        source, pictures = self._source(request), self._pictures(request)
         if chosen := BUILTIN_TEMPLATES.get(request.template or ""):
-            source, request = chosen.source, replace(request, stop=request.stop + chosen.turn_markers)
-        elif own := (request.tools and self._own_template("tool_use")) or self._own_template(None):
-            source = own
-        else:
-            title = "This model has no chat template, so its conversation format is unknown."
-            raise RadeonChatError(Finding("no_template", title, "Pick a template.", action="pick_template"))
+            request = replace(request, stop=request.stop + chosen.turn_markers)
+        render = partial(self._render, request, source)
 
-        def render(messages: Sequence[Message]) -> str:
-            described = describe_tools(replace(request, messages=tuple(messages)), source)
-            return self._template(source).render(described, described.messages)
+        @cache
+        def without(dropped: tuple[int, ...]) -> EncodedPrompt:
+            return self._encode(render(_without(request.messages, dropped)), pictures)
 
-        encode = cache(self._encode)
         dropped: tuple[int, ...] = ()
         if request.overflow == "trim":
             limit = prompt_limit(self._context, request.max_tokens)
-            dropped = messages_to_drop(request.messages, limit, lambda kept: len(encode(render(kept))))
-        gone = set(dropped)
-        text = render([message for index, message in enumerate(request.messages) if index not in gone])
-        return Prompt(request, encode(text), text.replace(CUT, ""), source, dropped)
+            dropped = messages_to_drop(request.messages, limit, lambda gone: without(gone).size)
+        encoded = without(dropped)
+        places = _places(render(_without(request.messages, dropped), mark_places=True), encoded.text)
+        text = encoded.text.replace(CUT, "")
+        return Prompt(
+            request, encoded.parts, encoded.size, encoded.cells_before(places), text, source, dropped
+        )
 
-    def _encode(self, text: str) -> list[int]:
-        if len(text) > max(self._context * HOPELESS_CHARACTERS_PER_TOKEN, _MAX_COUNTED_CHARACTERS):
+    def _source(self, request: Request) -> str:
+        if chosen := BUILTIN_TEMPLATES.get(request.template or ""):
+            return chosen.source
+        if own := (request.tools and self._own_template("tool_use")) or self._own_template(None):
+            return own
+        title = "This model has no chat template, so its conversation format is unknown."
+        raise RadeonChatError(Finding("no_template", title, "Pick a template.", action="pick_template"))
+
+    def _pictures(self, request: Request) -> dict[str, Picture]:
+        images = {image.sha256: image for message in request.messages for image in message.images}
+        if not images:
+            return {}
+        if self._picture_cells is None:
+            title = "This model cannot see pictures."
+            raise failure("no_vision", title, "Choose a model with vision.", param="messages")
+        return {sha256: Picture(image, self._picture_cells(image)) for sha256, image in images.items()}
+
+    def _render(
+        self, request: Request, source: str, messages: Sequence[Message], *, mark_places: bool = False
+    ) -> str:
+        described = describe_tools(replace(request, messages=tuple(messages)), source)
+        return self._template(source).render(described, described.messages, mark_places=mark_places)
+
+    def _is_hopeless(self, text: str) -> bool:
+        return len(text) > max(self._context * HOPELESS_CHARACTERS_PER_TOKEN, _MAX_COUNTED_CHARACTERS)
+
+    def _encode(self, text: str, pictures: dict[str, Picture]) -> EncodedPrompt:
+        if self._is_hopeless(text):
             raise self._too_long(f"about {self.count(text):,}")
-        tokens = self._guard.encode(text)
-        # Many templates write the BOS token themselves.
-        if self._tokenizer.adds_bos and tokens[:1] != [self._tokenizer.bos]:
-            tokens.insert(0, self._tokenizer.bos)
-        return tokens
+        return EncodedPrompt(text, self._tokenizer, self._guard, pictures)
 
     def _too_long(self, size: str) -> RadeonChatError:
         title = f"The message is too long: it takes {size} tokens, and the context holds {self._context:,}."
         fix = "Shorten it, or make the context larger."
         return RadeonChatError(Finding("prompt_too_long", title, fix, action="grow_context"))
+
+
+def _without(messages: Sequence[Message], dropped: Sequence[int]) -> list[Message]:
+    gone = set(dropped)
+    return [message for index, message in enumerate(messages) if index not in gone]
+
+
+def _places(marked: str, text: str) -> list[int]:
+    """Where the marks lie in `text`, as far as they changed nothing else in what the template wrote."""
+    pieces = marked.split(PLACE)
+    plain = "".join(pieces)
+    same = len(text) if plain == text else len(os.path.commonprefix([plain, text]))  # noqa: RUF071
+    return [min(place, same) for place in accumulate(map(len, pieces[:-1]))]

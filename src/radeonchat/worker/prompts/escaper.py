@@ -10,8 +10,9 @@ from typing import Any
 
 # Noncharacters: Unicode reserves them for a program's own use.
 CUT = "\ufdd0"
-END = "\ufdd1"
-_RESERVED = str.maketrans(dict.fromkeys(CUT + END, "\ufffd"))
+PLACE = "\ufdd1"  # shows where a part of a message lands in the prompt
+PICTURE = "\ufdd2"  # on both sides of a picture's hash
+_RESERVED = re.compile(f"[{CUT}{PLACE}{PICTURE}]")
 
 
 class SpecialTokenEscaper:
@@ -34,7 +35,7 @@ class SpecialTokenEscaper:
             return [self.protect(item) for item in value]
         if not isinstance(value, str):
             return value
-        text = value.translate(_RESERVED) if CUT in value or END in value else value
+        text = _RESERVED.sub("\ufffd", value)
         cuts = [
             start + 1
             for start in (match.start() for match in self._starts.finditer(text))

@@ -15,16 +15,16 @@ def prompt_limit(context: int, max_tokens: int | None) -> int:
 
 
 def messages_to_drop(
-    messages: Sequence[Message], limit: int, count_tokens: Callable[[Sequence[Message]], int]
+    messages: Sequence[Message], limit: int, size_without: Callable[[tuple[int, ...]], int]
 ) -> tuple[int, ...]:
     """Whole turns, oldest first and pinned ones last. The system prompt and the last turn always stay."""
     order, stops = _leaving_order(messages, step=limit)
+    lengths = [len(message.text) for message in messages]
 
     def fits(stop: int) -> bool:
-        gone = set(order[:stop])
-        kept = [message for index, message in enumerate(messages) if index not in gone]
-        characters = sum(len(message.text) for message in kept)
-        return characters <= limit * HOPELESS_CHARACTERS_PER_TOKEN and count_tokens(kept) <= limit
+        gone = tuple(sorted(order[:stop]))
+        characters = sum(lengths) - sum(lengths[index] for index in gone)
+        return characters <= limit * HOPELESS_CHARACTERS_PER_TOKEN and size_without(gone) <= limit
 
     if not order or fits(0):
         return ()

@@ -1,13 +1,15 @@
 """Turns messages into a prompt with the model's own template, adapting them where the template insists."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from radeonchat.base.findings import Finding, RadeonChatError
-from radeonchat.inference import Message, Request
+from radeonchat.inference import Message, Request, Text
 from radeonchat.worker.prompts import sandbox
-from radeonchat.worker.prompts.escaper import END
+from radeonchat.worker.prompts.escaper import PICTURE, PLACE
 
 Turn = dict[str, Any]
 _PROBE = "radeonchat-probe"
@@ -29,7 +31,7 @@ class ChatTemplate:
         except sandbox.TemplateRefused:
             return None
 
-    def render(self, request: Request, messages: Sequence[Message]) -> str:
+    def render(self, request: Request, messages: Sequence[Message], *, mark_places: bool = False) -> str:
         variables: dict[str, Any] = {}
         if request.tools:
             variables["tools"] = self._protect(request.tools)
@@ -37,18 +39,28 @@ class ChatTemplate:
             variables |= {"enable_thinking": request.thinking, "thinking": request.thinking}
         if request.reasoning_effort:
             variables["reasoning_effort"] = self._protect(request.reasoning_effort)
-        turns = [self._protect(_as_turn(message)) for message in messages]
+        turns = [self._protect(_as_turn(m)) | {"content": self._content(m)} for m in messages]
+        if mark_places:
+            _mark_places(turns)
         if request.continue_last and messages[-1].role == "assistant":
             return self._reopen(turns[:-1], messages[-1], variables)
         return self._render_adapted(turns, variables)
 
+    def _content(self, message: Message) -> str:
+        content = ""
+        # Neighbouring texts are guarded as one, or a special token could be spelled across them.
+        for is_text, parts in groupby(message.parts, lambda part: isinstance(part, Text)):
+            run = "".join(p.text if isinstance(p, Text) else PICTURE + p.sha256 + PICTURE for p in parts)
+            content += self._protect(run) if is_text else run
+        return content
+
     def _reopen(self, earlier: list[Turn], cut: Message, variables: dict[str, Any]) -> str:
         """The prompt up to the very end of a cut reply, without the marker that would close it."""
         written: str = self._protect(cut.text or cut.reasoning)
-        last = _turn("assistant", END) if cut.text else _turn("assistant", "") | _reasoning(END)
+        last = _turn("assistant", PLACE) if cut.text else _turn("assistant", "") | _reasoning(PLACE)
         closed = self._render_adapted([*earlier, last], variables | {"add_generation_prompt": False})
-        if written and END in closed:
-            return closed[: closed.index(END)] + written
+        if written and PLACE in closed:
+            return closed[: closed.index(PLACE)] + written
         opening = self._render_adapted(earlier, variables)
         return opening + written if cut.text or opening.rstrip().endswith("<think>") else opening
 
@@ -144,3 +156,14 @@ def _merge_neighbours(turns: list[Turn]) -> list[Turn]:
         else:
             merged.append(turn)
     return merged
+
+
+def _mark_places(turns: list[Turn]) -> None:
+    """Marks where a later request may differ: the first and last question, the last results, the end."""
+    roles = [turn["role"] for turn in turns]
+    questions = [index for index, role in enumerate(roles) if role == "user"]
+    results = [index for index, role in enumerate(roles) if role == "tool" != roles[index - 1]]
+    for index in {*questions[:1], *questions[-1:], *results[-1:]}:
+        turns[index]["content"] = re.sub(r"(?=\S)", PLACE, turns[index]["content"], count=1)
+    if last := turns[-1]["content"].rstrip():
+        turns[-1]["content"] = last + PLACE + turns[-1]["content"][len(last) :]

@@ -31,7 +31,7 @@ class ReplyParser:
     def __init__(self, request: Request, prompt: str, template_source: str) -> None:
         self._constraints = Constraints(request, prompt, template_source)
         self.grammar = self._constraints.grammar()
-        self.stopped = False
+        self.stop_text: str | None = None
         self.tool_calls: tuple[ToolCall, ...] = ()  # the complete ones, after `finish`
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._stops = Markers(request.stop)
@@ -50,6 +50,10 @@ class ReplyParser:
             self._splitter.begin_answer()
         elif tags := left_open(request, prompt):
             self._splitter.begin_reasoning(tags)
+
+    @property
+    def stopped(self) -> bool:
+        return self.stop_text is not None
 
     def feed(self, piece: bytes, control: bool) -> Delta:
         if self.stopped or (control and not self._splitter.has_use_for(piece.decode(errors="replace"))):
@@ -71,7 +75,7 @@ class ReplyParser:
                 break
             if part == "answer":
                 shown, stop, rest = self._stops.partition(self._maybe_stop + text)
-                self.stopped, self._maybe_stop = bool(stop), "" if stop else rest
+                self.stop_text, self._maybe_stop = stop or None, "" if stop else rest
                 answer += self._show(shown)
             elif part == "reasoning":
                 reasoning += self._reasoning.feed(text)

@@ -44,7 +44,9 @@ def describe_tools(request: Request, template_source: str) -> Request:
 
 def _spelled_out(message: Message) -> Message:
     if message.role == "tool":
-        return Message.of("user", f"<tool_response>\n{message.text}\n</tool_response>")
+        return Message("user", (Text("<tool_response>\n"), *message.parts, Text("\n</tool_response>")))
+    if not message.tool_calls:
+        return message
     calls = [
         f'<tool_call>\n{{"name": {json.dumps(call.name)}, "arguments": {call.arguments}}}\n</tool_call>'
         for call in message.tool_calls
