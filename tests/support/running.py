@@ -9,7 +9,7 @@ import psutil
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.inference import Message, Request, Sampling
-from radeonchat.runtime import Runtime
+from radeonchat.runtime import HostState, Runtime, State
 
 WAIT = 900  # software Vulkan compiles its shaders for minutes on a cold, busy machine
 GREEDY = Sampling(temperature=0)
@@ -20,6 +20,11 @@ def running(model, settings=None, **load_options):
     with closing(Runtime(settings or SettingsStore())) as runtime:
         runtime.load(model, LoadOptions(**{"backend": "cpu", "threads": 1} | load_options)).result(WAIT)
         yield runtime
+
+
+def state_of(model, machine=None, budget=None, **host):
+    """The state in which that model is selected."""
+    return State(machine, budget, model.path, {model.path: HostState(model, **host)})
 
 
 def chat(*texts, system=None, **options):

@@ -10,11 +10,12 @@ from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import GIB, MIB
 from radeonchat.hardware import detect
-from radeonchat.runtime import Loaded, Runtime, State
+from radeonchat.runtime import Loaded, Runtime
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.fit import FitPanel
 from radeonchat.ui.fit.content import verdict
 from tests.support.machines import RAPHAEL_IGPU, RX_7600_XT, device_folder, lay_out, write
+from tests.support.running import state_of
 from tests.support.shapes import write_shape
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="lays out a Linux machine")
@@ -143,7 +144,9 @@ def test_the_verdict_is_never_green_under_a_red_chip(open_panel, runtime, fell_b
     open_panel("llama-8b-q8")
     plan = runtime.preview(LoadOptions())
     loaded = Loaded("vulkan", RX_7600_XT.pci, "RX 7600 XT", plan, None, fell_back)
-    words, role = verdict(plan, State(loaded=loaded, findings=(Finding(cause, "It went wrong."),)))
+    words, role = verdict(
+        plan, state_of(runtime.state.model, loaded=loaded, findings=(Finding(cause, "It went wrong."),))
+    )
     assert said in words and role == "error"
 
 

@@ -32,6 +32,12 @@ class Job(Generic[T]):
     def done(self) -> bool:
         return self._outcome.done()
 
+    @property
+    def problem(self) -> Finding | None:
+        """Why it failed. None while it runs, and after a result or a cancellation."""
+        error = self._outcome.exception() if self.done() else None
+        return error.finding if isinstance(error, RadeonChatError) else None
+
     def add_done_callback(self, callback: Callable[["Job[T]"], object]) -> None:
         self._outcome.add_done_callback(lambda _outcome: callback(self))
 
@@ -66,6 +72,13 @@ class Job(Generic[T]):
                 self.finish(work(self.cancelling))
             except Exception as error:
                 self.fail(error)
+
+
+def start_job(work: Callable[[threading.Event], T]) -> Job[T]:
+    """Runs `work` on a thread of its own. Its argument is set when the job is cancelled."""
+    job = Job[T]()
+    threading.Thread(target=job.run, args=(work,), daemon=True).start()
+    return job
 
 
 def as_failure(error: Exception) -> RadeonChatError:

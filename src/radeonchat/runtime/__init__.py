@@ -5,13 +5,14 @@ from radeonchat.runtime.loading.budgets import estimate_budget
 from radeonchat.runtime.loading.setups import current_budget
 from radeonchat.runtime.previews import dry_run_on_cpu
 from radeonchat.runtime.runtime import Runtime
-from radeonchat.runtime.state import Loaded, State
+from radeonchat.runtime.state import HostState, Loaded, State
 from radeonchat.runtime.tuning.race import Race, Run
 from radeonchat.worker.protocol import Device, Placement
 
 __all__ = [
     "MAX_QUEUED",
     "Device",
+    "HostState",
     "Loaded",
     "Placement",
     "Race",

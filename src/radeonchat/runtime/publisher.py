@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding
-from radeonchat.runtime.state import State
+from radeonchat.runtime.state import HostState, State
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -44,7 +44,18 @@ class StatePublisher:
     def change(self, *, always: bool = False, **changes: Any) -> None:
         with self._lock:
             if always or any(getattr(self.state, name) != value for name, value in changes.items()):
-                self.state = replace(self.state, **changes)
+                state = replace(
+                    self.state, **{k: changes.pop(k) for k in ("machine", "budget") if k in changes}
+                )
+                if model := changes.get("model"):
+                    state = replace(
+                        state, selected=model.path, hosts={model.path: HostState(**changes)}, notices=()
+                    )
+                elif state.host:
+                    state = replace(state, hosts={state.host.model.path: replace(state.host, **changes)})
+                elif "findings" in changes:
+                    state = replace(state, notices=changes["findings"])
+                self.state = state
                 self.subscribers.tell(self.state)
 
     def set_finding(self, cause: str, finding: Finding | None) -> None:

@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from radeonchat.base.findings import Finding
 from radeonchat.inference import Delta, FinishReason, Progress, Reply, ReplyEvent, Started
 from radeonchat.runtime.publisher import StatePublisher
@@ -20,7 +22,9 @@ class ReplyRecorder:
         publisher: StatePublisher,
         on_event: Callable[[ReplyEvent], None] | None,
         cancel: threading.Event,
+        backend: str,
     ) -> None:
+        self._backend = backend
         self._publisher, self._on_event, self._cancel = publisher, on_event, cancel
         self.started: Started | None = None
         self._deltas: list[Delta] = []
@@ -28,7 +32,7 @@ class ReplyRecorder:
 
     def add(self, event: ReplyEvent) -> None:
         if isinstance(event, Started):
-            self.started = event
+            event = self.started = replace(event, backend=self._backend)
         elif isinstance(event, Progress):
             self._publisher.change(progress=round(event.fraction, 2))
         else:

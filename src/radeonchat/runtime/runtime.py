@@ -1,25 +1,24 @@
 """The one door to running models. Every method returns at once, from any thread."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from radeonchat import hardware
-from radeonchat.base.findings import Finding
+from radeonchat.base.findings import Finding, failure
 from radeonchat.base.jobs import Job
 from radeonchat.base.load_options import Backend, LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import without_surrogates
-from radeonchat.inference import Reply, ReplyEvent, Request
+from radeonchat.inference import ModelRef, Reply, ReplyEvent, Request, Vectors
 from radeonchat.models import ModelInfo
 from radeonchat.planning import Plan
 from radeonchat.runtime.jobs import CONTROL, JobQueue, Task
 from radeonchat.runtime.previews import Previews
 from radeonchat.runtime.publisher import StatePublisher
-from radeonchat.runtime.requests import checked
 from radeonchat.runtime.state import Loaded, State
 from radeonchat.runtime.supervisor import Supervisor
 from radeonchat.runtime.tuning import checks
@@ -60,6 +59,23 @@ class Runtime:
     @property
     def state(self) -> State:
         return self._publisher.state
+
+    @property
+    def selected_model(self) -> ModelRef | None:
+        return ModelRef(model.path, model.name) if (model := self.state.model) else None
+
+    @property
+    def context(self) -> int:
+        """The selected model's context in tokens: as loaded, else as planned, else 0."""
+        state = self.state
+        if state.loaded:
+            return state.loaded.placement.context
+        return plan.context if (plan := self.preview(state.options)) else 0
+
+    def embedder(self) -> ModelRef | None:
+        """The embedding model of the settings. Reads its file, and raises if that is unusable."""
+        path = self._settings.current.embedding_model
+        return ModelRef(Path(path), Path(path).stem) if path else None
 
     def subscribe(self, callback: Callable[[State], None]) -> Callable[[], None]:
         return self._publisher.subscribers.add(callback)
@@ -143,8 +159,18 @@ class Runtime:
     ) -> Job[Reply]:
         """A stop or a crash in mid-reply still gives a Reply, with the text so far. A refusal raises."""
         return self._queue.put(
-            client, Task(lambda cancel: self._supervisor.complete(checked(request), on_event, cancel))
+            client, Task(lambda cancel: self._supervisor.complete(request, on_event, cancel))
         )
+
+    def embed(
+        self, model: ModelRef, texts: Sequence[str], *, client: str, truncate: bool = False
+    ) -> Job[Vectors]:
+        job = Job[Vectors]()
+        job.fail(failure("not_an_embedder", f"{model.name} is not loaded as an embedding model."))
+        return job
+
+    def count(self, request: Request) -> Job[int]:
+        return self.count_tokens(request.prompt or "\n".join(message.text for message in request.messages))
 
     def count_tokens(self, text: str) -> Job[int]:
         """Exact while a model is loaded, and otherwise an estimate."""

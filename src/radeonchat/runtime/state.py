@@ -1,5 +1,6 @@
 """What the runtime tells the fronts: one frozen snapshot after each change."""
 
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -27,17 +28,19 @@ class Loaded(Struct, frozen=True):
     used_bytes: int | None = None  # GPU memory by the driver's count
 
 
-class State(Struct, frozen=True):
-    load_id: int = 0
+class HostState(Struct, frozen=True):
+    """One model, whether or not it is running. A request for one that is not loads it."""
+
+    model: ModelInfo
+    options: LoadOptions = LoadOptions()
     phase: Phase = "idle"
     progress: float | None = None
-    machine: Machine | None = None  # None until detection has finished
-    budget: Budget | None = None  # free memory, counting what our own worker holds as free
-    model: ModelInfo | None = None  # stays after an unload: the next request loads it again
-    options: LoadOptions = LoadOptions()
     loaded: Loaded | None = None
     findings: tuple[Finding, ...] = ()
     tokens_per_second: float | None = None
+    load_id: int = 0  # changes whenever a load begins
+    active: int = 0  # requests being answered
+    waiting: int = 0  # requests waiting for a slot, or for the load
 
     @property
     def health(self) -> Health:
@@ -65,3 +68,57 @@ class State(Struct, frozen=True):
         if speed := self.tokens_per_second:
             parts.append(f"{speed:.0f} tok/s" if speed >= 10 else f"{speed:.1f} tok/s")
         return " · ".join(parts)
+
+
+class State(Struct, frozen=True):
+    machine: Machine | None = None  # None until detection has finished
+    budget: Budget | None = None  # free memory, counting what our own workers hold as free
+    selected: Path | None = None  # the user's choice; it stays after an unload
+    hosts: dict[Path, HostState] = {}  # the selected model, and any other that is running or asked for
+    notices: tuple[Finding, ...] = ()  # findings that belong to no host
+
+    # ---- Views of the selected host ----
+
+    @property
+    def host(self) -> HostState | None:
+        return self.hosts.get(self.selected) if self.selected else None
+
+    @property
+    def model(self) -> ModelInfo | None:
+        return self.host.model if self.host else None
+
+    @property
+    def options(self) -> LoadOptions:
+        return self.host.options if self.host else LoadOptions()
+
+    @property
+    def phase(self) -> Phase:
+        return self.host.phase if self.host else "idle"
+
+    @property
+    def progress(self) -> float | None:
+        return self.host.progress if self.host else None
+
+    @property
+    def loaded(self) -> Loaded | None:
+        return self.host.loaded if self.host else None
+
+    @property
+    def tokens_per_second(self) -> float | None:
+        return self.host.tokens_per_second if self.host else None
+
+    @property
+    def load_id(self) -> int:
+        return self.host.load_id if self.host else 0
+
+    @property
+    def health(self) -> Health:
+        return self.host.health if self.host else "none"
+
+    @property
+    def summary(self) -> str:
+        return self.host.summary if self.host else ""
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return (*(self.host.findings if self.host else ()), *self.notices)

@@ -29,6 +29,7 @@ from radeonchat.runtime.loading.loader import Loader
 from radeonchat.runtime.machine_cache import MachineCache, Winner
 from radeonchat.runtime.publisher import StatePublisher
 from radeonchat.runtime.replying import ReplyRecorder
+from radeonchat.runtime.requests import checked
 from radeonchat.runtime.state import Loaded, Phase
 from radeonchat.runtime.tuning.winners import race_offer, stored_winner
 from radeonchat.runtime.watch import Watch
@@ -165,14 +166,17 @@ class Supervisor:
         on_event: Callable[[ReplyEvent], None] | None,
         cancel: threading.Event,
     ) -> Reply:
+        selected = self._publisher.state.selected
+        if request.model and selected and request.model.path != selected:
+            raise Cancelled
         if not (self.running and self.running.worker.alive) or self._model_file_changed():
             self.reload(cancel)
         running, model, settings = self.running, self._publisher.state.model, self._settings.current
         assert running is not None and model is not None
         template = request.template or settings.model_templates.get(str(model.path))
         speculation = request.speculation and settings.speculation
-        command = protocol.Complete(replace(request, template=template, speculation=speculation))
-        recorder = ReplyRecorder(self._publisher, on_event, cancel)
+        command = protocol.Complete(replace(checked(request), template=template, speculation=speculation))
+        recorder = ReplyRecorder(self._publisher, on_event, cancel, running.loaded.backend)
         with self.busy():
             self._report("reading", None)
             try:
