@@ -4,6 +4,7 @@ import pytest
 
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import Settings, SettingsStore
+from tests.support.model_files import refusal
 
 
 @pytest.fixture
@@ -40,7 +41,10 @@ def test_a_file_saved_by_a_windows_editor_opens(path, encoding):
 def test_a_garbled_file_is_kept_aside_and_reported_once(path, content):
     path.write_bytes(content)
     store = SettingsStore(path)
-    assert (store.current, store.problem.cause) == (Settings(), "settings_damaged")
+    assert (store.current, store.problem.cause) == (
+        Settings(api_key=store.current.api_key),
+        "settings_damaged",
+    )
     assert [kept.read_bytes() for kept in path.parent.glob("*.damaged-*")] == [content]
     assert SettingsStore(path).problem is None
 
@@ -90,3 +94,37 @@ def test_a_number_too_large_for_the_engine_or_a_dialog_is_reset(path, stored):
 def test_a_slip_in_editing_is_named_by_its_line(path):
     path.write_text('{\n"theme": "dark"\n"zoom": 2}')
     assert "at line 3" in SettingsStore(path).problem.title
+
+
+@pytest.mark.parametrize(
+    ("content", "locked"),
+    [
+        (b'{"api_key":"secret",}', True),
+        (b'{"api_key":123456}', True),
+        ('{"api_key":"secret","last_model":"\u00fc"}'.encode("cp1252"), True),
+        ('{"api_key":"secret",}'.encode("utf-16"), True),
+        (b'{"theme": "da', True),
+        (b"", True),
+        (b'{"api_key": "",}', False),
+        (b'{"theme": "dark",}', False),
+    ],
+)
+def test_damage_never_turns_a_key_off_at_this_start_or_the_next(tmp_path, content, locked):
+    file = tmp_path / "settings.json"
+    file.write_bytes(content)
+    first = SettingsStore(file)
+    assert bool(first.current.api_key) == locked == ("new key" in first.problem.message)
+    assert SettingsStore(file).current.api_key == first.current.api_key
+
+
+def test_an_override_is_never_stored(tmp_path):
+    store = SettingsStore(tmp_path / "settings.json")
+    store.override(switch_models=True)
+    store.save(theme="dark")
+    stored = SettingsStore(tmp_path / "settings.json").current
+    assert (store.current.switch_models, stored.switch_models, stored.theme) == (True, False, "dark")
+
+
+def test_a_save_that_fails_raises(tmp_path):
+    (tmp_path / "file").touch()
+    assert refusal(SettingsStore(tmp_path / "file/settings.json").save, theme="dark").cause == "file_error"

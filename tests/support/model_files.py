@@ -11,22 +11,24 @@ import pytest
 from radeonchat.base.findings import RadeonChatError
 
 
-def write_model(path, architecture="llama", *, blocks=range(2), rows=8, words=16, parts=1, keys=None):
+def write_model(
+    path, architecture="llama", *, blocks=range(2), rows=8, words=16, parts=1, keys=None, tensors=()
+):
     """With `parts`, `path` is the name without part numbers. Returns the first file."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    names = ["token_embd.weight", *(f"blk.{block}.ffn_up.weight" for block in blocks)]
+    names = ["token_embd.weight", *(f"blk.{block}.ffn_up.weight" for block in blocks), *tensors]
     writer = gguf.GGUFWriter(
         path, architecture, split_max_tensors=-(-len(names) // parts) if parts > 1 else 0
     )
-    writer.add_name("Test Model")
     writer.add_block_count(2)
     writer.add_context_length(2048)
     writer.add_embedding_length(64)
     writer.add_head_count(2)
-    writer.add_chat_template("{{ messages }}")
     writer.add_token_list([f"слово{number}" for number in range(words)])
-    for key, value in (keys or {}).items():
+    for key, value in (
+        {"general.name": "Test Model", "tokenizer.chat_template": "{{ messages }}"} | (keys or {})
+    ).items():
         writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
     generator = np.random.default_rng(0)
     for name in names:
@@ -36,6 +38,15 @@ def write_model(path, architecture="llama", *, blocks=range(2), rows=8, words=16
     writer.write_tensors_to_file()
     writer.close()
     return path.with_name(f"{path.stem}-00001-of-{parts:05}.gguf") if parts > 1 else path
+
+
+def write_projector(path, family="idefics3", width=64, name="Vision"):
+    keys = {
+        "clip.has_vision_encoder": True,
+        "clip.projector_type": family,
+        "clip.vision.projection_dim": width,
+    }
+    return write_model(path, "clip", keys=keys | {"general.name": name})
 
 
 def add_blob(store, content):

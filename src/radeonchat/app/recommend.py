@@ -107,7 +107,7 @@ def library_fits(
     fits = {}
     for entry in entries:
         check_cancelled(cancel)
-        if entry.problem is None:
+        if entry.problem is None and "embedding" not in entry.capabilities:
             with suppress(RadeonChatError):  # it has changed since the scan; the next one will say how
                 fits[entry.path] = fit_of(cached_model(entry.path), budget)
     return fits

@@ -8,7 +8,8 @@ Severity = Literal["info", "warning", "error"]
 # What a banner's one button does. The window maps each to a handler.
 Action = Literal[
     "retry", "refit", "retest", "grow_context", "pick_template", "find_fastest",
-    "open_engines", "open_doctor", "open_models",
+    "open_engines", "open_doctor", "open_models", "open_tools", "pick_vision_model", "continue_tools",
+    "enable_game_mode",
 ]  # fmt: skip
 
 

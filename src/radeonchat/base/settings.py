@@ -2,6 +2,8 @@
 
 import json
 import logging
+import re
+import secrets
 import shutil
 import threading
 from collections.abc import Callable
@@ -15,7 +17,7 @@ from msgspec import Meta, Struct
 
 from radeonchat.base import folders
 from radeonchat.base.files import aside_name, describe_os_error, write_atomically
-from radeonchat.base.findings import Finding
+from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import LoadOptions
 
 FORMAT_VERSION = 1
@@ -31,6 +33,9 @@ class Settings(Struct, frozen=True):
     geometry: str = ""
     sidebar_open: bool = True
     panel_open: bool = False
+    keep_in_tray: bool = True  # closing the window leaves the API running
+    folded_folders: tuple[str, ...] = ()
+    model_titles: bool = True  # the model names new chats
     last_model: str = ""
     last_chat: str = ""
     gpu: str = ""  # the GPU that the user chose, as in LoadOptions.device
@@ -40,6 +45,8 @@ class Settings(Struct, frozen=True):
     download_folder: str = ""
     hub_token: str = ""
     idle_unload_minutes: Annotated[float, Meta(ge=0, le=10**6)] = 0
+    game_mode: bool = False  # an idle model gives the GPU up to a program that needs it
+    game_mode_offered: bool = False
     speculation: bool = True
     prompt_cache_mib: Annotated[int, Meta(ge=0, le=2**30)] = 8192
     api_enabled: bool = False
@@ -51,6 +58,10 @@ class Settings(Struct, frozen=True):
     embedding_model: str = ""  # a path
 
 
+def new_api_key() -> str:
+    return f"rc-{secrets.token_urlsafe(24)}"
+
+
 class SettingsStore:
     """Safe to use from any thread. `update` returns at once; `flush` waits for the disk."""
 
@@ -59,6 +70,7 @@ class SettingsStore:
         self._lock = threading.Lock()
         self._writer = ThreadPoolExecutor(1, "settings")
         self._unsaved: dict[str, Any] = {}
+        self._overridden: dict[str, Any] = {}  # the stored values that `override` hides
         self._read_only = False
         self.on_problem: Callable[[Finding], None] = lambda finding: None
         self.problem: Finding | None = None  # what was wrong with the file at the start
@@ -70,8 +82,21 @@ class SettingsStore:
             self._unsaved |= changes
         self._writer.submit(self._save)
 
-    def flush(self) -> None:
-        self._writer.submit(self._save).result()
+    def override(self, **changes: Any) -> None:
+        """For this process alone, as a command's options are."""
+        with self._lock:
+            self._overridden = {key: getattr(self.current, key) for key in changes} | self._overridden
+            self.current = msgspec.structs.replace(self.current, **changes)
+
+    def flush(self) -> Finding | None:
+        """Why some change could not be saved, if so."""
+        return self._writer.submit(self._save).result()
+
+    def save(self, **changes: Any) -> None:
+        """Waits for the disk, and raises if the changes did not reach it."""
+        self.update(**changes)
+        if problem := self.flush():
+            raise RadeonChatError(msgspec.structs.replace(problem, severity="error"))
 
     def _stored(self) -> dict[str, Any]:
         try:
@@ -91,11 +116,11 @@ class SettingsStore:
             stored = self._stored()
         except OSError as error:
             self._read_only, self.problem = True, describe_os_error(error, self._path)
-            return Settings()
+            return Settings(api_key=new_api_key())  # it may hold a key
         except ValueError as error:
             where = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
-            self._repair(f"The settings file was damaged{where}, so the defaults are in use.", {})
-            return Settings()
+            title = f"The settings file was damaged{where}, so the defaults are in use."
+            return self._repair(title, {}, lost_key=self._may_hold_a_key())
         bad = [key for key, value in stored.items() if not _is_valid(key, value)]
         good = {key: value for key, value in stored.items() if key not in bad}
         version = stored.get("format")
@@ -103,11 +128,25 @@ class SettingsStore:
             self._read_only = True
             title = "These settings come from a newer RadeonChat, so changes will not be saved."
             self.problem = Finding("newer_format", title, "Update RadeonChat.", "warning")
+            good |= {"api_key": new_api_key()} if "api_key" in bad else {}
         elif bad:
-            self._repair(f"Some settings had impossible values and were reset: {', '.join(bad)}.", good)
+            title = f"Some settings had impossible values and were reset: {', '.join(bad)}."
+            return self._repair(title, good, lost_key="api_key" in bad and stored["api_key"] is not None)
         return msgspec.convert(good, Settings, strict=False)
 
-    def _repair(self, title: str, good: dict[str, Any]) -> None:
+    def _may_hold_a_key(self) -> bool:
+        """False only where the damaged file shows that it has none."""
+        with suppress(OSError), self._path.open("rb") as file:
+            text = file.read(MAX_FILE_BYTES).replace(b"\0", b"")
+            if b"api_key" in text:
+                return bool(re.search(rb'api_key(?!"\s*:\s*""\s*[,}])', text))
+            return not (b'"' in text and text.rstrip().endswith(b"}"))
+        return True
+
+    def _repair(self, title: str, good: dict[str, Any], *, lost_key: bool) -> Settings:
+        if lost_key:
+            good = good | {"api_key": new_api_key()}
+            title += " The API is locked with a new key, which the API page and settings.json show."
         kept = aside_name(self._path)
         try:
             shutil.copy2(self._path, kept)
@@ -115,13 +154,16 @@ class SettingsStore:
         except OSError:
             self._read_only, kept = True, self._path
         self.problem = Finding("settings_damaged", title, f"The old file is kept as {kept}.", "warning")
+        return msgspec.convert(good, Settings, strict=False)
 
-    def _save(self) -> None:
+    def _save(self) -> Finding | None:
+        if self._read_only:
+            return self.problem if self._unsaved else None
         with self._lock:
             changes, self._unsaved = self._unsaved, {}
-            everything = msgspec.to_builtins(self.current)
-        if not changes or self._read_only:
-            return
+            everything = msgspec.to_builtins(msgspec.structs.replace(self.current, **self._overridden))
+        if not changes:
+            return None
         try:
             # Merging keeps what a second process, or a later version, has stored meanwhile.
             with suppress(ValueError):
@@ -131,7 +173,10 @@ class SettingsStore:
             with self._lock:
                 self._unsaved = changes | self._unsaved
             log.warning("settings not saved: %s", error)
-            self.on_problem(describe_os_error(error, self._path))
+            problem = describe_os_error(error, self._path)
+            self.on_problem(problem)
+            return problem
+        return None
 
     def _write(self, values: dict[str, Any]) -> None:
         write_atomically(self._path, json.dumps(values | {"format": FORMAT_VERSION}, indent=2).encode())

@@ -44,17 +44,16 @@ def command(
     everything: bool,
     as_json: bool,
 ) -> None:
-    """List the chat models on this computer, with how each would fit.
+    """List the models on this computer, with how each would fit.
 
     It looks in RadeonChat's own folder, in folders that you add, and in those of Ollama, LM Studio,
     Jan, GPT4All, Lemonade, llama.cpp and the Hugging Face cache.
     """
     store = SettingsStore()
     if add_folder is not None:
-        store.update(model_folders=with_folder(store.current, add_folder))
+        store.save(model_folders=with_folder(store.current, add_folder))
     if remove_folder is not None:
-        store.update(model_folders=without_folder(store.current, remove_folder))
-    store.flush()
+        store.save(model_folders=without_folder(store.current, remove_folder))
     if delete is not None:
         path = resolve_model(delete, store.current, usable=False)
         delete_model(path)
@@ -66,7 +65,7 @@ def command(
 
 
 def _list(settings: Settings, as_json: bool, everything: bool) -> None:
-    entries = scan_library(settings)
+    entries = scan_library(settings, embedders=True)
     usable = [entry for entry in entries if entry.problem is None]
     fits = library_fits(usable, estimate_budget(detect(), settings)) if usable else {}
     rows = [(entry, fits.get(entry.path)) for entry in (entries if as_json and everything else usable)]
@@ -80,6 +79,7 @@ def _list(settings: Settings, as_json: bool, everything: bool) -> None:
                     "bytes": entry.bytes,
                     "quantisation": entry.quantisation,
                     "other_names": entry.other_names,
+                    "capabilities": entry.capabilities,
                     "fit": fit and fit.level,
                     "tokens_per_second": fit and fit.tokens_per_second,
                     "deletable": entry.deletable,
@@ -90,7 +90,7 @@ def _list(settings: Settings, as_json: bool, everything: bool) -> None:
         )
     elif rows:
         print_table(
-            ("NAME", "SIZE", "QUANTISATION", "SOURCE", "FIT", "SPEED"),
+            ("NAME", "SIZE", "QUANTISATION", "SOURCE", "FIT", "SPEED", "CAN"),
             [
                 (
                     e.name,
@@ -98,6 +98,7 @@ def _list(settings: Settings, as_json: bool, everything: bool) -> None:
                     e.quantisation,
                     e.source,
                     *((fit.text, fit.speed) if fit else ("", "")),
+                    ", ".join(e.capabilities),
                 )
                 for e, fit in rows
             ],

@@ -3,12 +3,15 @@
 import sys
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
 from radeonchat.base.findings import Action, Finding, Severity
+
+# What each means is at the top of causes.toml.
+Trait = Literal["model_fault", "too_large", "lasting", "absent", "refusal"]
 
 
 class Cause(Struct, frozen=True, forbid_unknown_fields=True):
@@ -17,11 +20,16 @@ class Cause(Struct, frozen=True, forbid_unknown_fields=True):
     windows_fix: str = ""
     severity: Severity = "error"
     action: Action | None = None
+    traits: tuple[Trait, ...] = ()
 
 
 @cache
 def causes() -> dict[str, Cause]:
     return msgspec.toml.decode((files(__package__) / "causes.toml").read_bytes(), type=dict[str, Cause])
+
+
+def has_trait(cause: str, trait: Trait) -> bool:
+    return cause in causes() and trait in causes()[cause].traits
 
 
 def finding_for(cause: str, *, os: str | None = None, **overrides: Any) -> Finding:

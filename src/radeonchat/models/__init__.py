@@ -2,19 +2,21 @@
 
 from radeonchat.models.address import Address, hub_endpoint, looks_like_address, parse_address
 from radeonchat.models.architectures import is_supported_architecture, unsupported_architecture
+from radeonchat.models.compatibility import draft_mismatch, projector_type
 from radeonchat.models.downloads import Download, Downloads
 from radeonchat.models.header import Tensor
-from radeonchat.models.header_cache import cached_model
 from radeonchat.models.hub import Hub, SearchHit, SearchPage
-from radeonchat.models.info import ModelInfo, read_model
+from radeonchat.models.info import ModelInfo
 from radeonchat.models.library import LibraryEntry, resolve_model, scan_library
 from radeonchat.models.pulling import download_folder, fetch, order, order_address
+from radeonchat.models.reading import cached_model, read_model, with_chosen_files
 from radeonchat.models.receipts import Receipt, delete_model, download_title
 from radeonchat.models.repository import Repository, Variant
-from radeonchat.models.starters import TINY_MODEL, Starter, starters
+from radeonchat.models.starters import EMBEDDER, TINY_MODEL, Starter, starters
 from radeonchat.models.stores import with_folder, without_folder
 
 __all__ = [
+    "EMBEDDER",
     "TINY_MODEL",
     "Address",
     "Download",
@@ -33,6 +35,7 @@ __all__ = [
     "delete_model",
     "download_folder",
     "download_title",
+    "draft_mismatch",
     "fetch",
     "hub_endpoint",
     "is_supported_architecture",
@@ -40,11 +43,13 @@ __all__ = [
     "order",
     "order_address",
     "parse_address",
+    "projector_type",
     "read_model",
     "resolve_model",
     "scan_library",
     "starters",
     "unsupported_architecture",
+    "with_chosen_files",
     "with_folder",
     "without_folder",
 ]

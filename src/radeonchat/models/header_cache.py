@@ -11,13 +11,9 @@ import msgspec
 from radeonchat import __version__
 from radeonchat.base import folders
 from radeonchat.models.header import GgufHeader
-from radeonchat.models.info import ModelInfo, read_file_header, read_model_with
+from radeonchat.models.info import read_file_header
 
 KEPT_SECONDS = 90 * 24 * 3600
-
-
-def cached_model(path: Path) -> ModelInfo:
-    return read_model_with(_cached_header, path)
 
 
 def prune_header_cache() -> None:
@@ -32,7 +28,7 @@ def _folder() -> Path:
     return folders.cache_dir() / "headers"
 
 
-def _cached_header(path: Path, stamp: str) -> GgufHeader:
+def cached_header(path: Path, stamp: str) -> GgufHeader:
     record = _folder() / hashlib.sha256(bytes(path)).hexdigest()[:32]
     key = f"{__version__} {stamp} ".encode()
     with suppress(OSError, ValueError):

@@ -7,23 +7,34 @@ import stat
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from msgspec import Struct
 
 from radeonchat.base.files import describe_os_error
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.text import format_bytes, without_surrogates
+from radeonchat.inference import Capability, ModelRef, reasoning_controls
 from radeonchat.models.architectures import architecture_kinds
 from radeonchat.models.header import GgufHeader, Tensor, damaged, read_header
 from radeonchat.models.names import is_meaningless, model_stem, parse_shard
 from radeonchat.models.quantisation import FILE_TYPES, TENSOR_TYPES, quantisation_in
+from radeonchat.models.sampling import recommended_sampling
 
 MAX_BLOCKS = 4096
 DEFAULT_CONTEXT = 4096
 
+Kind = Literal["chat", "embedding", "projector", "draft"]
+
 _BLOCK = re.compile(r"blk\.([0-9]{1,9})\.")
-_NOT_FOR_CHAT = {
+_WRONG_KIND = {
+    "chat": ("not_a_chat_model", "It cannot chat.", "Choose a chat model."),
+    "embedding": ("not_an_embedding_model", "It cannot embed texts.", "Choose an embedding model."),
+    "projector": ("wrong_projector", "It is no projector.", "Choose the model's mmproj file."),
+    "draft": ("wrong_draft", "It cannot draft.", "Choose a small model of the same family."),
+}
+_DESCRIPTIONS = {
+    "chat": "a chat model",
     "projector": "a vision projector (mmproj), the add-on that lets a model see pictures",
     "embedding": "an embedding model, which turns text into numbers for search",
     "draft": "a draft model, an add-on that speeds up a larger model",
@@ -49,6 +60,39 @@ class ModelInfo(Struct, frozen=True):
     trained_context: int
     chat_template: str | None
     fingerprint: str  # changes when a file does
+    kind: Kind = "chat"
+    projector: "ModelInfo | None" = None  # the file found with it that lets it see
+    head: "ModelInfo | None" = None  # an MTP head in a file of its own
+    draft: "ModelInfo | None" = None  # the smaller chat model that the user chose to guess ahead
+
+    def number(self, key: str) -> int:
+        """A count from its architecture's part of the header, or 0."""
+        return _count(self.metadata, f"{self.architecture}.{key}")
+
+    @property
+    def has_own_head(self) -> bool:
+        # Some files keep the key after the head's weights were stripped.
+        return bool(self.number("nextn_predict_layers")) and any(
+            ".nextn.eh_proj." in tensor.name for tensor in reversed(self.tensors)
+        )
+
+    @property
+    def capabilities(self) -> tuple[Capability, ...]:
+        if self.kind != "chat":
+            return ("embedding",) if self.kind == "embedding" else ()
+        template = self.chat_template or ""
+        has: dict[Capability, object] = {
+            "vision": self.projector,
+            "tools": re.search(r"\btools\b", template) and "tool_call" in template.lower(),
+            "reasoning": reasoning_controls(template).reasons,
+            "mtp": self.head or self.has_own_head,
+        }
+        return tuple(capability for capability, present in has.items() if present)
+
+    @property
+    def ref(self) -> ModelRef:
+        sampling, reasoning = recommended_sampling(self.metadata), reasoning_controls(self.chat_template)
+        return ModelRef(self.path, self.name, self.capabilities, sampling, reasoning)
 
 
 class Part(NamedTuple):
@@ -58,12 +102,9 @@ class Part(NamedTuple):
     header: GgufHeader
 
 
-def read_model(path: Path) -> ModelInfo:
-    """`path` may be any part of a split model. An architecture that the engine lacks is still read."""
-    return read_model_with(lambda file, stamp: read_file_header(file), path)
-
-
-def read_model_with(header_of: Callable[[Path, str], GgufHeader], path: Path) -> ModelInfo:
+def read_model_with(
+    header_of: Callable[[Path, str], GgufHeader], path: Path, kinds: Sequence[Kind]
+) -> ModelInfo:
     def read_part(file: Path) -> Part:
         status = file.stat()
         if not stat.S_ISREG(status.st_mode):
@@ -79,7 +120,7 @@ def read_model_with(header_of: Callable[[Path, str], GgufHeader], path: Path) ->
         missing = [part.name for part in paths if not part.exists()]
         if 0 < len(missing) < len(paths):
             raise missing_parts(missing, len(paths))
-        return assemble([read_part(part) for part in paths])
+        return assemble([read_part(part) for part in paths], kinds)
     except OSError as error:
         raise RadeonChatError(describe_os_error(error)) from error
 
@@ -100,15 +141,18 @@ def missing_parts(names: Sequence[str], total: int) -> RadeonChatError:
     return failure("missing_shard", title, "Put every part in the same folder.")
 
 
-def assemble(parts: Sequence[Part]) -> ModelInfo:
+def assemble(parts: Sequence[Part], kinds: Sequence[Kind] = ("chat",)) -> ModelInfo:
+    """A file that is of none of these kinds is refused, in words that suit the first."""
     first = parts[0]
     file_name, metadata = first.path.name, first.header.metadata
     tensors = tuple(tensor for part in parts for tensor in part.header.tensors)
     _check_split(parts)
     architecture = _text(metadata, "general.architecture")
     blocks = {int(found[1]) for tensor in tensors if (found := _BLOCK.match(tensor.name))}
-    if what := _NOT_FOR_CHAT.get(_kind(metadata, architecture, blocks) if tensors else "vocabulary"):
-        raise failure("not_a_chat_model", f"{file_name} is {what}. It cannot chat.", "Choose a chat model.")
+    kind = _kind(metadata, architecture, blocks) if tensors else "vocabulary"
+    if kind not in kinds:
+        cause, lack, fix = _WRONG_KIND[kinds[0]]
+        raise failure(cause, f"{file_name} is {_DESCRIPTIONS[kind]}. {lack}", fix)
     for part in parts:
         if (short := part.header.file_bytes - part.size) > 0:
             amount = format_bytes(short) if short >= 1024 else f"{short} byte{'s' * (short > 1)}"
@@ -138,6 +182,7 @@ def assemble(parts: Sequence[Part]) -> ModelInfo:
         trained_context=_count(metadata, f"{architecture}.context_length") or DEFAULT_CONTEXT,
         chat_template=_text(metadata, "tokenizer.chat_template") or None,
         fingerprint=hashlib.sha256(without_surrogates(identity).encode()).hexdigest()[:32],
+        kind=cast(Kind, kind),
     )
 
 

@@ -1,4 +1,4 @@
-"""The chat models on this computer, wherever they are kept."""
+"""The chat models and embedders on this computer, wherever they are kept."""
 
 import difflib
 import os
@@ -13,10 +13,12 @@ from radeonchat.base.findings import Finding, RadeonChatError, failure
 from radeonchat.base.network import check_cancelled
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import without_surrogates
+from radeonchat.inference import Capability
 from radeonchat.models.architectures import is_supported_architecture, unsupported_architecture
-from radeonchat.models.header_cache import cached_model, prune_header_cache
+from radeonchat.models.header_cache import prune_header_cache
 from radeonchat.models.names import is_companion_name, is_draft_name, is_gguf_name, model_stem
 from radeonchat.models.quantisation import quantisation_in, without_quantisation
+from radeonchat.models.reading import cached_model
 from radeonchat.models.receipts import Receipt, all_receipts
 from radeonchat.models.stores import OUR_SOURCE, find_stores
 from radeonchat.models.walking import Candidate, candidates_in
@@ -31,6 +33,7 @@ class LibraryEntry(Struct, frozen=True):
     other_names: tuple[str, ...] = ()
     problem: Finding | None = None  # why it cannot be used; `path` may then be a folder
     deletable: bool = False
+    capabilities: tuple[Capability, ...] = ()
 
     @property
     def title(self) -> str:
@@ -45,8 +48,10 @@ def scan_library(
     settings: Settings,
     on_entry: Callable[[LibraryEntry], None] | None = None,
     cancel: threading.Event | None = None,
+    *,
+    embedders: bool = False,
 ) -> tuple[LibraryEntry, ...]:
-    """Sorted by name, with the unusable last. `on_entry` hears of each as it is found."""
+    """The chat models, and `embedders` if asked, by name, the unusable last. `on_entry` hears of each."""
     receipts = {receipt.path: receipt for receipt in all_receipts()}
     unfinished = {
         receipt.folder / name
@@ -56,6 +61,10 @@ def scan_library(
     }
     entries: dict[Hashable, LibraryEntry] = {}
     taken: set[str] = set()
+
+    def wanted(entry: LibraryEntry) -> bool:
+        return embedders or "embedding" not in entry.capabilities
+
     for candidate in _candidates(settings, list(receipts.values())):
         check_cancelled(cancel)
         if candidate.path in unfinished:
@@ -72,11 +81,14 @@ def scan_library(
         receipt = receipts.get(entry.path)
         name = _unused_name(entry, taken)
         entries[identity] = replace(entry, name=name, deletable=bool(receipt and not receipt.found_there))
-        if on_entry is not None:
+        if on_entry is not None and wanted(entry):
             on_entry(entries[identity])
     prune_header_cache()
     return tuple(
-        sorted(entries.values(), key=lambda entry: (entry.problem is not None, entry.name.casefold()))
+        sorted(
+            filter(wanted, entries.values()),
+            key=lambda entry: (entry.problem is not None, entry.name.casefold()),
+        )
     )
 
 
@@ -86,7 +98,7 @@ def resolve_model(name_or_path: str, settings: Settings, *, usable: bool = True)
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110  (Path.exists raises on too long a name)
         return path.absolute()
     wanted = name_or_path.casefold()
-    entries = () if path.is_absolute() else scan_library(settings)
+    entries = () if path.is_absolute() else scan_library(settings, embedders=True)
     matches = [entry for entry in entries if entry.name.casefold() == wanted]
     matches = matches or [entry for entry in entries if wanted in _loose_names(entry)]
     matches = [entry for entry in matches if entry.problem is None] or matches
@@ -134,7 +146,7 @@ def _identity(path: Path) -> Hashable:
 
 
 def _describe(candidate: Candidate) -> LibraryEntry | None:
-    """None for what is not a chat model."""
+    """None for what is neither a chat model nor an embedder."""
     path = candidate.path
     stem, placed_name = model_stem(path.name), f"{path.parent.name}/{path.name}"
     entry = LibraryEntry(
@@ -164,6 +176,7 @@ def _describe(candidate: Candidate) -> LibraryEntry | None:
         path=model.path,
         bytes=model.bytes,
         quantisation=model.quantisation,
+        capabilities=model.capabilities,
         problem=None if supported else unsupported_architecture(model.architecture),
     )
 

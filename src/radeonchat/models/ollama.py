@@ -11,6 +11,7 @@ from radeonchat.models.stores import read_small_file
 
 _PUBLIC_HOSTS = ("registry.ollama.ai", "ollama.com")
 _WEIGHTS = "application/vnd.ollama.image.model"
+_PROJECTOR = "application/vnd.ollama.image.projector"
 
 
 class _Layer(Struct, rename="camel"):
@@ -29,18 +30,31 @@ class _Manifest(Struct):
 
 def ollama_models(store: Path) -> Iterator[tuple[str, Path, bool]]:
     """Each name with its GGUF blob and True, or with its manifest and False if that cannot be read."""
-    manifests = {
+    for name, path in _manifests(store).items():
+        manifest = _read(path)
+        if manifest is None:
+            yield name, path, False
+        elif blob := _layer(store, manifest, _WEIGHTS):
+            yield name, blob, True
+
+
+def ollama_projectors(weights: Path) -> list[Path]:
+    """The projectors that manifests name together with this blob, if it is one."""
+    if weights.parent.name != "blobs":
+        return []
+    store = weights.parent.parent
+    manifests = filter(None, map(_read, _manifests(store).values()))
+    found = (_layer(store, m, _PROJECTOR) for m in manifests if _layer(store, m, _WEIGHTS) == weights)
+    return list(filter(None, found))
+
+
+def _manifests(store: Path) -> dict[str, Path]:
+    return {
         _name(*path.parts[-4:]): path
         for folder in ("manifests", "manifests-v2")  # the later one wins
         for path in sorted((store / folder).glob("*/*/*/*"))
         if not path.name.startswith(".") and not path.is_dir()
     }
-    for name, path in manifests.items():
-        manifest = _read(path)
-        if manifest is None:
-            yield name, path, False
-        elif blob := _weights(store, manifest):
-            yield name, blob, True
 
 
 def _name(host: str, namespace: str, model: str, tag: str) -> str:
@@ -49,7 +63,7 @@ def _name(host: str, namespace: str, model: str, tag: str) -> str:
     return f"{model}:{tag}" if namespace == "library" else f"{namespace}/{model}:{tag}"
 
 
-def _weights(store: Path, manifest: _Manifest) -> Path | None:
+def _layer(store: Path, manifest: _Manifest, media_type: str) -> Path | None:
     # Some files made for Ollama's own runner do not load in llama.cpp.
     members = [m for runner in ("llamacpp", "ggml") for m in manifest.manifests or () if m.runner == runner]
     blobs = []
@@ -57,7 +71,9 @@ def _weights(store: Path, manifest: _Manifest) -> Path | None:
         stored = _blob(store, member.digest) if member.layers is None else None
         layers = ((_read(stored) if stored else None) or member).layers or ()
         blobs += [
-            blob for layer in layers if layer.media_type == _WEIGHTS and (blob := _blob(store, layer.digest))
+            blob
+            for layer in layers
+            if layer.media_type == media_type and (blob := _blob(store, layer.digest))
         ]
     return next((blob for blob in blobs if blob.exists()), blobs[0] if blobs else None)
 

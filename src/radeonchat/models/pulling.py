@@ -15,7 +15,7 @@ from radeonchat.base.text import MIB
 from radeonchat.models.address import parse_address
 from radeonchat.models.architectures import is_supported_architecture, unsupported_architecture
 from radeonchat.models.hub import Hub
-from radeonchat.models.info import read_model
+from radeonchat.models.reading import read_model
 from radeonchat.models.receipts import Receipt, abandon, receipt_for, save_receipt
 from radeonchat.models.recipe import cannot_convert, read_config, read_recipe
 from radeonchat.models.repository import DESCRIPTION_FILES, RemoteFile, Repository, Variant

@@ -20,6 +20,7 @@ class Starter(msgspec.Struct, frozen=True):
 
 
 TINY_MODEL = Starter("SmolLM2 135M", "HuggingFaceTB/SmolLM2-135M-Instruct", 0.2712, "Apache-2.0")
+EMBEDDER = Starter("Qwen3 Embedding 0.6B", "Qwen/Qwen3-Embedding-0.6B-GGUF:Q8_0", 0.639, "Apache-2.0")
 
 
 @cache
