@@ -81,7 +81,7 @@ def zipped(**members):
 @pytest.mark.parametrize(
     ("content", "name", "cause"),
     [
-        (b"\x89PNG\r\n\x1a\n" + bytes(40), "photo.png", "attachment_binary"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(40), "photo.png", "attachment_unreadable"),
         (b"MZ\x90" + bytes(range(256)), "setup.exe", "attachment_binary"),
         (random.Random(1).randbytes(4000), "noise.txt", "attachment_binary"),
         (zipped(readme="hello"), "archive.zip", "attachment_binary"),
@@ -102,7 +102,7 @@ def test_a_refusal_names_the_file_and_the_reason(read, content, name, cause):
 
 def test_missing_files_and_folders_are_refused(tmp_path):
     assert refusal(read_attachment, tmp_path / "gone.txt").cause == "file_not_found"
-    assert "is a folder" in refusal(read_attachment, tmp_path).title
+    assert "has no files" in refusal(read_attachment, tmp_path).title
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no named pipes in folders")

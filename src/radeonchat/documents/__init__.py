@@ -1,7 +1,36 @@
-"""Documents as text for the model: plain text and source, PDF and DOCX."""
+"""Files for the model: documents as text, pictures, and the search of what is too long to send whole."""
 
-from radeonchat.documents.attachment import Attachment
-from radeonchat.documents.prompt import with_attachments
-from radeonchat.documents.reading import decoded_text, read_attachment
+from radeonchat.documents.attachment import Attachment, Source, as_imported
+from radeonchat.documents.decoding import Decoded, decode, encoding_guessed
+from radeonchat.documents.pictures import no_vision, read_picture
+from radeonchat.documents.prompt import Retrieval, with_attachments
+from radeonchat.documents.reading import (
+    Reading,
+    decoded_text,
+    picture_reading,
+    read_attachment,
+    read_attachments,
+)
+from radeonchat.documents.search.places import delete_index
+from radeonchat.documents.search.retrieval import Indexing, retrieve
 
-__all__ = ["Attachment", "decoded_text", "read_attachment", "with_attachments"]
+__all__ = [
+    "Attachment",
+    "Decoded",
+    "Indexing",
+    "Reading",
+    "Retrieval",
+    "Source",
+    "as_imported",
+    "decode",
+    "decoded_text",
+    "delete_index",
+    "encoding_guessed",
+    "no_vision",
+    "picture_reading",
+    "read_attachment",
+    "read_attachments",
+    "read_picture",
+    "retrieve",
+    "with_attachments",
+]
