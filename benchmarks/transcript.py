@@ -3,7 +3,7 @@
 The database, session and window are the app's own; a thread that writes 200 tokens a second stands in for
 the model. A stall is how long an event that arrives at any moment waits for the event loop.
 
-Run: python benchmarks/transcript.py [--seconds N]    (set QT_QPA_PLATFORM to use a real display)
+Run: python benchmarks/transcript.py [--seconds N] [--table]    (set QT_QPA_PLATFORM to use a real display)
 """
 
 import argparse
@@ -15,7 +15,6 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
@@ -24,6 +23,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from radeonchat.base import folders
+from radeonchat.base.jobs import Job
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Chat, ChatMessage, Draft
 from radeonchat.chat.store import Store
@@ -36,6 +36,7 @@ SHORT, LONG = 50, 5_000
 OPENINGS = 9
 TOKENS_PER_SECOND = 200
 CHARACTERS_PER_TOKEN = 4
+TABLE_ROWS = 500
 SECTION = r"""## Step NUMBER
 
 A **running mean** needs no list: keep the count and the mean so far, and move the mean a little towards
@@ -64,13 +65,22 @@ def section(number: int) -> str:
     return SECTION.replace("NUMBER", str(number))
 
 
+def prose(seconds: int) -> str:
+    characters = seconds * TOKENS_PER_SECOND * CHARACTERS_PER_TOKEN
+    return "".join(map(section, range(10**6, 10**6 + characters // 400)))[:characters]
+
+
+def table() -> str:
+    rows = (f"| {n} | **Item {n * 7}** | {n * n:,} | in `bin{n % 9}` |\n" for n in range(TABLE_ROWS))
+    return "| No. | Name | Price | Stock |\n| --- | --- | ---: | --- |\n" + "".join(rows)
+
+
 class StreamingRuntime(Runtime):
-    seconds = 0
+    text = ""
 
     def complete(self, request, on_event=None, *, client="chat"):
-        job = Future()
-        tokens = self.seconds * TOKENS_PER_SECOND
-        text = "".join(map(section, range(10**6, 10**6 + tokens // 100)))[: tokens * CHARACTERS_PER_TOKEN]
+        job, text = Job(), self.text
+        tokens = len(text) // CHARACTERS_PER_TOKEN + 1
 
         def write() -> None:
             on_event(Started(100, 0, ()))
@@ -79,7 +89,7 @@ class StreamingRuntime(Runtime):
                 time.sleep(max(0, started + token / TOKENS_PER_SECOND - time.perf_counter()))
                 start = token * CHARACTERS_PER_TOKEN
                 on_event(Delta(text[start : start + CHARACTERS_PER_TOKEN], "", token + 1))
-            job.set_result(Reply(text, "stop", tokens=tokens))
+            job.finish(Reply(text, "stop", tokens=tokens))
 
         threading.Thread(target=write).start()
         return job
@@ -124,7 +134,7 @@ def opening_seconds(window: MainWindow, chat: str) -> tuple[float, float]:
     return time.perf_counter() - clock, time.process_time() - processor
 
 
-def stream(window: MainWindow, scroll: bool) -> list[tuple[float, float]]:
+def stream(window: MainWindow, text: str, scroll: bool) -> list[tuple[float, float]]:
     """The gaps between the ticks of a 1 ms timer, by the clock and in the GUI thread's processor time."""
     ticks: list[tuple[float, float]] = []
     transcript, turns = window.view.transcript, itertools.count()
@@ -134,6 +144,7 @@ def stream(window: MainWindow, scroll: bool) -> list[tuple[float, float]]:
         if scroll:  # three seconds up through old messages, then one at the end
             transcript.scroll_by(-200) if next(turns) % 40 < 30 else transcript.scroll_to_end()
 
+    StreamingRuntime.text = text
     user = QTimer(interval=100)
     user.timeout.connect(use)
     window.session.set_draft(Draft("Go on."))
@@ -152,32 +163,39 @@ def stalls(gaps: list[float]) -> str:
     return f"99th percentile {statistics.quantiles(waits, n=100)[98]:5.1f} ms, longest {max(waits):4.0f} ms"
 
 
+def report_openings(window: MainWindow) -> None:
+    runs = [[opening_seconds(window, f"{size}-{copy}") for size in (SHORT, LONG)] for copy in range(OPENINGS)]
+    for column, name in enumerate(("clock", "processor")):
+        short, long = (statistics.median(run[size][column] for run in runs) * 1000 for size in (0, 1))
+        print(f"open, {name:9} {SHORT}: {short:.0f} ms  {LONG:,}: {long:.0f} ms  ratio {long / short:.2f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=20, help="how long each reply streams")
-    StreamingRuntime.seconds = parser.parse_args().seconds
+    parser.add_argument("--seconds", type=int, default=20, help="how long each reply of prose streams")
+    parser.add_argument("--table", action="store_true", help="only stream the table, in a new chat")
+    arguments = parser.parse_args()
+    cases = [(f"a table of {TABLE_ROWS} rows while typing", table(), False)]
     with tempfile.TemporaryDirectory() as home:
         os.environ["RADEONCHAT_HOME"] = home
-        fill()
+        if not arguments.table:
+            fill()
         theme.apply_theme(QApplication([]))
         settings = SettingsStore()
+        settings.update(model_titles=False)
         window = MainWindow(lambda: StreamingRuntime(settings), settings)
         window.resize(1200, 800)
         window.show()
         window.start()
         rest(3)
         gc.freeze()  # as the app does once it has started
-        runs = [
-            [opening_seconds(window, f"{size}-{copy}") for size in (SHORT, LONG)] for copy in range(OPENINGS)
-        ]
-        for column, name in enumerate(("clock", "processor")):
-            short, long = (statistics.median(run[size][column] for run in runs) * 1000 for size in (0, 1))
-            print(
-                f"open, {name:9} {SHORT}: {short:.0f} ms  {LONG:,}: {long:.0f} ms  ratio {long / short:.2f}"
-            )
-        for name, scroll in (("typing", False), ("typing and scrolling", True)):
-            clock, processor = zip(*stream(window, scroll), strict=True)
-            print(f"streaming while {name}\n  clock      {stalls(clock)}\n  processor  {stalls(processor)}")
+        if not arguments.table:
+            report_openings(window)
+            text = prose(arguments.seconds)
+            cases[:0] = [("while typing", text, False), ("while typing and scrolling", text, True)]
+        for name, text, scroll in cases:
+            clock, processor = zip(*stream(window, text, scroll), strict=True)
+            print(f"streaming {name}\n  clock      {stalls(clock)}\n  processor  {stalls(processor)}")
         window.shut_down()
         settings.flush()
 

@@ -10,12 +10,14 @@ from PySide6.QtWidgets import (
     QLabel,
     QPlainTextEdit,
     QProgressBar,
+    QTableView,
     QWidget,
 )
 
 from radeonchat.chat import Attachment, ChatMessage
 from radeonchat.ui import theme
-from radeonchat.ui.transcript import Transcript, markdown
+from radeonchat.ui.transcript import FindBar, Transcript, formulas, tables
+from radeonchat.ui.transcript.markup import markdown
 from radeonchat.ui.transcript.row import Row
 from radeonchat.ui.transcript.text_view import TextView
 
@@ -198,6 +200,93 @@ def test_formulas_are_drawn_or_left_as_source_and_copy_as_source(view, qtbot):
     assert QGuiApplication.clipboard().text() == r"If $x^2$ and \nosuchcommand and \frac{1 then $y$"
 
 
+@pytest.mark.parametrize(
+    "latex",
+    [
+        r"\begin{align} a &= 1 \tag{1} \\ b &= 2 \tag{2} \end{align}",
+        r"\frac{a}{b} \tag{3a} \label{x}",
+        r"\begin{eqnarray} a &=& b \end{eqnarray}",
+        r"\begin{alignat*}{2} a &= b \end{alignat*}",
+        r"\ce{2H2 + O2 -> 2H2O}",
+        r"\ce{SO4^2- + Ba^{2+} <=>[\Delta][Pt] BaSO4 v + ^{14}C}",
+        r"\norm{x} \le \abs{y} \in \R",
+    ],
+)
+def test_common_packages_and_numbered_equations_are_typeset(latex):
+    assert formulas._typeset((latex, True)).startswith(b"<svg")
+
+
+def test_chemistry_keeps_amounts_counts_and_charges_apart():
+    expected = r"2\,\text{Na}^{+} + \text{SO}_{4}^{2-} \;\longrightarrow\; \text{X}\cdot 10\text{H}_{2}"
+    assert formulas.simplify(r"\ce{2Na+ + SO4^2- -> X*10H2}") == expected
+
+
+def test_a_formula_that_takes_too_long_stays_source_and_stops_no_other(view, qtbot, monkeypatch):
+    monkeypatch.setattr(formulas, "_MAX_SECONDS", 0.5)
+    nested = r"\frac{1}{1+" * 20 + "x" + "}" * 20
+    view.set_messages([reply(f"${nested}$ then $z^9$")])
+    qtbot.waitUntil(lambda: texts(view) == [f"{nested} then {PICTURE}"], timeout=PATIENCE)
+
+
+def numbers(rows):
+    return "| N | Square |\n|--|--|\n" + "".join(f"| {n} | sq{n * n} |\n" for n in range(rows))
+
+
+def test_a_long_table_is_written_bit_by_bit_with_its_columns_in_line(view, qtbot):
+    view.set_messages([reply(numbers(200) + f"| {'9' * 60} | last |")])
+    [text] = shown(view, TextView)
+    assert "last" not in text.toPlainText()
+    qtbot.waitUntil(lambda: "last" in text.toPlainText(), timeout=PATIENCE)
+    view.arrange()
+    assert text.toPlainText().split()[:-2] == numbers(200).replace("|", "").replace("-", "").split()
+    for width in (800, 700):
+        view.resize(width, 600)
+        lefts = [text.cursorRect(match).left() for match in text.matches(["sq"])]
+        assert len(lefts) == 201 and max(lefts[1:]) - min(lefts[1:]) <= 1
+
+
+def test_a_table_of_too_many_cells_opens_in_a_window_of_its_own(view, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_CELLS", 20)
+    view.set_messages([reply(numbers(300))])
+    assert texts(view)[0].split()[-1] == "sq64"
+    buttons(view, "Show all 300 rows")[0].click()
+    sheet = view.findChild(QTableView).model()
+    assert sheet.index(299, 1).data() == "sq89401" and sheet.rowCount() == 300
+
+
+def test_the_users_code_looks_like_code_and_the_rest_stays_as_typed(view):
+    view.set_messages([question("Fix `f`, 2 * 3 * 4:\n```python\ndef f():\n\tpass\n```\n# thanks")])
+    assert texts(view) == ["Fix f, 2 * 3 * 4:", "def f():\n\tpass", "# thanks"]
+    assert shown(view, TextView)[1].font().family() == theme.font(monospace=True).family()
+    view.set_markdown(False)
+    assert "```python" in texts(view)[0]
+
+
+def test_find_marks_every_match_and_steps_through_them(view, qtbot):
+    def marks():
+        found = [(text, mark) for text in shown(view, TextView) for mark in text.extraSelections()]
+        [(text, current)] = [
+            (t, m) for t, m in found if m.format.background().color() == theme.colour("warning")
+        ]
+        assert view.rect().contains(text.mapTo(view, text.cursorRect(current.cursor).center()))
+        return len(found), current.cursor.selectedText()
+
+    chat = [question("An Okapi\n```\nan OKAPI\n```", "a"), *long_chat(200)[1:]]
+    view.set_messages([*chat, reply("an **okapi**, [x](https://an.okapi)", reasoning="AN okapi?")])
+    bar = FindBar(view)
+    qtbot.addWidget(bar)
+    bar.open()
+    bar.box.setText("an okapi")
+    qtbot.waitUntil(lambda: bar.count.text() == "3 of 4", timeout=PATIENCE)
+    seen = [marks()]
+    for _ in range(3):
+        qtbot.keyClick(bar.box, Qt.Key.Key_Return)
+        seen.append(marks())
+    assert seen == [(2, "AN okapi"), (2, "an okapi"), (2, "An Okapi"), (2, "an OKAPI")]
+    bar.dismiss()
+    assert not any(text.extraSelections() for text in shown(view, TextView))
+
+
 def test_model_text_loads_and_starts_nothing(view, tmp_path, monkeypatch):
     path, opened = tmp_path / "secret.png", []
     QImage(8, 8, QImage.Format.Format_RGB32).save(str(path))
@@ -332,7 +421,8 @@ def test_a_search_hit_is_unfolded_marked_and_brought_into_view(view):
     chat = long_chat(1000)
     chat[300] = question("filler\n" * 300 + "the Okapi", "300")
     view.set_messages(chat)
-    view.reveal("300", "okapi")
+    view.mark(["okapi"])
+    view.reveal("300")
     [text] = shown(view.rows[300], TextView)
     [mark] = text.extraSelections()
     assert mark.cursor.selectedText() == "Okapi"

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from radeonchat.ui.transcript import markdown
-from radeonchat.ui.transcript.blocks import Code, Paragraph, Span, Table
-from radeonchat.ui.transcript.markdown import MarkdownStream
+from radeonchat.ui.transcript.markup import markdown
+from radeonchat.ui.transcript.markup.blocks import Code, Paragraph, Span, TableRow, words_of
+from radeonchat.ui.transcript.markup.markdown import MarkdownStream
 
 
 def parse(text):
@@ -19,11 +19,12 @@ LINES = [
     "", "", "", "words", "more *words*", "# Title", "#tag", "===", "---", "- item", "* other", "  - inner",
     "-", "1. one", "1. one", "7) seven", "   inside", "    code", "```", "```py", "  ```", "~~~", "> quote",
     "| a | b |", "|---|--:|", "$$", "$$x =", "y$$", r"\[", r"\]", r"\begin{align}", r"\end{align}",
+    "+ b $$", "so $$ a", "| c |", "Three plain words",
     "[ref]", "> - in", "[ref]: https://example.org", "\ttab", "crlf\r",
 ]  # fmt: skip
 
 
-@settings(max_examples=400)
+@settings(max_examples=400, derandomize=True)
 @given(st.lists(st.sampled_from(LINES), min_size=6, max_size=24), st.integers(1, 12))
 def test_any_chunking_gives_the_same_blocks(lines, step):
     text, stream = "\n".join(lines), MarkdownStream()
@@ -56,8 +57,39 @@ def test_a_fence_can_hold_a_fence():
 
 
 def test_a_table_keeps_its_alignment_and_line_breaks():
-    rows = ((Span("a"),), (Span("b"),)), ((Span("1"), Span("\n"), Span("2")), ())
-    assert parse("| a | b |\n|---|--:|\n| 1<br>2 |") == [Table(rows, ("left", "right"))]
+    assert parse("| a | b |\n|---|--:|\n| 1<br>2 |") == [
+        TableRow(((Span("a"),), (Span("b"),)), ("left", "right"), head=True),
+        TableRow(((Span("1"), Span("\n"), Span("2")),), ("left", "right")),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("row", "cells"),
+    [
+        ("| $P(A|B)$ | yes |", ["P(A|B)", "yes"]),
+        (r"| $P(A\|B)$ | yes |", ["P(A|B)", "yes"]),
+        ("| $|x|$ | $2|y|$ |", ["|x|", "2|y|"]),
+        (r"| \(a|b\) | $$c|d$$ |", ["a|b", "c|d"]),
+        ("| `a || b` | `ls | wc` |", ["a || b", "ls | wc"]),
+        (r"| `a \| b` | or |", ["a | b", "or"]),
+        ("| $5 | $10 |", ["$5", "$10"]),
+        ("|$$|$$$|", ["$$", "$$$"]),
+        ("| ` | ` |", ["`", "`"]),
+        ("| one | two | three |", ["one", "two | three"]),
+    ],
+)
+def test_a_bar_within_maths_or_code_stays_in_its_cell_and_no_cell_is_lost(row, cells):
+    for table in (f"| a | b |\n|-|-|\n{row}", f"{row}\n|-|-|" if "three" not in row else None):
+        assert table is None or [words_of(cell) for cell in parse(table)[-1].cells] == cells
+
+
+def test_a_new_row_is_parsed_without_those_before_it(monkeypatch):
+    parsed, reader, stream = [], markdown._Reader, MarkdownStream()
+    monkeypatch.setattr(markdown, "_Reader", lambda text, n: parsed.append(len(text)) or reader(text, n))
+    for count in range(200):
+        blocks = stream.update("Rows:\n\n| a | b |\n|-|-|\n" + "| 1 | 2 |\n" * count, finished=False)
+    assert [block.head for block in blocks[1:]] == [True] + [False] * 199
+    assert max(parsed) < 60
 
 
 @pytest.mark.parametrize(
@@ -75,6 +107,11 @@ def test_a_table_keeps_its_alignment_and_line_breaks():
         ("$$a +\nb\n$$", "a +\nb", "display"),
         ("- item\n  \\[\n  x\n  \\]", "x", "display"),
         ("\\begin{align}\nx\n\\end{align}", "\\begin{align}\nx\n\\end{align}", "display"),
+        ("$$\na = 1\n\nb = 2\n$$", "a = 1\n\nb = 2", "display"),
+        ("$$ K_e = K_m\n+ K_b $$", "K_e = K_m\n+ K_b", "display"),
+        ("Then \\[ a\n- b^2\n\n> c \\] holds", "a\n- b^2\n\n> c", "display"),
+        ("1. so $$ a =\n   - b $$", "a =\n- b", "display"),
+        ("$$\n\nThis was left open.\n\n$$x$$", "x", "display"),
         ("```math\nx\n```", "x", "display"),
     ],
 )
@@ -99,12 +136,27 @@ def test_prices_and_variables_are_not_maths(text):
     assert "".join(span.text for span in spans(text) if not span.maths) == text
 
 
+def test_price_levels_in_a_list_are_not_maths():
+    assert [words_of(item.spans) for item in parse("- Cafe: $$\n- Bar: $$")] == ["Cafe: $$", "Bar: $$"]
+
+
 def test_escaped_brackets_are_not_maths():
     assert not any(span.maths for span in spans(r"see \[1\] and \[note\]"))
 
 
-def test_bold_works_beside_chinese_punctuation():
-    assert spans("**重点：**内容") == [Span("重点：", bold=True), Span("内容")]
+@pytest.mark.parametrize(
+    ("text", "styled"),
+    [
+        ("**重点：**内容", Span("重点：", bold=True)),
+        ("**중요(필수)**입니다", Span("중요(필수)", bold=True)),
+        ("*斜体（x）*后面", Span("斜体（x）", italic=True)),
+        ('これは**"引用"**です', Span('"引用"', bold=True)),
+        ("约**50%**的", Span("50%", bold=True)),
+        ("旧~~（十）~~新", Span("（十）", struck=True)),
+    ],
+)
+def test_emphasis_works_beside_cjk_text(text, styled):
+    assert styled in spans(text) and not set("*~") & set(words_of(spans(text)))
 
 
 def test_html_stays_text():

@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor, QPalette
 Token = Literal[
     "page", "sidebar", "bubble", "hairline", "edge", "outline", "hover", "selected",
     "text", "muted", "disabled", "accent", "accent_hover", "accent_soft", "on_accent",
-    "ok", "ok_soft", "warning", "warning_soft", "error", "error_soft", "blue", "teal", "pink",
+    "ok", "ok_soft", "warning", "warning_soft", "error", "error_soft", "mark", "blue", "teal", "pink",
 ]  # fmt: skip
 
 
@@ -37,6 +37,7 @@ class Tokens(Struct, frozen=True):
     warning_soft: str
     error: str
     error_soft: str
+    mark: str  # behind the matches of a search
     blue: str  # these three carry no meaning: for charts and code
     teal: str
     pink: str
@@ -47,14 +48,14 @@ LIGHT = Tokens(
     outline="#82828E", hover="#E9E9EE", selected="#E1DFF7", text="#1C1C21", muted="#5C5C68",
     disabled="#9696A1", accent="#4F46C8", accent_hover="#423AB0", accent_soft="#EFEEFB", on_accent="#FFFFFF",
     ok="#17703A", ok_soft="#E6F4EA", warning="#8A5700", warning_soft="#FCF3DF", error="#B8231F",
-    error_soft="#FCECEB", blue="#1A5FB4", teal="#0A6C74", pink="#A62A78",
+    error_soft="#FCECEB", mark="#FFE38C", blue="#1A5FB4", teal="#0A6C74", pink="#A62A78",
 )  # fmt: skip
 DARK = Tokens(
     dark=True, page="#1B1B1F", sidebar="#141417", bubble="#29292F", hairline="#36363E", edge="#484852",
     outline="#7A7A86", hover="#2C2C33", selected="#35334F", text="#ECECF0", muted="#A3A3AF",
     disabled="#6C6C77", accent="#A5A0FF", accent_hover="#B9B5FF", accent_soft="#28273A", on_accent="#141417",
     ok="#62CE8B", ok_soft="#1E3027", warning="#E8B550", warning_soft="#332B1D", error="#FF8F87",
-    error_soft="#382426", blue="#7DB9FF", teal="#5CCFD6", pink="#F296CF",
+    error_soft="#382426", mark="#5C4A16", blue="#7DB9FF", teal="#5CCFD6", pink="#F296CF",
 )  # fmt: skip
 
 _Role = QPalette.ColorRole
@@ -81,7 +82,7 @@ def high_contrast_tokens(palette: QPalette) -> Tokens:
     """The system's own colours, for the widgets that paint themselves."""
     page, text = palette.color(_Role.Base), palette.color(_Role.Text).name()
     colours = dict.fromkeys(Tokens.__struct_fields__[1:], text)
-    backgrounds = ["page", "sidebar", "bubble", "hover", "selected", "on_accent"]
+    backgrounds = ["page", "sidebar", "bubble", "hover", "selected", "on_accent", "mark"]
     colours |= dict.fromkeys(backgrounds + [name for name in colours if name.endswith("_soft")], page.name())
     colours["accent"] = palette.color(_Role.Link).name()
     colours["disabled"] = palette.color(QPalette.ColorGroup.Disabled, _Role.Text).name()

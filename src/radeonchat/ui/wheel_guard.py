@@ -1,4 +1,4 @@
-"""For inputs in a panel that scrolls."""
+"""Keeps the mouse wheel from changing an input that does not have the focus."""
 
 from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtWidgets import QWidget

@@ -330,7 +330,7 @@ class Banner(QFrame):
             words.addWidget(label(quote_commands(finding.fix), wrap=True, selectable=True))
         buttons: list[QWidget] = []
         self.action_button: QPushButton | None = None
-        if (action := finding.action) and (actions is None or action in actions):
+        if (action := finding.action) in (ACTION_LABELS if actions is None else actions) and action:
             self.action_button = button(ACTION_LABELS[action], lambda: self.action_clicked.emit(action))
             buttons.append(self.action_button)
         elif command := _COMMAND.search(finding.fix):

@@ -6,7 +6,7 @@ import pytest
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QInputMethodEvent, QWheelEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialog, QLineEdit
+from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialog, QLineEdit, QTextEdit
 
 from radeonchat.base.findings import Finding
 from radeonchat.chat import Options
@@ -104,6 +104,28 @@ def test_search_opens_the_hit_and_offers_to_clear_itself(user):
     user.type("zzz")
     user.click("Clear")
     user.wait(lambda: user.listed == ["Today", "Second", "First"])
+
+
+def test_find_opens_with_its_key_and_esc_clears_it_before_it_stops_a_reply(user):
+    def marks():
+        return sum(len(page.extraSelections()) for page in user.window.findChildren(QTextEdit))
+
+    user.turn("total, total", "The total")
+    user.ask("More")
+    user.press("Ctrl+F")
+    user.type("total")
+    user.wait(lambda: user.sees("3 of 3"))
+    user.press("F3")
+    assert user.sees("1 of 3") and marks() == 3
+    user.press("Esc")
+    assert not marks() and user.session.busy and user.composer.box.hasFocus()
+
+
+def test_a_banners_button_comes_and_goes_with_what_is_possible(user):
+    banners, full = user.window.view.banners, Finding("context_full", "Full.", action="grow_context")
+    for impossible in ((), ("grow_context",), ()):
+        banners.show_findings([full], impossible)
+        assert (banners.shown[full].action_button is None) == bool(impossible)
 
 
 def test_dropped_files_show_their_cost_and_a_binary_is_refused(user, tmp_path):

@@ -1,22 +1,20 @@
 """What a message shows between its header and its footer. `fit(width)` arranges each and gives its height."""
 
-import math
-from itertools import groupby
-
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QApplication, QWidget
 
 from radeonchat.ui import theme
-from radeonchat.ui.transcript.blocks import Code, Paragraph, Table, shared_start
 from radeonchat.ui.transcript.code import CodeView
-from radeonchat.ui.transcript.markdown import MarkdownStream
-from radeonchat.ui.transcript.prose import ProseView, TableView, indent_of
+from radeonchat.ui.transcript.markup.blocks import Block, Code, Paragraph, TableRow, shared_start
+from radeonchat.ui.transcript.markup.markdown import MarkdownStream
+from radeonchat.ui.transcript.prose import ProseView, indent_of
+from radeonchat.ui.transcript.tables import Table, TableBox
 from radeonchat.ui.transcript.text_view import PlainView
 
 _Section = list[Paragraph] | Code | Table
-_View = ProseView | CodeView | TableView
-_VIEWS: dict[type, type[_View]] = {list: ProseView, Code: CodeView, Table: TableView}
+_View = ProseView | CodeView | TableBox
+_VIEWS: dict[type, type[_View]] = {list: ProseView, Code: CodeView, Table: TableBox}
 
 
 def discard(widget: QWidget, heir: QWidget) -> None:
@@ -42,12 +40,7 @@ class MarkdownBody(QWidget):
         if (text, finished) == self._shown:
             return
         self._shown = text, finished
-        sections: list[_Section] = []
-        for kind, blocks in groupby(self._stream.update(text, finished=finished), type):
-            if kind is Paragraph:
-                sections.append([block for block in blocks if isinstance(block, Paragraph)])
-            else:
-                sections += [block for block in blocks if not isinstance(block, Paragraph)]
+        sections = _sections_of(self._stream.update(text, finished=finished))
         reusable = shared_start([*map(type, self._sections)], [*map(type, sections)])
         # From one before the change: a block of code is complete once something follows it.
         first = max(shared_start(self._sections, sections) - 1, 0)
@@ -83,41 +76,31 @@ class MarkdownBody(QWidget):
         return max(top - gap, 0)
 
 
+def _sections_of(blocks: list[Block]) -> list[_Section]:
+    sections: list[_Section] = []
+    for block in blocks:
+        last = sections[-1] if sections else None
+        if isinstance(block, Code):
+            sections.append(block)
+        elif isinstance(block, TableRow):
+            if isinstance(last, Table) and not block.head:
+                last.rows.append(block)
+            else:
+                sections.append(Table([block], block.depth))
+        elif isinstance(last, list):
+            last.append(block)
+        else:
+            sections.append([block])
+    return sections
+
+
 def _fill(view: _View, section: _Section, *, complete: bool) -> None:
     if isinstance(view, ProseView) and isinstance(section, list):
         view.set_paragraphs(section)
     elif isinstance(view, CodeView) and isinstance(section, Code):
         view.set_code(section, complete=complete)
-    elif isinstance(view, TableView) and isinstance(section, Table):
+    elif isinstance(view, TableBox) and isinstance(section, Table):
         view.set_table(section)
-
-
-class Bubble(QWidget):
-    """The user's own words, as typed."""
-
-    def __init__(self, parent: QWidget) -> None:
-        super().__init__(parent)
-        self._view = PlainView(self, "Your message")
-        self._natural_width = 0
-
-    def set_text(self, text: str) -> None:
-        self._view.set_text(text)
-        self._view.fit(theme.px(2000))
-        self._natural_width = math.ceil(self._view.document().idealWidth()) + 1
-
-    def fit(self, width: int) -> int:
-        side, top = theme.px(16), theme.px(12)
-        inside = min(self._natural_width, width * 4 // 5 - 2 * side)
-        height = self._view.fit(inside)
-        self._view.setGeometry(width - side - inside, top, inside, height)
-        return height + top + theme.px(8)
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        with QPainter(self) as painter:
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(theme.colour("bubble"))
-            painter.drawRoundedRect(self.rect().adjusted(self._view.x() - theme.px(16), 0, 0, 0), 14, 14)
 
 
 class Thoughts(QWidget):

@@ -7,8 +7,8 @@ from PySide6.QtGui import QPainter, QPaintEvent, QTextCharFormat, QTextLayout, Q
 from PySide6.QtWidgets import QWidget
 
 from radeonchat.ui import theme, widgets
-from radeonchat.ui.transcript.blocks import Code
 from radeonchat.ui.transcript.highlight import Line, highlights
+from radeonchat.ui.transcript.markup.blocks import Code
 from radeonchat.ui.transcript.text_view import PlainView
 
 

@@ -15,6 +15,8 @@ class Controls(QObject):
         self.busy = False
         self.markdown = True
         self.waiting: tuple[str, float | None] = "", None
+        self.marked: tuple[str, ...] = ()  # the words that a search highlights
+        self.current_match: tuple[str, int] | None = None  # a message's id, and which of its matches
         # By message id:
         self.open_reasoning: set[str] = set()
         self.shown_whole: set[str] = set()

@@ -1,4 +1,6 @@
-"""A whole text in one selectable piece: a reply's source, a long message, an attachment."""
+"""What is too long for the transcript, in a window of its own."""
+
+from collections.abc import Callable
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QWidget
@@ -7,12 +9,15 @@ from radeonchat.ui import theme, widgets
 
 
 def show_text(parent: QWidget, title: str, text: str) -> None:
+    show_whole(parent, title, widgets.code_box(text, title), f"{len(text):,} characters", lambda: text)
+
+
+def show_whole(parent: QWidget, title: str, content: QWidget, size: str, as_text: Callable[[], str]) -> None:
     dialog = QDialog(parent.window())
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.setWindowTitle(title)
-    size = widgets.label(f"{len(text):,} characters", "caption")
-    copy = widgets.CopyButton(lambda: text, "Copy all")
-    buttons = widgets.row(size, None, copy, widgets.button("Close", dialog.accept))
-    dialog.setLayout(widgets.column(widgets.code_box(text, title), buttons, spacing=12, margin=16))
+    copy, close = widgets.CopyButton(as_text, "Copy all"), widgets.button("Close", dialog.accept)
+    buttons = widgets.row(widgets.label(size, "caption"), None, copy, close)
+    dialog.setLayout(widgets.column(content, buttons, spacing=12, margin=16))
     dialog.resize(theme.px(720), theme.px(520))
     dialog.show()

@@ -2,12 +2,18 @@
 
 import math
 import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
+from itertools import count
 
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter
 
-from radeonchat.ui.transcript.maths_syntax import MAX_FORMULA
+from radeonchat.ui.transcript.markup.latex import simplify
+from radeonchat.ui.transcript.markup.maths_syntax import MAX_FORMULA
 from radeonchat.ui.transcript.render_cache import RenderCache
 
 Formula = tuple[str, bool]  # LaTeX, and whether it stands on a line of its own
@@ -16,11 +22,23 @@ _EM = 24
 _MAX_EMS = 150
 # The maths font has Latin, Greek, Cyrillic and symbols.
 _NO_GLYPH = re.compile("[\u0530-\u1cff\u2e80-\uffff\U0001f000-\U0010ffff]")
-_REWRITES = (
-    (re.compile(r"(\\(?:begin|end))\{(?:aligned|align|split)\}"), r"\1{align*}"),
-    (re.compile(r"\\(?:begin|end)\{equation\*?\}|\\(?:nonumber|notag)\b|\\label\{[^}]*\}"), ""),
-    (re.compile(r"\s+"), " "),
-)
+_MAX_SECONDS = 1.5  # of processor time: each level of nesting doubles the typesetter's work
+
+
+@contextmanager
+def _deadline(seconds: float) -> Iterator[None]:
+    """Raises TimeoutError in this thread's Python code once it has worked for that long."""
+    end, calls, tracer = time.thread_time() + seconds, count(), sys.gettrace()
+
+    def on_call(*_: object) -> None:
+        if next(calls) % 1000 == 0 and time.thread_time() > end:
+            raise TimeoutError
+
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        sys.settrace(tracer)
 
 
 def _typeset(formula: Formula) -> bytes | None:
@@ -30,10 +48,9 @@ def _typeset(formula: Formula) -> bytes | None:
     latex, display = formula
     if len(latex) > MAX_FORMULA or _NO_GLYPH.search(latex):
         return None
-    for pattern, replacement in _REWRITES:
-        latex = pattern.sub(replacement, latex)
     config.svg2 = False  # Qt draws no <symbol>
-    drawing = Latex(latex, size=_EM, inline=not display)
+    with _deadline(_MAX_SECONDS):
+        drawing = Latex(simplify(latex), size=_EM, inline=not display)
     unknown_command = any(re.match(r"\\[a-zA-Z]", text) for text in drawing.mathml.itertext())
     if unknown_command or not 0 < max(drawing.getsize()) < _MAX_EMS * _EM:
         return None

@@ -1,7 +1,6 @@
-"""Paragraphs and tables, written straight into a text document."""
+"""Paragraphs, written straight into a text document."""
 
 from collections.abc import Sequence
-from typing import cast
 
 from PySide6.QtCore import QRectF, Qt, QUrl
 from PySide6.QtGui import (
@@ -13,38 +12,28 @@ from PySide6.QtGui import (
     QTextCursor,
     QTextDocument,
     QTextFormat,
-    QTextFrameFormat,
     QTextImageFormat,
-    QTextLength,
     QTextOption,
-    QTextTable,
-    QTextTableCellFormat,
-    QTextTableFormat,
 )
 from PySide6.QtWidgets import QWidget
 
 from radeonchat.ui import theme, widgets
 from radeonchat.ui.theme import Token
-from radeonchat.ui.transcript.blocks import Paragraph, Span, Spans, Table, shared_start
 from radeonchat.ui.transcript.formulas import Formula, drawings, picture
+from radeonchat.ui.transcript.markup.blocks import Paragraph, Span, Spans, shared_start
 from radeonchat.ui.transcript.text_view import CHAT_SCALE, SOURCE, TextView
 
 LIST_INDENT = 28
 _QUOTE_INDENT = 16
 _MAX_LEVELS = 8  # deeper lists and quotations are not indented further
 _HEADING_SCALES = {1: 1.6, 2: 1.35, 3: 1.2}
-_ALIGNS = {
-    "left": Qt.AlignmentFlag.AlignLeft,
-    "center": Qt.AlignmentFlag.AlignHCenter,
-    "right": Qt.AlignmentFlag.AlignRight,
-}
 
 
 def indent_of(depth: int, quotes: int = 0) -> int:
     return theme.px(min(depth, _MAX_LEVELS) * LIST_INDENT + min(quotes, _MAX_LEVELS) * _QUOTE_INDENT)
 
 
-class _SpanView(TextView):
+class SpanView(TextView):
     """Made of pieces (paragraphs or rows), which are redrawn from the first one that changed."""
 
     def __init__(self, parent: QWidget, font: QFont, name: str) -> None:
@@ -132,7 +121,7 @@ class _SpanView(TextView):
         return style
 
 
-class ProseView(_SpanView):
+class ProseView(SpanView):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent, theme.font(CHAT_SCALE), "Reply text")
         self._paragraphs: Sequence[Paragraph] = ()
@@ -194,54 +183,3 @@ class ProseView(_SpanView):
                     top = area(index - 1).bottom() if joined else area(index).top()
                     bar = QRectF(indent_of(depth, level), top, 3, area(index).bottom() - top)
                     painter.fillRect(bar, theme.colour("edge"))
-
-
-class TableView(_SpanView):
-    def __init__(self, parent: QWidget) -> None:
-        super().__init__(parent, theme.font(), "Table")
-        self.setWordWrapMode(QTextOption.WrapMode.WordWrap)  # so a wide table scrolls, with its words whole
-        self._table = Table((), ())
-
-    def set_table(self, table: Table) -> None:
-        old, self._table = self._table, table
-        first = shared_start(old.rows, table.rows) if old.aligns == table.aligns else 0
-        if first < max(len(old.rows), len(table.rows)):
-            self._redraw(first)
-
-    def _write_from(self, cursor: QTextCursor, first: int) -> None:
-        rows, aligns = self._table.rows, self._table.aligns
-        if first:
-            grid = cast(QTextTable, self.document().rootFrame().childFrames()[0])
-            grid.removeRows(first, grid.rows() - first)
-            grid.appendRows(len(rows) - first)
-        else:
-            cursor.setPosition(0, QTextCursor.MoveMode.KeepAnchor)
-            cursor.removeSelectedText()
-            grid = cursor.insertTable(len(rows), len(aligns), _grid_format())
-        for number, row in enumerate(rows[first:], first):
-            base, frame = self._base(1, bold=number == 0), _cell_format("hairline" if number else "outline")
-            for column, spans in enumerate(row):
-                cell = grid.cellAt(number, column)
-                cell.setFormat(frame)
-                inside, layout = cell.firstCursorPosition(), QTextBlockFormat()
-                layout.setAlignment(_ALIGNS[aligns[column]])
-                inside.setBlockFormat(layout)
-                self._write(inside, spans, base, number)
-
-
-def _grid_format() -> QTextTableFormat:
-    grid = QTextTableFormat()
-    grid.setBorder(0)
-    grid.setCellSpacing(0)
-    grid.setBorderCollapse(True)
-    grid.setWidth(QTextLength(QTextLength.Type.PercentageLength, 100))
-    return grid
-
-
-def _cell_format(line: Token) -> QTextTableCellFormat:
-    cell = QTextTableCellFormat()
-    cell.setPadding(theme.px(8))
-    cell.setBottomBorder(1)
-    cell.setBottomBorderStyle(QTextFrameFormat.BorderStyle.BorderStyle_Solid)
-    cell.setBottomBorderBrush(theme.colour(line))
-    return cell

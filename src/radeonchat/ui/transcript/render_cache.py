@@ -1,9 +1,10 @@
-"""Highlighting and typesetting take tens of milliseconds, so they happen on one thread beside the GUI's."""
+"""Highlighting and typesetting take tens of milliseconds, so each has a thread beside the GUI's."""
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterable
-from functools import cache
+from functools import cached_property
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
@@ -15,19 +16,9 @@ from radeonchat.ui.background import on_gui_thread
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
+_TURN_SECONDS = 0.2
+
 log = logging.getLogger(__name__)
-
-
-@cache
-def _jobs() -> SimpleQueue[Callable[[], None]]:
-    jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
-
-    def work() -> None:
-        while True:
-            jobs.get()()
-
-    threading.Thread(target=work, name="workshop", daemon=True).start()
-    return jobs
 
 
 class RenderCache(Generic[K, V]):
@@ -38,8 +29,29 @@ class RenderCache(Generic[K, V]):
         self.made: dict[K, V | None] = {}
 
     def order(self, owner: QObject, keys: Iterable[K], on_done: Callable[[dict[K, V | None]], None]) -> None:
+        """A long order is only partly filled, so that others get their turn. Order the rest again."""
         wanted, deliver = tuple(keys), on_gui_thread(owner, on_done)
-        _jobs().put(lambda: deliver({key: self._get(key) for key in wanted if isValid(owner)}))
+
+        def fill() -> None:
+            made, end = {}, time.monotonic() + _TURN_SECONDS
+            for key in wanted if isValid(owner) else ():
+                made[key] = self._get(key)
+                if time.monotonic() > end:
+                    break
+            deliver(made)
+
+        self._jobs.put(fill)
+
+    @cached_property
+    def _jobs(self) -> SimpleQueue[Callable[[], None]]:
+        jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+        def work() -> None:
+            while True:
+                jobs.get()()
+
+        threading.Thread(target=work, name="render", daemon=True).start()
+        return jobs
 
     def _get(self, key: K) -> V | None:
         if key not in self.made:

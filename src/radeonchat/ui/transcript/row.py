@@ -8,7 +8,8 @@ from PySide6.QtWidgets import QWidget
 
 from radeonchat.chat import ChatMessage
 from radeonchat.ui import theme, widgets
-from radeonchat.ui.transcript.bodies import Bubble, MarkdownBody, Thoughts, discard
+from radeonchat.ui.transcript.bodies import MarkdownBody, Thoughts, discard
+from radeonchat.ui.transcript.bubble import Bubble
 from radeonchat.ui.transcript.controls import Controls
 from radeonchat.ui.transcript.dialogs import show_text
 from radeonchat.ui.transcript.footer import Footer, Unfinished
@@ -33,6 +34,8 @@ class Row(QWidget):
         self._parts: dict[str, QWidget] = {}  # from top to bottom
         self._spare: dict[str, QWidget] = {}
         self._fitted = False
+        self._marked = False
+        self.match_y: int | None = None  # where the search's current match stands, once it is written
 
     def set_message(self, message: ChatMessage, *, last: bool) -> None:
         self.message, controls = message, self._controls
@@ -89,7 +92,8 @@ class Row(QWidget):
         if not text.strip():
             return
         if message.role == "user":
-            self._part("bubble", lambda: Bubble(self)).set_text(text)
+            bubble = self._part("bubble", lambda: Bubble(self))
+            bubble.set_text(text, formatted=self._controls.markdown, folded=len(text) < len(message.text))
         elif self._controls.markdown:
             body = self._part("markdown", self._markdown_body)
             body.set_text(text, finished=not message.streaming)
@@ -154,10 +158,21 @@ class Row(QWidget):
                 top += height + gap
             self.resize(width, top + (theme.px(12) if self.message.role == "assistant" else 0))
             self._fitted = True
+            if self._marked or self._controls.marked:
+                self._mark()
         return self.height()
 
-    def mark(self, words: list[str]) -> int:
-        """Highlights the words, and gives the height at which the first one stands."""
-        views = self.findChildren(TextView)
-        found = ((view, view.mark(words)) for view in views if view.isVisibleTo(self))
-        return min((view.mapTo(self, QPoint(0, y)).y() for view, y in found if y is not None), default=0)
+    def _mark(self) -> None:
+        words, current = self._controls.marked, self._controls.current_match
+        views = [view for view in self.findChildren(TextView) if view.isVisibleTo(self)]
+        views.sort(key=lambda view: view.mapTo(self, QPoint()).y())
+        place = current[1] if current and current[0] == self.message.id else -1
+        self._marked, self.match_y = bool(words), None
+        for view in views:
+            matches = view.matches(words)
+            match = matches[place] if 0 <= place < len(matches) else None
+            view.mark(matches, match)
+            place -= len(matches)
+            if match:
+                view.scroll_sideways_to(match)
+                self.match_y = view.mapTo(self, view.cursorRect(match).topLeft()).y()

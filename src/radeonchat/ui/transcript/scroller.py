@@ -49,6 +49,10 @@ class Scroller(QAbstractScrollArea):
         self._heights += [_GUESSED_HEIGHT] * added
         self.following |= self._first >= count
 
+    @property
+    def last_on_screen(self) -> int:
+        return self._last
+
     def drop_row(self, index: int) -> None:
         discard(self.rows.pop(index), self)
 

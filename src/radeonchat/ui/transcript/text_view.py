@@ -1,7 +1,7 @@
 """Read-only text that is as high as its content, and can neither load nor start anything."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from PySide6.QtCore import Qt, QUrl, Signal
@@ -28,13 +28,13 @@ from PySide6.QtWidgets import QFrame, QMenu, QTextBrowser, QTextEdit, QWidget
 
 from radeonchat.ui import theme, widgets
 from radeonchat.ui.theme import Token
-from radeonchat.ui.transcript.blocks import may_open
+from radeonchat.ui.transcript.markup.blocks import may_open
 
 CHAT_SCALE = 1.1
 SOURCE = QTextFormat.Property.UserProperty  # of a formula's picture: what copying it gives
 
 _LINE_HEIGHT = 1.45
-_MAX_MARKS = 200
+_MAX_MARKS = 1000  # in one view, besides the current match
 _KEEP = QTextCursor.MoveMode.KeepAnchor
 _SCROLL_KEYS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown)
 _TAB_REASONS = (Qt.FocusReason.TabFocusReason, Qt.FocusReason.BacktabFocusReason)
@@ -97,20 +97,22 @@ class TextView(QTextBrowser):
             self.setTextCursor(cursor)
             self.horizontalScrollBar().setValue(sideways)
 
-    def mark(self, words: list[str]) -> int | None:
-        """Highlights the words, and gives the height at which the first one stands."""
-        marks: list[QTextEdit.ExtraSelection] = []
+    def matches(self, words: Sequence[str]) -> list[QTextCursor]:
+        found: list[QTextCursor] = []
         for word in words:
-            found = self.document().find(word)
-            while not found.isNull() and len(marks) < _MAX_MARKS:
-                marks.append(mark := QTextEdit.ExtraSelection())
-                style = QTextCharFormat()
-                style.setBackground(theme.colour("warning"))
-                style.setForeground(theme.colour("page"))
-                mark.cursor, mark.format = found, style
-                found = self.document().find(word, found)
-        self.setExtraSelections(marks)
-        return min((self.cursorRect(mark.cursor).top() for mark in marks), default=None)
+            match = self.document().find(word)
+            while not match.isNull():
+                found.append(match)
+                match = self.document().find(word, match)
+        return sorted(found, key=QTextCursor.position)
+
+    def mark(self, matches: list[QTextCursor], current: QTextCursor | None) -> None:
+        marks = [_mark(match, "mark", "text") for match in matches[:_MAX_MARKS] if match is not current]
+        self.setExtraSelections([*marks, _mark(current, "warning", "page")] if current else marks)
+
+    def scroll_sideways_to(self, cursor: QTextCursor) -> None:
+        if not 0 <= (left := self.cursorRect(cursor).left()) < self.width():
+            self.horizontalScrollBar().setValue(self.horizontalScrollBar().value() + left - self.width() // 2)
 
     def loadResource(self, kind: int, name: QUrl | str) -> QImage:
         return QImage()  # given None, Qt would look on the disk
@@ -177,6 +179,14 @@ class TextView(QTextBrowser):
                 painter.drawRect(self.viewport().rect().adjusted(1, 1, -1, -1))
 
 
+def _mark(cursor: QTextCursor, ground: Token, ink: Token) -> QTextEdit.ExtraSelection:
+    mark, style = QTextEdit.ExtraSelection(), QTextCharFormat()
+    style.setBackground(theme.colour(ground))
+    style.setForeground(theme.colour(ink))
+    mark.cursor, mark.format = cursor, style
+    return mark
+
+
 class PlainView(TextView):
     """Text as it is. When it only grew, only the new part is laid out."""
 
@@ -195,5 +205,8 @@ class PlainView(TextView):
                 cursor.setPosition(0, _KEEP)
                 cursor.removeSelectedText()
                 cursor.setBlockFormat(self.line_format())
-            cursor.insertText(text[kept:], self._ink)
+            self._insert(cursor, text[kept:])
         self.text = text
+
+    def _insert(self, cursor: QTextCursor, text: str) -> None:
+        cursor.insertText(text, self._ink)

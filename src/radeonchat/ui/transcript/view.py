@@ -34,6 +34,7 @@ class Transcript(Scroller):
         self._messages: list[ChatMessage] = []
         self._editing: set[str] = set()
         self._controls = Controls(self)
+        self._seeking: int | None = None  # the row of a match that is not yet in view
         self._controls.edited.connect(self.edited)
         self._controls.regenerate.connect(self.regenerate)
         self._controls.resume.connect(self.resume)
@@ -49,6 +50,7 @@ class Transcript(Scroller):
 
     def set_messages(self, messages: Sequence[ChatMessage]) -> None:
         """Another chat, which opens at its end."""
+        self._controls.marked, self._controls.current_match, self._seeking = (), None, None
         self.set_count(0)
         self._messages = list(messages)
         self.set_count(len(messages))
@@ -61,7 +63,7 @@ class Transcript(Scroller):
         self.set_count(len(messages))
         new = messages[-1] if messages else None
         if new and new.streaming and not (old and old.streaming):
-            self.following = True  # the reader has just asked for this reply
+            self.following, self._seeking = True, None  # the reader has just asked for this reply
         if old and new and old.id == new.id and old.streaming and new.finish_reason:
             ending = f"{ENDINGS[new.finish_reason]}. " if new.cut_short else ""
             widgets.announce(self, ending + new.text[:_ANNOUNCED_CHARACTERS])
@@ -89,19 +91,41 @@ class Transcript(Scroller):
             self._controls.markdown = render
             self._refresh()
 
-    def reveal(self, message_id: str, query: str = "") -> None:
-        """Scrolls to a message, and highlights the words of `query` in it."""
-        index = next(
-            (index for index, message in enumerate(self._messages) if message.id == message_id), None
-        )
+    @property
+    def messages(self) -> Sequence[ChatMessage]:
+        return self._messages
+
+    @property
+    def renders_markdown(self) -> bool:
+        return self._controls.markdown
+
+    def mark(self, words: Sequence[str] = ()) -> None:
+        """Highlights the words in every message. With none, it clears the highlights."""
+        if tuple(words) != self._controls.marked:
+            self._controls.marked, self._controls.current_match, self._seeking = tuple(words), None, None
+            self._refresh()
+
+    def reveal(self, message_id: str, match: int = 0) -> None:
+        """Unfolds a message, and scrolls to one of its highlights."""
+        index = next((i for i, message in enumerate(self._messages) if message.id == message_id), None)
         if index is None:
             return
-        self._controls.shown_whole.add(message_id)
+        controls, reasoning = self._controls, self._messages[index].reasoning.casefold()
+        controls.shown_whole.add(message_id)
+        if any(word.casefold() in reasoning for word in controls.marked):
+            controls.open_reasoning.add(message_id)
+        controls.current_match, self._seeking = (message_id, match), index
         self._refresh()
-        self.scroll_to(index, theme.px(24))
-        if row := self.rows.get(index):
-            found = row.mark(query.replace('"', " ").split())
-            self.scroll_to(index, min(theme.px(24), self.viewport().height() // 3 - found))
+        if index not in self.rows or self.rows[index].match_y is None:
+            self.scroll_to(index, theme.px(24))
+        self._seek()
+
+    def _seek(self) -> None:
+        """A long table is written bit by bit, so its match may take a few ticks to appear."""
+        if (index := self._seeking) is not None and (row := self.rows.get(index)) and row.match_y is not None:
+            self._seeking, screen = None, self.viewport().height()
+            if not 0 < row.y() + row.match_y < screen - theme.px(64):
+                self.scroll_to(index, screen // 3 - row.match_y)
 
     def edit_last(self) -> None:
         index = next(
@@ -134,6 +158,7 @@ class Transcript(Scroller):
         if (row := self.rows.get(last)) and row.message.streaming:
             row.set_message(self._messages[last], last=True)
         self.arrange()
+        self._seek()
         # One endless paragraph is redrawn whole, so it is redrawn less often.
         self._tick.setInterval(min(max(_TICK_MS, round(5000 * (time.thread_time() - started))), 500))
 

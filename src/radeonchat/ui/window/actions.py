@@ -15,7 +15,10 @@ class Actions:
         self.all: list[QAction] = []
         add = self._add
         self.new_chat = add("New chat", "note-pencil", "Ctrl+N")
-        self.search = add("Search chats", "magnifying-glass", "Ctrl+K", "Ctrl+F")
+        self.search = add("Search chats", "magnifying-glass", "Ctrl+K", "Ctrl+Shift+F")
+        self.find = add("Find in this chat", "text-aa", "Ctrl+F")
+        self.find_next = add("Next match", "", "F3")
+        self.find_previous = add("Previous match", "", "Shift+F3")
         self.next_chat = add("Next chat", "", "Ctrl+Tab", "Ctrl+PgDown")
         self.previous_chat = add("Previous chat", "", "Ctrl+Shift+Tab", "Ctrl+PgUp")
         self.rename = add("Rename", "pencil-simple", "F2")
@@ -81,7 +84,7 @@ class Actions:
     def _fill_menu(self) -> None:
         submenus = {
             "&Chat": (
-                (self.new_chat, self.search),
+                (self.new_chat, self.search, self.find),
                 (self.attach, self.regenerate, self.copy_reply),
                 (self.rename, self.pin, self.delete, self.undo_delete),
                 (self.export, self.export_all, self.import_chats),

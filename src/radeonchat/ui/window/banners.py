@@ -35,12 +35,14 @@ class Banners(QScrollArea):
         self.hide()
 
     def show_findings(self, findings: Iterable[Finding], impossible: Collection[Action]) -> None:
-        wanted = in_order(findings)
-        if wanted == list(self.shown):
+        """Those whose action is `impossible` for now are shown without their button."""
+        wanted = {f: replace(f, action=None) if f.action in impossible else f for f in in_order(findings)}
+        if list(wanted.items()) == [(finding, banner.finding) for finding, banner in self.shown.items()]:
             return
         old, self.shown = self.shown, {}
-        for finding in wanted:
-            self.shown[finding] = old.pop(finding) if finding in old else self._banner(finding, impossible)
+        for finding, look in wanted.items():
+            reusable = finding in old and old[finding].finding == look
+            self.shown[finding] = old.pop(finding) if reusable else self._banner(finding, look)
             self._column.addWidget(self.shown[finding])
         for banner in old.values():
             banner.hide()
@@ -59,10 +61,8 @@ class Banners(QScrollArea):
         super().resizeEvent(event)
         self.fit()
 
-    def _banner(self, finding: Finding, impossible: Collection[Action]) -> Banner:
-        banner = Banner(
-            replace(finding, action=None) if finding.action in impossible else finding, dismissible=True
-        )
+    def _banner(self, finding: Finding, look: Finding) -> Banner:
+        banner = Banner(look, dismissible=True)
         banner.action_clicked.connect(lambda _: self.action_clicked.emit(finding))
         banner.dismissed.connect(partial(self.dismissed.emit, finding))
         announce(self, finding.message)

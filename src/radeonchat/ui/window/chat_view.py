@@ -21,7 +21,7 @@ from radeonchat.ui.window.runtime_link import RuntimeLink
 
 if TYPE_CHECKING:
     from radeonchat.runtime import State
-    from radeonchat.ui.transcript import Transcript
+    from radeonchat.ui.transcript import FindBar, Transcript
 
 COLUMN_WIDTH = 760
 
@@ -52,7 +52,8 @@ class ChatView(QWidget):
         centred.addWidget(self._bottom, 1000)
         centred.addStretch(1)
         centred.setContentsMargins(24, 8, 24, 16)
-        layout = column(spacing=0)
+        self._find_bar: FindBar | None = None
+        self._column = layout = column(spacing=0)
         layout.addWidget(self.pages, 1)
         layout.addLayout(centred)
         self.setLayout(layout)
@@ -72,6 +73,24 @@ class ChatView(QWidget):
         transcript.switch_branch.connect(session.switch_branch)
         self.pages.addWidget(transcript)
         return transcript
+
+    @property
+    def find_bar(self) -> FindBar:
+        if self._find_bar is None:
+            from radeonchat.ui.transcript import FindBar
+
+            self._find_bar = FindBar(self.transcript)
+            self._find_bar.closed.connect(self.composer.setFocus)
+            self._column.insertWidget(0, self._find_bar)
+        return self._find_bar
+
+    def end_search(self) -> bool:
+        """Clears the highlights, and says whether the find bar was open."""
+        if was_open := bool(self._find_bar and self._find_bar.isVisible()):
+            self.find_bar.dismiss()
+        elif self._transcript_chat:
+            self.transcript.mark()
+        return was_open
 
     @cached_property
     def new_chat_page(self) -> NewChatPage:
@@ -130,16 +149,22 @@ class ChatView(QWidget):
     def _show_messages(self) -> None:
         session = self._session
         self._choose_page()
+        same_chat = self._transcript_chat == session.chat.id and bool(session.messages)
+        if not same_chat:
+            self.end_search()
         if not session.messages:
             self._transcript_chat = ""
             return
-        same_chat = self._transcript_chat == session.chat.id
         self._transcript_chat = session.chat.id
         (self.transcript.update_messages if same_chat else self.transcript.set_messages)(
             tuple(session.messages)
         )
         self.transcript.set_busy(session.busy)
         self._show_wait(self._link.state)
+        if self._find_bar and self._find_bar.isVisible():
+            self._find_bar.recount()
+        elif same_chat and session.busy:
+            self.transcript.mark()  # what a search of all chats left behind
 
     def _show_wait(self, state: State) -> None:
         if self._session.busy:

@@ -132,6 +132,9 @@ class MainWindow(QWidget):
         handlers: dict[QAction, Callable[[], object]] = {
             commands.new_chat: session.new_chat,
             commands.search: self._search,
+            commands.find: lambda: self.view.find_bar.open() if session.messages else self._search(),
+            commands.find_next: lambda: self.view.find_bar.step(+1),
+            commands.find_previous: lambda: self.view.find_bar.step(-1),
             commands.next_chat: lambda: self.sidebar.step(+1),
             commands.previous_chat: lambda: self.sidebar.step(-1),
             commands.rename: self._rename,
@@ -189,6 +192,8 @@ class MainWindow(QWidget):
             action.setEnabled(not session.chat.blank)
         for action in (commands.regenerate, commands.copy_reply):
             action.setEnabled(bool(session.messages) and not session.busy)
+        for action in (commands.find_next, commands.find_previous):
+            action.setEnabled(bool(session.messages))
         deleted = session.history.get(self._deleted)
         commands.undo_delete.setEnabled(bool(deleted and deleted.deleted))
 
@@ -243,7 +248,8 @@ class MainWindow(QWidget):
     def _reveal_hit(self) -> None:
         hit, self._hit = self._hit, None
         if hit and hit.message_id and hit.chat_id == self.session.chat.id:
-            self.view.transcript.reveal(hit.message_id, self.sidebar.search.text())
+            self.view.transcript.mark(self.sidebar.search.text().replace('"', " ").split())
+            self.view.transcript.reveal(hit.message_id)
         if not (hit and self.sidebar.search.hasFocus()):
             self.view.composer.setFocus()
 
@@ -264,6 +270,8 @@ class MainWindow(QWidget):
         self.sidebar.rename(chats.key_at(chats.currentIndex()) or self.session.chat.id)
 
     def _escape(self) -> None:
+        if self.view.end_search():
+            return
         if self.session.busy:
             self.session.stop()
         elif self.sidebar.search.hasFocus():

@@ -39,13 +39,18 @@ class Code(Struct, frozen=True):
     depth: int = 0
 
 
-class Table(Struct, frozen=True):
-    rows: tuple[tuple[Spans, ...], ...]
+class TableRow(Struct, frozen=True):
+    cells: tuple[Spans, ...]  # it may have fewer than the table has columns
     aligns: tuple[Align, ...]
+    head: bool = False  # a new table begins with it
     depth: int = 0
 
 
-Block = Paragraph | Code | Table
+Block = Paragraph | Code | TableRow
+
+
+def words_of(spans: Spans) -> str:
+    return "".join(span.text for span in spans)
 
 
 def may_open(url: str) -> bool:

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from radeonchat.ui.transcript.blocks import Align, Block, Code, Paragraph, Span, Spans, Table, may_open
-from radeonchat.ui.transcript.maths_syntax import add_maths
+from radeonchat.ui.transcript.markup.blocks import Block, Code, Paragraph, Span, Spans, TableRow, may_open
+from radeonchat.ui.transcript.markup.emphasis import allow_emphasis_beside_cjk
+from radeonchat.ui.transcript.markup.maths_syntax import add_maths
+from radeonchat.ui.transcript.markup.table_syntax import add_tables, cells_of
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -17,13 +19,11 @@ if TYPE_CHECKING:
 _BULLETS = "•◦▪"
 _TASKS = {"[ ] ": "☐", "[x] ": "☑", "[X] ": "☑"}
 _STYLES = {"strong": "bold", "em": "italic", "s": "struck"}
-# What CommonMark misses: bare addresses, <br>, and bold next to Chinese or Japanese punctuation.
+# What CommonMark misses: bare addresses and <br>.
 _IN_TEXT = re.compile(
-    r"(?P<url>https?://(?:[\w\-.~:/?#@!$&*+,;=%]|\([\w\-.,%]*\))+(?<![.,;:!?*]))"
-    r"|(?P<br><br ?/?>)"
-    r"|\*\*(?P<bold>[“「（《][^*]+|[^*]+[”」）》：，。！？、])\*\*",
-    re.ASCII,
+    r"(?P<url>https?://(?:[\w\-.~:/?#@!$&*+,;=%]|\([\w\-.,%]*\))+(?<![.,;:!?*]))|<br ?/?>", re.ASCII
 )
+_MARKUP = re.compile(r"[\n\\`*_~$&<\[]|://")
 
 
 @cache
@@ -34,11 +34,26 @@ def _parser() -> "MarkdownIt":
     parser.validateLink = lambda url: True  # type: ignore[method-assign]  # `may_open` is stricter
     parser.core.ruler.disable("inline")  # done per paragraph, behind a cache
     add_maths(parser)
+    add_tables(parser)
+    allow_emphasis_beside_cjk(parser)
     return parser
 
 
+class _Within(NamedTuple):
+    """The list or table in the middle of which a text begins."""
+
+    number: int | None = None  # of the list's next item
+    table_head: str = ""  # its first two lines
+
+
+class _Start(NamedTuple):
+    line: int
+    blocks_before: int
+    within: _Within = _Within()
+
+
 class MarkdownStream:
-    """Freezes all but the last two top-level blocks or list items, and parses only what follows them."""
+    """Freezes all but the last two top-level blocks, list items or table rows, and parses only the rest."""
 
     def __init__(self) -> None:
         self._restart()
@@ -46,28 +61,28 @@ class MarkdownStream:
     def _restart(self) -> None:
         self._frozen: list[Block] = []
         self._frozen_text = ""
-        self._number: int | None = None  # of the list item with which the rest begins
+        self._within = _Within()
 
     def update(self, text: str, *, finished: bool) -> list[Block]:
         text = text.replace("\r", "")
         # A link's definition can come anywhere, so only a parse of everything finds them all.
         if not text.startswith(self._frozen_text) or (finished and "]:" in text):
             self._restart()
-        rest = text[len(self._frozen_text) :]
-        reader = _Reader(rest, self._number)
+        rest = self._within.table_head + text[len(self._frozen_text) :]
+        reader = _Reader(rest, self._within)
         blocks = self._frozen + reader.blocks
         if len(reader.starts) > 2:
-            line, count, self._number = reader.starts[-2]
+            line, count, self._within = reader.starts[-2]
             self._frozen += reader.blocks[:count]
             self._frozen_text = text[: len(text) - len(rest.split("\n", line)[line])]
         return blocks
 
 
 class _Reader:
-    def __init__(self, text: str, first_number: int | None) -> None:
+    def __init__(self, text: str, within: _Within) -> None:
         self.blocks: list[Block] = []
-        self.starts: list[tuple[int, int, int | None]] = []  # line, blocks before it, its number in a list
-        self._first_number = first_number
+        self.starts: list[_Start] = []  # the places from which the text can be parsed on its own
+        self._source, self._within = text, within
         self._env: dict[str, Any] = {}
         self._lists: list[int | None] = []  # the next number of each open list
         self._quotes: tuple[int, ...] = ()
@@ -76,12 +91,14 @@ class _Reader:
         for token in tokens:
             self._note_start(token)
             self._read(token, tokens)
+        if (undecided := self._env.get("undecided_line")) is not None:
+            self.starts = [start for start in self.starts if start.line <= undecided]
 
     def _note_start(self, token: "Token") -> None:
         if token.map and token.level == 0 and not token.type.endswith("list_open"):
-            self.starts.append((token.map[0], len(self.blocks), None))
+            self.starts.append(_Start(token.map[0], len(self.blocks)))
         elif token.map and token.level == 1 and token.type == "list_item_open":
-            self.starts.append((token.map[0], len(self.blocks), self._lists[-1]))
+            self.starts.append(_Start(token.map[0], len(self.blocks), _Within(self._lists[-1])))
 
     def _read(self, token: "Token", following: Iterator["Token"]) -> None:
         match token.type:
@@ -94,14 +111,15 @@ class _Reader:
                 language = next(iter(token.info.split()), "")
                 self.blocks.append(Code(token.content.rstrip("\n"), language, len(self._lists)))
             case "maths_block" if token.meta:
+                self._text(token.meta["before"], 0)
                 self._paragraph((Span(token.meta["latex"], maths="display"),))
                 if token.meta["after"].strip(".,"):
                     self._text(token.meta["after"], 0)
             case "maths_block":
                 self._paragraph((Span(token.content),))
-            case "table_open":
+            case "table":
                 self._lone_marker()
-                self.blocks.append(self._table(following))
+                self._table(token)
             case "hr":
                 self._paragraph((), rule=True)
             case "blockquote_open":
@@ -111,9 +129,8 @@ class _Reader:
             case "bullet_list_open" | "ordered_list_open":
                 self._lone_marker()
                 number = int(token.attrs.get("start", 1)) if token.tag == "ol" else None
-                self._lists.append(
-                    number if self.starts or self._first_number is None else self._first_number
-                )
+                goes_on = not self.starts and self._within.number is not None
+                self._lists.append(self._within.number if goes_on else number)
             case "bullet_list_close" | "ordered_list_close":
                 self._lists.pop()
             case "list_item_open":
@@ -139,19 +156,21 @@ class _Reader:
             self._paragraph(spans, heading)
 
     def _spans(self, source: str) -> Spans:
+        if not _MARKUP.search(source):
+            return (Span(source),) if source else ()
         return _parse_spans(source, self._env) if self._env.get("references") else _cached_spans(source)
 
-    def _table(self, tokens: Iterator["Token"]) -> Table:
-        rows: list[list[Spans]] = []
-        aligns: list[Align] = []
-        while (token := next(tokens)).type != "table_close":
-            if token.type == "tr_open":
-                rows.append([])
-            elif token.type == "th_open":
-                aligns.append(cast(Align, str(token.attrs.get("style", "left")).removeprefix("text-align:")))
-            elif token.type == "inline":
-                rows[-1].append(self._spans(token.content))
-        return Table(tuple(map(tuple, rows)), tuple(aligns), len(self._lists))
+    def _table(self, token: "Token") -> None:
+        assert token.map is not None
+        first, aligns = token.map[0], token.meta["aligns"]
+        head = "".join(f"{line}\n" for line in self._source.split("\n", first + 2)[first : first + 2])
+        for number, line in enumerate(token.meta["rows"]):
+            if number and token.level == 0:
+                self.starts.append(_Start(first + number + 1, len(self.blocks), _Within(table_head=head)))
+            elif not number and not first and self._within.table_head:
+                continue  # it is among the frozen blocks
+            cells = tuple(map(self._spans, cells_of(line, len(aligns))))
+            self.blocks.append(TableRow(cells, aligns, not number, len(self._lists)))
 
 
 def _around_display_maths(spans: Spans) -> Iterator[Spans]:
@@ -214,6 +233,6 @@ def _plain(text: str, style: Span) -> Iterator[Span]:
         if match["url"]:
             yield replace(style, text=match["url"], link=style.link or match["url"])
         else:
-            yield Span("\n") if match["br"] else replace(style, text=match["bold"], bold=True)
+            yield Span("\n")
         done = match.end()
     yield replace(style, text=text[done:])

@@ -1,0 +1,1 @@
+"""Reads Markdown and LaTeX as models write them, without Qt."""
