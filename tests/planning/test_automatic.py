@@ -52,7 +52,7 @@ def test_the_context_never_passes_the_trained_length_unasked():
 
 def test_experts_leave_the_gpu_before_layers_do():
     info = model("qwen3-30b-a3b")
-    plan = plan_model(info, budget(7.5))
+    plan = plan_model(info, budget(7.5), LoadOptions(expert_cache=False))
     assert (plan.layers, plan.micro_batch, plan.mmap, plan.threads) == (49, 2048, False, 8)
     assert 28 <= plan.cpu_expert_layers <= 32
     moved = [t for t in info.tensors if any(re.search(pattern, t.name) for pattern in plan.cpu_tensors)]
@@ -156,7 +156,7 @@ def test_radeons_before_rdna4_need_room_for_a_copy_of_one_layers_cache():
 
 def test_a_quantised_cache_is_not_chosen_where_its_shaders_take_more_than_it_saves():
     info = model("gemma4-e4b")
-    exact = plan_model(info, budget(16), LoadOptions(context=8192))
+    exact = plan_model(info, budget(16), LoadOptions(context=8192, slots=1))
     tight = plan_model(info, budget((exact.gpu_bytes + 200 * MIB) / GIB))
     assert (tight.kv_type, tight.fits) == ("f16", True) and tight.layers < exact.layers
     assert tight.most_context >= 8192

@@ -15,6 +15,8 @@ NAMES = [
     "deepseek2-16b",
     "granite4-3b",
     "tiny-moe",
+    "qwen3.5-9b",
+    "tiny-nextn",
 ]
 CAUSES = ["out_of_vram", "out_of_ram", "allocation_limit", "device_lost", "kv_quant_needs_flash_attention"]
 
@@ -22,6 +24,7 @@ models = st.sampled_from(NAMES).map(model)
 gibibytes = st.integers(0, 24 * 64).map(lambda n: n / 64)
 options = st.builds(
     LoadOptions,
+    slots=st.none() | st.integers(1, 8),
     all_gpus=st.booleans(),
     layers=st.none() | st.integers(0, 60),
     context=st.none() | st.integers(32, 200_000),
@@ -43,13 +46,14 @@ budgets = st.builds(
 def quality(plan):
     if not plan.fits:
         return (False,)
-    speed = plan.layers, -plan.cpu_expert_layers, plan.micro_batch
+    speed = plan.layers, -plan.cpu_expert_layers, plan.micro_batch, plan.draft is not None
     return True, min(plan.context, 8192), speed, plan.kv_type == "f16", plan.context
 
 
 @settings(max_examples=400)
 @given(models, options, gibibytes, gibibytes, gibibytes, gibibytes)
 def test_more_memory_never_gives_a_worse_plan(info, asked, vram, ram, more_vram, more_ram):
+    asked = replace(asked, expert_cache=False)  # with it, all experts count as being in RAM
     less = plan_model(info, budget(vram, ram_gib=ram), asked)
     more = plan_model(info, budget(vram + more_vram, ram_gib=ram + more_ram), asked)
     assert quality(more) >= quality(less)
@@ -57,7 +61,10 @@ def test_more_memory_never_gives_a_worse_plan(info, asked, vram, ram, more_vram,
 
 def test_each_step_up_in_vram_keeps_the_layers_and_the_context():
     for name in NAMES:
-        plans = [plan_model(model(name), budget(step / 16)) for step in range(24 * 16)]
+        plans = [
+            plan_model(model(name), budget(step / 16), LoadOptions(expert_cache=False))
+            for step in range(24 * 16)
+        ]
         for ordered in ([quality(p) for p in plans], [p.layers for p in plans], [p.context for p in plans]):
             assert ordered == sorted(ordered), name
 
@@ -67,7 +74,7 @@ def test_each_step_up_in_vram_keeps_the_layers_and_the_context():
 def test_a_plan_that_fits_is_within_the_budget(info, available, asked):
     plan = plan_model(info, available, asked)
     assert (plan.problem is None) == plan.fits
-    assert sum(gpu.share for gpu in plan.gpus) == plan.layers
+    assert sum(gpu.share for gpu in plan.gpus) == plan.layers + plan.cpu_ffn_layers
     assert plan.gpu_bytes + plan.ram_bytes >= sum(tensor.bytes for tensor in info.tensors) + plan.kv_bytes
     if plan.fits:
         gpus = {gpu.id: gpu for gpu in available.gpus}

@@ -1,5 +1,6 @@
 """Pure functions from a model, the free memory and the user's options to a plan."""
 
+from radeonchat.planning.alternatives import alternatives
 from radeonchat.planning.architectures import knows_architecture
 from radeonchat.planning.planner import plan_model
 from radeonchat.planning.retreat import smaller_plan
@@ -21,6 +22,7 @@ __all__ = [
     "GpuPlan",
     "Plan",
     "ProjectorPlan",
+    "alternatives",
     "knows_architecture",
     "plan_model",
     "smaller_plan",

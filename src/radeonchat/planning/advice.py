@@ -28,7 +28,7 @@ def problem(meter: Meter, usage: Usage, most_layers: int | None, most_context: i
     remedies = []
     if 0 < most_context < usage.setup.context:
         remedies.append(f"a context of {most_context:,} tokens")
-    if most_layers is not None and most_layers != usage.setup.layers:
+    if most_layers is not None and most_layers != usage.setup.layers - usage.setup.cpu_ffn_layers:
         remedies.append(f"{most_layers} of its {meter.layout.layers} layers on the GPU")
     if meter.layout.can_quantise_cache and usage.setup.flash_attention:
         fitting = (kind for kind in _SMALLER_CACHES if meter.usage(replace(usage.setup, kv_type=kind)).fits)

@@ -39,6 +39,14 @@ EXAONE4_SLIDING_BLOCKS = 64  # its other sizes do not slide
 GEMMA3N_CACHED_BLOCKS = 20  # later blocks read these blocks' cache
 # Every block of these has both attention and a recurrent state.
 PARALLEL_HYBRIDS = frozenset({"falcon-h1"})
+# These can take guesses back from their recurrent state: llm_arch_supports_rs_rollback.
+WITH_ROLLBACK = frozenset(
+    {
+        "bailingmoe3", "clover_moe", "deepseek4", "deepseek41", "glm5-next", "inkling2", "inkling2_loop",
+        "kimi-k3", "kimi-k31", "lfm2", "lfm2moe", "lfm3", "nemotron_h", "nemotron_h_moe", "qwen35",
+        "qwen35moe", "qwen4exp",
+    }
+)  # fmt: skip
 WITHOUT_FLASH_ATTENTION = frozenset({"grok"})
 
 # The engine ignores any window that these files state.

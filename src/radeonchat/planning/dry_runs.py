@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from radeonchat.planning.buffers import Setup, Sizes
+from radeonchat.planning.drafting import Drafting
 from radeonchat.planning.layout import Layout
 from radeonchat.planning.values import DryRunResult
 
@@ -39,9 +40,11 @@ class _CorrectedSizes(Sizes):
 
 
 class Corrections:
-    def __init__(self, layout: Layout, dry_runs: Sequence[DryRunResult]) -> None:
+    def __init__(self, layout: Layout, drafting: Drafting | None, dry_runs: Sequence[DryRunResult]) -> None:
         self._layout = layout
-        self._latest_first = [_correction(layout, result) for result in reversed(dry_runs[-REMEMBERED:])]
+        self._latest_first = [
+            _correction(layout, drafting, result) for result in reversed(dry_runs[-REMEMBERED:])
+        ]
         self._by_graph: dict[object, list[_Correction]] = {}
         for correction in self._latest_first:
             self._by_graph.setdefault(_graph(layout, correction.setup), []).append(correction)
@@ -61,18 +64,28 @@ class Corrections:
         return _CorrectedSizes(self._layout, setup, min(alike, key=distance), same_graph=True)
 
 
-def _graph(layout: Layout, setup: Setup) -> tuple[int, bool, bool, bool, int]:
+def _graph(layout: Layout, setup: Setup) -> object:
     split = setup.layers < layout.layers
-    return setup.gpus, split, setup.cpu_expert_layers > 0, setup.flash_attention, setup.micro_batch
+    moved = split, setup.cpu_expert_layers > 0, setup.cpu_ffn_layers > 0
+    return setup.gpus, moved, setup.flash_attention, setup.micro_batch, setup.drafting is None
 
 
-def _correction(layout: Layout, result: DryRunResult) -> _Correction:
+def _correction(layout: Layout, drafting: Drafting | None, result: DryRunResult) -> _Correction:
     plan = result.plan
     flash_attention = plan.flash_attention is not False
     setup = Setup(
-        len(plan.gpus), plan.layers, plan.cpu_expert_layers, plan.context, plan.kv_type, flash_attention,
+        len(plan.gpus),
+        plan.layers + plan.cpu_ffn_layers,
+        plan.cpu_expert_layers,
+        plan.context,
+        plan.kv_type,
+        flash_attention,
         plan.micro_batch,
-    )  # fmt: skip
+        plan.cpu_ffn_layers,
+        plan.slots,
+        plan.rollback,
+        drafting if plan.draft else None,
+    )
     sizes = Sizes(layout, setup)
     expected, reported = sizes.cache(0, layout.layers), sum(result.gpu_cache) + result.ram_cache
     if abs(reported - expected) < _ROUNDING:

@@ -13,10 +13,11 @@ from radeonchat.planning.activations import Activations, activations_of
 from radeonchat.planning.hyperparameters import Hyperparameters
 
 EXPERT_TENSORS = r"ffn_(up|down|gate|gate_up)_(ch)?exps"
+FFN_TENSORS = r"ffn_(up|down|gate)\."
 QUANTISED_BLOCK = 32  # values in one block of a Q8_0 or Q4_0 cache
 
 _BLOCK = re.compile(r"blk\.(\d{1,9})\.(.*)")
-_EXPERT = re.compile(EXPERT_TENSORS)
+_EXPERT, _FFN = re.compile(EXPERT_TENSORS), re.compile(FFN_TENSORS)
 _LOOKUP_TABLES = ("token_embd.", "position_embd.", "token_types.", "value_embd.", "per_layer_token_embd.")
 _RECURRENT = ("ssm_", "shortconv.", "time_mix_")
 _NODES_PER_ROTATED_BLOCK = 50
@@ -31,6 +32,7 @@ class Layout(Struct, frozen=True):
     tied_weights: int  # of the output layer's, those that copy a lookup table
     weights: Totals
     experts: Totals  # part of `weights`
+    feed_forward: Totals  # another part: those of dense blocks
     expert_share: float  # of the experts, those that one token uses
     keys: tuple[Totals, Totals]  # numbers cached for each token: in full layers, and in sliding ones
     values: tuple[Totals, Totals]
@@ -40,6 +42,9 @@ class Layout(Struct, frozen=True):
     widest_cache: int  # numbers for each token in the largest tensor of a full layer
     can_quantise_cache: bool
     can_flash: bool
+    can_roll_back: bool
+    embedding: bool
+    causal: bool
     activations: Activations
 
 
@@ -77,6 +82,7 @@ def _layout(keyed: _Keyed, largest_buffer: int | None) -> Layout:
     weights = _totals(sum(map(placeable, layer.values())) for layer in layers)
     everything = sum(tensor.bytes for layer in (tables, *layers) for tensor in layer.values())
 
+    causal = model.metadata.get(f"{model.architecture}.attention.causal") is not False
     recurrent = [any(name.startswith(_RECURRENT) for name in layer) for layer in layers]
     parallel = model.architecture in architectures.PARALLEL_HYBRIDS
     attending = {
@@ -107,6 +113,9 @@ def _layout(keyed: _Keyed, largest_buffer: int | None) -> Layout:
         tied_weights=tied,
         weights=weights,
         experts=_totals(sum(placeable(t) for n, t in layer.items() if _EXPERT.match(n)) for layer in layers),
+        feed_forward=_totals(
+            sum(placeable(t) for n, t in layer.items() if _FFN.match(n)) for layer in layers
+        ),
         expert_share=min(used_experts / max(header.number("expert_count"), 1), 1),
         keys=by_kind(keys),
         values=by_kind(values),
@@ -119,8 +128,16 @@ def _layout(keyed: _Keyed, largest_buffer: int | None) -> Layout:
         ),
         can_quantise_cache=can_flash and whole_blocks and not _rotation_overflows(model, attending),
         can_flash=can_flash,
+        can_roll_back=model.architecture in architectures.WITH_ROLLBACK,
+        causal=causal,
+        embedding=model.kind == "embedding",
         activations=activations_of(header, layers, attending, used_experts, model.vocab_size),
     )
+
+
+def block_of(tensor: Tensor) -> int | None:
+    match = _BLOCK.match(tensor.name)
+    return int(match[1]) if match else None
 
 
 def _by_layer(model: ModelInfo, header: Hyperparameters) -> tuple[dict[str, Tensor], list[dict[str, Tensor]]]:

@@ -29,7 +29,7 @@ def smaller_plan(
     dry_runs: Sequence[DryRunResult] = (),
 ) -> Plan | None:
     """None when no smaller plan on the same backend is left, or none would help against `cause`."""
-    ceiling = Ceiling(failed.context, failed.micro_batch, pinning=not failed.mmap)
+    ceiling = Ceiling(failed.context, failed.micro_batch, pinning=not failed.mmap, extras=False)
     # An earlier step may have gone below the options already.
     options = replace(
         options,
@@ -66,7 +66,9 @@ def _lowered(ceiling: Ceiling, options: LoadOptions, failed: Plan, cause: str) -
     shorter = min(max(failed.context // 4, SHORTER_CONTEXTS[-1]), LONGER_CONTEXTS[0], failed.context)
     if cause == "out_of_ram":
         batch = min(failed.micro_batch, MICRO_BATCH)
-        return Ceiling(shorter if failed.mmap else failed.context, batch, pinning=False)
+        return replace(
+            ceiling, context=shorter if failed.mmap else failed.context, micro_batch=batch, pinning=False
+        )
     if cause not in ("allocation_limit", "device_lost"):
         return ceiling
     # A job that timed out is cured by its size alone, and a context that the user chose goes last.
@@ -79,6 +81,8 @@ def _lowered(ceiling: Ceiling, options: LoadOptions, failed: Plan, cause: str) -
 def _relaxations(options: LoadOptions) -> Iterator[LoadOptions]:
     """Speed is given up before the context, which the conversation may need."""
     yield options
-    options = replace(options, cpu_expert_layers=None, layers=None)
+    options = replace(
+        options, cpu_expert_layers=None, cpu_ffn_layers=None, layers=None, expert_cache=None, mtp=None
+    )
     yield options
     yield replace(options, context=None)

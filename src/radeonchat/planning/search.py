@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from radeonchat.base.load_options import MAX_CONTEXT, MIN_CONTEXT, KvType, LoadOptions
 from radeonchat.base.text import MIB
 from radeonchat.planning.buffers import CONTEXT_STEP, Setup, Sizes
+from radeonchat.planning.drafting import LONGEST_DRAFT, Drafting
 from radeonchat.planning.usage import Meter, Usage
 
 USEFUL_CONTEXT = 8192
@@ -23,14 +24,16 @@ MICRO_BATCH = 512
 # Experts in RAM cross the bus once for each micro-batch, so a large one reads prompts several times faster.
 EXPERT_MICRO_BATCH = 2048
 SMALLEST_MICRO_BATCH = 32
+EMBEDDING_CONTEXT = 2048  # an encoder reads a whole text in one batch, so its working buffers grow with it
 
 
 class Ceiling(Struct, frozen=True):
     """What a failed load taught us not to exceed."""
 
     context: int = MAX_CONTEXT
-    micro_batch: int = EXPERT_MICRO_BATCH
+    micro_batch: int = MAX_CONTEXT
     pinning: bool = True
+    extras: bool = True  # slots, drafters and the expert cache that nobody asked for
 
 
 class _Stage(Struct, frozen=True):
@@ -38,18 +41,23 @@ class _Stage(Struct, frozen=True):
 
     gpus: int
     layers: Sequence[int]
-    cpu_expert_layers: Sequence[int]  # only one of the two holds several values
+    cpu_expert_layers: Sequence[int]  # only one of the three holds several values
     micro_batch: int = MICRO_BATCH
+    cpu_ffn_layers: Sequence[int] = (0,)
 
 
 class Search:
-    def __init__(self, meter: Meter, options: LoadOptions, ceiling: Ceiling) -> None:
-        self._meter, self._options, self._ceiling = meter, options, ceiling
+    def __init__(
+        self, meter: Meter, options: LoadOptions, ceiling: Ceiling, drafting: Drafting | None
+    ) -> None:
+        self._meter, self._options, self._ceiling, self._drafting = meter, options, ceiling, drafting
         self._layout = layout = meter.layout
         self._longest = min(max(layout.trained_context, MIN_CONTEXT), ceiling.context)
+        if layout.embedding:
+            self._longest = min(self._longest, EMBEDDING_CONTEXT)
         self._flash_attention = layout.can_flash and options.flash_attention is not False
         self._kv_types: tuple[KvType, ...] = ("f16",)
-        if layout.can_quantise_cache and self._flash_attention:
+        if layout.can_quantise_cache and self._flash_attention and not layout.embedding:
             self._kv_types = (options.kv_type,) if options.kv_type else ("f16", "q8_0")
 
     def best(self) -> Usage:
@@ -57,10 +65,12 @@ class Search:
         useful = min(USEFUL_CONTEXT, self._longest)
         contexts = [useful, *(context for context in SHORTER_CONTEXTS if context < useful)]
         if self._options.context:
-            contexts = [self._options.context]
+            contexts = [
+                min(self._options.context, self._longest) if self._layout.embedding else self._options.context
+            ]
         misses = []
         for context in contexts:
-            for stage in self._stages():
+            for stage in self._stages(context):
                 usage = self._best_in(stage, context)
                 if usage.fits:
                     return self._lengthened(usage)
@@ -85,10 +95,18 @@ class Search:
                 fitting = bisect_left(steps, True, fitting + 1, key=partial(overflows, kv_type))
         return min(fitting * CONTEXT_STEP, upper)
 
-    def _stages(self) -> Iterator[_Stage]:
+    def _stages(self, context: int) -> Iterator[_Stage]:
         options, gpus, total = self._options, self._meter.budget.gpus, self._layout.layers
         layers = total if options.layers is None else min(options.layers, total)
-        if gpus and layers:
+        if gpus and layers and options.cpu_ffn_layers and self._layout.feed_forward[-1]:
+            split = min(options.cpu_ffn_layers, total - 1)
+            lowest = split + 1 if options.layers is None else min(layers + split, total)
+            yield _Stage(
+                len(gpus), range(min(layers + split, total), lowest - 1, -1), [0], cpu_ffn_layers=[split]
+            )
+            if options.layers is not None:
+                return
+        elif gpus and layers:
             blocks = total - 1 if self._layout.experts[-1] else 0
             moved = min(options.cpu_expert_layers or 0, blocks)
             large = MICRO_BATCH if gpus[0].integrated else EXPERT_MICRO_BATCH
@@ -106,20 +124,34 @@ class Search:
                 yield _Stage(len(gpus), [layers], [moved])
             if options.layers is not None:
                 return
+            if split := self._most_ffn_layers(context):
+                yield _Stage(len(gpus), [total], [0], cpu_ffn_layers=range(1, split + 1))
             if total > 1:
-                yield _Stage(len(gpus), range(total - 1, 0, -1), [moved])
+                yield _Stage(len(gpus), range(total - 1, 0, -1), [moved], cpu_ffn_layers=[split])
         yield _Stage(0, [0], [0])
 
-    def _best_in(self, stage: _Stage, context: int) -> Usage:
-        def usage(index: int, kv_type: KvType) -> Usage:
-            layers = stage.layers[min(index, len(stage.layers) - 1)]
-            moved = stage.cpu_expert_layers[min(index, len(stage.cpu_expert_layers) - 1)]
-            batch = min(stage.micro_batch, self._ceiling.micro_batch)
-            return self._usage(
-                Setup(stage.gpus, layers, moved, context, kv_type, self._flash_attention, batch)
-            )
+    def _most_ffn_layers(self, context: int) -> int:
+        """Attention on the CPU is what slows a long chat down; a short one is faster with whole layers."""
+        layout = self._layout
+        suits = context > USEFUL_CONTEXT and layout.keys[0][-1] and not layout.experts[-1]
+        if self._options.cpu_ffn_layers is None and suits and not self._meter.budget.gpus[0].integrated:
+            # Beyond half of the blocks, short chats would pay too much for a cache that they leave empty.
+            return (layout.layers - 1) // 2 if layout.feed_forward[-1] else 0
+        return 0
 
-        last = max(len(stage.layers), len(stage.cpu_expert_layers)) - 1
+    def _best_in(self, stage: _Stage, context: int) -> Usage:
+        options, ranges = self._options, (stage.layers, stage.cpu_expert_layers, stage.cpu_ffn_layers)
+        batch = min(options.micro_batch or stage.micro_batch, self._ceiling.micro_batch)
+        batch = batch if self._layout.causal else context
+        rollback = LONGEST_DRAFT if self._drafting and self._layout.can_roll_back else 0
+
+        def usage(index: int, kv_type: KvType) -> Usage:
+            layers, experts, ffn = (values[min(index, len(values) - 1)] for values in ranges)
+            placed = stage.gpus, layers, experts, context, kv_type, self._flash_attention, batch
+            ffn = min(ffn, max(layers - 1, 0))  # the output layer has none
+            return self._usage(Setup(*placed, ffn, options.slots or 1, rollback, self._drafting))
+
+        last = max(map(len, ranges)) - 1
         best, before = None, last + 1
         # A smaller cache wins only if it puts more on the GPU, or fits where the exact one does not.
         for kv_type in self._kv_types:
@@ -143,7 +175,7 @@ class Search:
     def _lengthened(self, usage: Usage) -> Usage:
         """Only a model that gave up nothing gets more context: otherwise the room is better spent on it."""
         setup, options = usage.setup, self._options
-        gave_up_layers = options.layers is None and setup.layers < self._layout.layers
+        gave_up_layers = options.layers is None and setup.layers - setup.cpu_ffn_layers < self._layout.layers
         gave_up_experts = options.cpu_expert_layers is None and setup.cpu_expert_layers
         if options.context or not usage.gpus or gave_up_layers or gave_up_experts:
             return usage

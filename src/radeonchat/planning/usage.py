@@ -1,4 +1,4 @@
-"""Lays one setup over a budget: what lands on which device, and what is then short."""
+"""Works out what one setup puts on each device, and by how much that exceeds the budget."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from radeonchat.base.text import MIB
 from radeonchat.planning.buffers import Setup, Sizes
+from radeonchat.planning.drafting import Drafting
 from radeonchat.planning.dry_runs import Corrections
 from radeonchat.planning.layout import Layout
 from radeonchat.planning.values import Budget, DryRunResult, GpuBudget, GpuPlan
@@ -32,13 +33,20 @@ class Usage(Struct, frozen=True):
     def fits(self) -> bool:
         return not (self.gpu_shortfall or self.oversize or self.ram_shortfall)
 
+    @property
+    def room(self) -> int:
+        """What is left on the first GPU."""
+        return self.gpus[0].limit - self.gpus[0].total if self.gpus else 0
+
 
 class Meter:
-    def __init__(self, layout: Layout, budget: Budget, dry_runs: Sequence[DryRunResult]) -> None:
-        self.layout, self.budget = layout, budget
+    def __init__(
+        self, layout: Layout, drafting: Drafting | None, budget: Budget, dry_runs: Sequence[DryRunResult]
+    ) -> None:
+        self.layout, self.drafting, self.budget = layout, drafting, budget
         self.largest_buffer = largest_buffer(budget)
         self._limits = [(gpu, self._limit(gpu)) for gpu in budget.gpus]
-        self._corrections = Corrections(layout, dry_runs)
+        self._corrections = Corrections(layout, drafting, dry_runs)
         self._measured: dict[Setup, Usage] = {}
 
     def usage(self, setup: Setup) -> Usage:
@@ -60,8 +68,9 @@ class Meter:
             if end == start:
                 continue
             weights, cache = sizes.gpu_weights(start, end), sizes.cache(start, end)
-            share, total = float(end - start), weights + cache + working + overhead
-            gpus.append(GpuPlan(gpu.id, weights, cache, working, overhead, share, limit, sizes.shaders(gpu)))
+            share, shaders, experts = float(end - start), sizes.shaders(gpu), setup.expert_cache
+            gpus.append(GpuPlan(gpu.id, weights, cache, working, overhead, share, limit, shaders, experts))
+            total = gpus[-1].total
             shortfall += max(total - limit, 0)
             if gpu.integrated:
                 borrowed_ram += max(total - gpu.dedicated_bytes, 0)

@@ -39,11 +39,12 @@ class GpuPlan(Struct, frozen=True):
     share: float  # its number of layers; the engine's tensor split takes these as they are
     limit: int = 0  # what the plan may take: free memory less the margin
     shaders: int = 0  # the part of `overhead` that is this model's, and so not to be remembered for others
+    experts: int = 0  # the expert cache
 
     @property
     def buffers(self) -> int:
         """What the engine allocates; the driver's count is higher by the overhead."""
-        return self.weights + self.cache + self.working
+        return self.weights + self.cache + self.working + self.experts
 
     @property
     def total(self) -> int:
@@ -67,7 +68,7 @@ class ProjectorPlan(Struct, frozen=True):
 
 class Plan(Struct, frozen=True):
     fits: bool
-    layers: int  # on GPUs, as llama.cpp counts them: the blocks and one for the output
+    layers: int  # whole on GPUs, as llama.cpp counts them: the blocks and one for the output
     total_layers: int
     cpu_expert_layers: int  # the experts of this many blocks, counted from the first, stay in RAM
     context: int
@@ -89,7 +90,7 @@ class Plan(Struct, frozen=True):
     has_experts: bool = False
     slots: int = 1  # requests answered at once; they share `context`
     rollback: int = 0  # guesses that recurrent layers can take back
-    cpu_ffn_layers: int = 0  # the feed-forward weights of this many blocks stay in RAM
+    cpu_ffn_layers: int = 0  # further layers on GPUs, whose feed-forward weights stay in RAM
     expert_cache_bytes: int = 0  # GPU memory for copies of the experts that are in RAM
     draft: DraftPlan | None = None
     projector: ProjectorPlan | None = None
@@ -101,7 +102,14 @@ class Plan(Struct, frozen=True):
         where = "the GPU" if len(self.gpus) == 1 else f"{len(self.gpus)} GPUs"
         if not self.gpus:
             return "The model runs on the CPU."
-        if self.layers < self.total_layers:
+        if self.cpu_ffn_layers:
+            placed = f"{self.layers} of {self.total_layers} layers run on {where}"
+            placed += f", and the attention of {self.cpu_ffn_layers} more"
+        elif self.expert_cache_bytes:
+            placed = (
+                f"All layers run on {where}, with the experts in RAM and copies of the busiest on {where}"
+            )
+        elif self.layers < self.total_layers:
             placed = f"{self.layers} of {self.total_layers} layers run on {where}, the rest on the CPU"
             placed += ", with the experts" if self.cpu_expert_layers else ""
         elif self.cpu_expert_layers:
@@ -112,7 +120,7 @@ class Plan(Struct, frozen=True):
 
     def loads_like(self, other: "Plan") -> bool:
         """Whether loading `other` in its place would change nothing that a user sees."""
-        names = ("layers", "cpu_expert_layers", "context", "kv_type")
+        names = ("layers", "cpu_expert_layers", "cpu_ffn_layers", "context", "kv_type")
         return all(getattr(self, name) == getattr(other, name) for name in names)
 
 
