@@ -1,0 +1,170 @@
+"""The comparisons. Each takes the command's options and prints its rows."""
+
+import base64
+import io
+import sys
+import time
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.speed import client
+from benchmarks.speed.ballast import leaving_free
+from benchmarks.speed.client import ask, noise, reading, replies, together, warm, writing
+from benchmarks.speed.contestants import flags_like, llama_bench, llama_server, ollama, our_plan, radeonchat
+from benchmarks.speed.table import kept, row
+from radeonchat.base.text import GIB
+from tests.support.shapes import write_shape
+
+GPU_THREADS = 4  # what the planner takes when the GPU does everything
+DEEP = 12_000
+MTP = ("--spec-type", "draft-mtp", "--spec-draft-n-max", 3)
+
+
+@contextmanager
+def generated(options, name, write=write_shape):
+    path = write(name, options.scratch / f"{name}.gguf")
+    try:
+        yield path
+    finally:
+        path.unlink()
+
+
+def speeds(timed):
+    return [reply.writing for reply in timed]
+
+
+def whole(options):
+    runs, case = options.runs, "8B Q4_0"
+
+    def rates(url):
+        return {"writing": writing(url, runs), "reading": reading(url, runs), "with a tool on offer": writing(url, runs, tools=[client.TOOL]), "four clients, in all": together(url, runs, 4)}
+
+    def first_token(server):
+        began = time.perf_counter()
+        with server() as url:
+            ask(url, client.story(0), tokens=1)
+            return time.perf_counter() - began
+
+    with generated(options, "llama-8b-q4") as model:
+        app, peer = partial(radeonchat, model), partial(llama_server, options.peers, model, GPU_THREADS)
+        with app() as url:
+            ours = rates(url)
+        with peer() as url:
+            for name, theirs in rates(url).items():
+                row(f"{case}, {name}", ours[name], "llama-server", theirs)
+        row(f"{case}, with a tool on offer", ours["with a tool on offer"], "our plain speed", ours["writing"])
+        if options.baseline:
+            with app(source=options.baseline) as url:
+                row(f"{case}, writing", ours["writing"], "the baseline", writing(url, runs))
+        starts = [[first_token(server) for _ in range(2)] for server in (app, peer)]
+        row(f"{case}, start to first token", starts[0], "llama-server", starts[1], "s")
+
+
+def hybrid(options):
+    def waits(url):
+        system = noise(4000, 0)
+        return warm(options.runs, lambda run: ask(url, noise(40, run + 1), system=system, tokens=8).first_token)
+
+    with generated(options, "qwen3.5-9b") as model:
+        with radeonchat(model) as url:
+            ours = waits(url)
+        with llama_server(options.peers, model, GPU_THREADS) as url:
+            row("Hybrid 9B, a new question under 4,000 tokens", ours, "llama-server", waits(url), "s")
+
+
+def _drafting(options, case, model, with_peer):
+    def greedy(url):
+        return replies(url, options.runs, temperature=0, tokens=192)
+
+    with radeonchat(model) as url:
+        ours = greedy(url)
+    with radeonchat(model, "--no-speculation") as url:
+        row(f"{case}, {kept(ours)}", speeds(ours), "our plain speed", speeds(greedy(url)))
+    if with_peer:
+        with llama_server(options.peers, model, GPU_THREADS, *MTP) as url:
+            theirs = greedy(url)
+        row(f"{case}, {kept(ours)}", speeds(ours), f"llama-server with MTP, {kept(theirs)}", speeds(theirs))
+
+
+def mtp(options):
+    with generated(options, "qwen3.5-27b-mtp") as model:
+        _drafting(options, "Hybrid 27B with MTP", model, with_peer=True)
+
+
+def misses(options):
+    with generated(options, "qwen3.5-27b-mtp") as model:
+        _drafting(options, "Hybrid 27B with a useless head", model, with_peer=False)
+
+
+def _split(options, name, case, free_gib, deep):
+    def rates(url):
+        found = {"writing": writing(url, options.runs, tokens=64), "reading": reading(url, 2)}
+        if deep:
+            found[f"writing at {DEEP:,} tokens"] = writing(url, 2, system=noise(DEEP, 0), tokens=32)
+        return found
+
+    with generated(options, name) as model, leaving_free(free_gib * GIB):
+        plan = our_plan(model)
+        print(case, plan, file=sys.stderr)
+        server = partial(llama_server, options.peers, model, plan["threads"])
+        peers = {"llama-server": server, "given our settings": partial(server, *flags_like(plan))}
+        if options.baseline:
+            peers["the baseline"] = partial(radeonchat, model, source=options.baseline)
+        with radeonchat(model) as url:
+            ours = rates(url)
+        for peer, start in peers.items():
+            with start() as url:
+                for measure, theirs in rates(url).items():
+                    row(f"{case}, {measure}", ours[measure], peer, theirs)
+
+
+def experts(options):
+    _split(options, "qwen3-30b-a3b", "30B-A3B in 7.5 GiB", 7.5, deep=False)
+
+
+def dense(options):
+    _split(options, "mistral-24b", "24B in 11.5 GiB", 11.5, deep=True)
+
+
+def prose(options):
+    rates = {(): [], ("--no-speculation",): []}
+    for _ in range(2):  # interleaved, since a shared processor drifts
+        for flags, found in rates.items():
+            with radeonchat(options.real, *flags, context=4096) as url:
+                found += writing(url, options.runs)
+    ours, plain = rates.values()
+    row(f"{options.real.stem}, free prose", ours, "our plain speed", plain)
+
+
+def cpu(options):
+    model, case, runs = options.real, f"CPU only, {options.real.stem}", options.runs
+    threads = our_plan(model, 4096)["threads"]
+    with radeonchat(model, "--backend", "cpu", context=4096) as url:
+        ours = writing(url, runs)
+    row(case, ours, "llama-bench", llama_bench(options.peers, model, threads, runs, "-dev", "none", read=1)[1])
+    if options.ollama:
+        with ollama(options.ollama, model, threads) as url:
+            row(case, ours, "Ollama", writing(url, runs))
+
+
+def picture(options):
+    def wait(url, run):
+        pixels = np.random.default_rng(run).integers(0, 256, (24, 32, 3), np.uint8)
+        Image.fromarray(pixels).resize((1024, 768)).save(png := io.BytesIO(), "PNG")
+        address = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+        parts = [{"type": "image_url", "image_url": {"url": address}}, {"type": "text", "text": "What is it?"}]
+        return ask(url, parts, tokens=1).first_token
+
+    plan = our_plan(options.seeing, 4096)
+    with radeonchat(options.seeing, context=4096) as url:
+        ours = warm(options.runs, partial(wait, url))
+    flags = "--mmproj", plan["projector"]["path"]
+    with llama_server(options.peers, options.seeing, plan["threads"], *flags, context=4096) as url:
+        theirs = warm(options.runs, partial(wait, url))
+    row(f"{options.seeing.stem}, first token after a picture", ours, "llama-server", theirs, "s")
+
+
+CASES = {case.__name__: case for case in (whole, hybrid, mtp, misses, experts, dense, prose, cpu, picture)}
