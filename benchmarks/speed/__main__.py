@@ -20,7 +20,9 @@ from radeonchat.hardware import detect
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("cases", nargs="+", choices=CASES, metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--peers", type=Path, required=True)
     parser.add_argument("--baseline", type=Path, help="the src folder of an earlier version, to compare with")

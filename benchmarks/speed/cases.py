@@ -40,7 +40,12 @@ def whole(options):
     runs, case = options.runs, "8B Q4_0"
 
     def rates(url):
-        return {"writing": writing(url, runs), "reading": reading(url, runs), "with a tool on offer": writing(url, runs, tools=[client.TOOL]), "four clients, in all": together(url, runs, 4)}
+        return {
+            "writing": writing(url, runs),
+            "reading": reading(url, runs),
+            "with a tool on offer": writing(url, runs, tools=[client.TOOL]),
+            "four clients, in all": together(url, runs, 4),
+        }
 
     def first_token(server):
         began = time.perf_counter()
@@ -66,7 +71,9 @@ def whole(options):
 def hybrid(options):
     def waits(url):
         system = noise(4000, 0)
-        return warm(options.runs, lambda run: ask(url, noise(40, run + 1), system=system, tokens=8).first_token)
+        return warm(
+            options.runs, lambda run: ask(url, noise(40, run + 1), system=system, tokens=8).first_token
+        )
 
     with generated(options, "qwen3.5-9b") as model:
         with radeonchat(model) as url:
@@ -144,7 +151,9 @@ def cpu(options):
     threads = our_plan(model, 4096)["threads"]
     with radeonchat(model, "--backend", "cpu", context=4096) as url:
         ours = writing(url, runs)
-    row(case, ours, "llama-bench", llama_bench(options.peers, model, threads, runs, "-dev", "none", read=1)[1])
+    row(
+        case, ours, "llama-bench", llama_bench(options.peers, model, threads, runs, "-dev", "none", read=1)[1]
+    )
     if options.ollama:
         with ollama(options.ollama, model, threads) as url:
             row(case, ours, "Ollama", writing(url, runs))
@@ -155,7 +164,10 @@ def picture(options):
         pixels = np.random.default_rng(run).integers(0, 256, (24, 32, 3), np.uint8)
         Image.fromarray(pixels).resize((1024, 768)).save(png := io.BytesIO(), "PNG")
         address = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
-        parts = [{"type": "image_url", "image_url": {"url": address}}, {"type": "text", "text": "What is it?"}]
+        parts = [
+            {"type": "image_url", "image_url": {"url": address}},
+            {"type": "text", "text": "What is it?"},
+        ]
         return ask(url, parts, tokens=1).first_token
 
     plan = our_plan(options.seeing, 4096)

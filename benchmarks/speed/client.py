@@ -8,11 +8,21 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 WRITTEN = 128
-SUBJECTS = ("a lighthouse keeper", "a glacier", "two rival bakers", "a night train", "a lost map", "a beehive")
+SUBJECTS = (
+    "a lighthouse keeper",
+    "a glacier",
+    "two rival bakers",
+    "a night train",
+    "a lost map",
+    "a beehive",
+)
 SAMPLING = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05}
 TOOL = {
     "type": "function",
-    "function": {"name": "weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}},
+    "function": {
+        "name": "weather",
+        "parameters": {"type": "object", "properties": {"city": {"type": "string"}}},
+    },
 }
 
 opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -85,7 +95,9 @@ def together(url, runs, clients):
     def measure(run):
         began = time.perf_counter()
         with ThreadPoolExecutor(clients) as pool:
-            asked = pool.map(lambda client: ask(url, story(run * clients + client), tokens=256), range(clients))
+            asked = pool.map(
+                lambda client: ask(url, story(run * clients + client), tokens=256), range(clients)
+            )
             return sum(timed.tokens for timed in asked) / (time.perf_counter() - began)
 
     return warm(runs, measure)

@@ -58,7 +58,9 @@ def ollama(program, model, threads):
 def llama_bench(folder, model, threads, runs, *flags, read=2048):
     """Reading and writing, by its own timings. It samples nothing."""
     command = [folder / "llama-bench", "-m", model, "-t", threads, "-p", read, "-n", WRITTEN, "-r", runs + 1]
-    output = subprocess.run([*map(str, command), "-o", "json", *flags], capture_output=True, check=True).stdout
+    output = subprocess.run(
+        [*map(str, command), "-o", "json", *flags], capture_output=True, check=True
+    ).stdout
     return [test["samples_ts"][1:] for test in json.loads(output)]
 
 
