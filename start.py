@@ -13,11 +13,14 @@ import os
 import runpy
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+ENGINE_SCRIPT = "packaging/venv_engine.py"
+FLAGS_FILE = "src/radeonchat/engines/cmake_flags.toml"
 OLDEST_PYTHON = (3, 11)
 
 ASK_FOR_MISSING_LIBRARIES = """
@@ -26,8 +29,9 @@ from radeonchat.ui.system_libraries import missing_libraries
 missing = missing_libraries(x11="DISPLAY" in os.environ and "WAYLAND_DISPLAY" not in os.environ)
 print(missing.message if missing else "")
 """
+PIP_HINT = "Setting up failed; the cause is above. It needs the internet, to fetch Python packages."
 COMPILER_HINT = (
-    "Setting up failed; the cause is above. It needs the internet and a C++ compiler: "
+    "Setting up the engine failed; the cause is above. Compiling it needs the internet and a C++ compiler: "
     'g++ on Linux, or Visual Studio\'s "Desktop development with C++" on Windows.'
 )
 
@@ -63,22 +67,43 @@ def require_system_libraries() -> None:
     sys.exit(advice)
 
 
-def install_project(with_tests: bool) -> None:
-    stamp = VENV / ("tests.stamp" if with_tests else "app.stamp")
+def set_up_once(step: str, inputs: list[bytes], work: Callable[[], None]) -> None:
+    stamp = VENV / f"{step}.stamp"
     # The install points at this folder, so moving the folder calls for a new one.
-    wanted = hashlib.sha256(os.fsencode(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
-    if PYTHON.exists() and stamp.exists() and stamp.read_text() == wanted:
-        return
-    if not (PYTHON.exists() and succeeds([PYTHON, "-m", "pip", "--version"])):
-        if importlib.util.find_spec("ensurepip") is None:
-            sys.exit("This Python lacks its venv module. Install it:\n  sudo apt-get install python3-venv")
-        if not succeeds([sys.executable, "-m", "venv", "--clear", VENV]):
-            sys.exit(f"Could not make {VENV}; the cause is above.")
-    say("Setting up. The first time, this compiles the engine, which takes several minutes.")
-    install = [PYTHON, "-m", "pip", "install", "--disable-pip-version-check", "--editable"]
-    if not succeeds([*install, ".[dev]" if with_tests else "."], CMAKE_ARGS="-DLLAVA_BUILD=OFF"):
-        sys.exit(COMPILER_HINT)
-    stamp.write_text(wanted)
+    wanted = hashlib.sha256(b"\0".join([os.fsencode(ROOT), (ROOT / "pyproject.toml").read_bytes(), *inputs]))
+    if not (PYTHON.exists() and stamp.exists() and stamp.read_text() == wanted.hexdigest()):
+        stamp.unlink(missing_ok=True)
+        work()
+        stamp.write_text(wanted.hexdigest())
+
+
+def install_project(with_tests: bool) -> None:
+    def install() -> None:
+        if not (PYTHON.exists() and succeeds([PYTHON, "-m", "pip", "--version"])):
+            if importlib.util.find_spec("ensurepip") is None:
+                sys.exit(
+                    "This Python lacks its venv module. Install it:\n  sudo apt-get install python3-venv"
+                )
+            if not succeeds([sys.executable, "-m", "venv", "--clear", VENV]):
+                sys.exit(f"Could not make {VENV}; the cause is above.")
+        say("Setting up: installing the Python packages.")
+        project = [PYTHON, "-m", "pip", "install", "--editable", ".[dev]" if with_tests else "."]
+        for command in ([PYTHON, ENGINE_SCRIPT, "bindings"], project):
+            if not succeeds(command, PIP_DISABLE_PIP_VERSION_CHECK="1"):
+                sys.exit(PIP_HINT)
+
+    set_up_once("tests" if with_tests else "app", [], install)
+
+
+def install_engine(for_tests: bool) -> None:
+    """The tests describe machines with no GPU engine, so theirs is always the compiled one."""
+    index = "none" if for_tests else os.environ.get("RADEONCHAT_ENGINE_INDEX", "")
+
+    def install() -> None:
+        if not succeeds([PYTHON, ENGINE_SCRIPT, "compiled" if index == "none" else "ready-or-compiled"]):
+            sys.exit(COMPILER_HINT)
+
+    set_up_once("engine", [os.fsencode(index), (ROOT / FLAGS_FILE).read_bytes()], install)
 
 
 def become(*arguments: str) -> None:
@@ -96,6 +121,7 @@ def main(arguments: list[str]) -> None:
         sys.exit(f"RadeonChat needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
     testing = arguments[:1] == ["--test"]
     install_project(with_tests=testing)
+    install_engine(for_tests=testing)
     if sys.platform == "linux" and needs_qt(arguments):
         require_system_libraries()
     if not testing:

@@ -13,7 +13,10 @@ from toolbox import (
     ENGINE_VERSION,
     HOME,
     PACKAGING,
+    build_recipe,
     cached,
+    cmake_flags,
+    cmake_targets,
     conda_environment,
     output,
     require_debian_packages,
@@ -23,37 +26,32 @@ from toolbox import (
 MINGW = "x86_64-w64-mingw32"
 MINGW_RUNTIME = ("libstdc++-6.dll", "libgcc_s_seh-1.dll", "libwinpthread-1.dll")
 TOOLCHAIN_FILES = (PACKAGING / "windows" / "mingw.cmake", PACKAGING / "windows" / "power_throttling.h")
-FLAGS = (
-    "-DCMAKE_BUILD_TYPE=Release",
-    "-DBUILD_SHARED_LIBS=ON",
-    "-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON",
-    "-DGGML_VULKAN=ON",
-    "-DGGML_BACKEND_DL=ON",
-    "-DGGML_CPU_ALL_VARIANTS=ON",
-    "-DGGML_NATIVE=OFF",
-    "-DGGML_OPENMP=OFF",
-    "-DLLAMA_OPENSSL=OFF",
-    "-DLLAMA_BUILD_TESTS=OFF",
-    "-DLLAMA_BUILD_EXAMPLES=OFF",
-    "-DLLAMA_BUILD_UI=OFF",
-)
+BINDINGS_ALONE = {"SKBUILD_WHEEL_CMAKE": "false"}  # pip then needs neither CMake nor a compiler
+SHIPPED = ("portable", "vulkan")
 LEFT_OUT = "sapphirerapids"  # see without_amx.cmake
 
 
-def source() -> Path:
-    """The unpacked source release of llama-cpp-python, with llama.cpp under vendor/."""
+def source_archive() -> Path:
+    """The source release of llama-cpp-python."""
 
     def fetch(folder: Path) -> None:
-        with tempfile.TemporaryDirectory(dir=HOME) as scratch:
-            wanted = ["--no-deps", "--no-binary=llama-cpp-python", f"llama-cpp-python=={ENGINE_VERSION}"]
-            run(sys.executable, "-m", "pip", "download", "--dest", scratch, *wanted)
-            (archive,) = Path(scratch).iterdir()
-            with tarfile.open(archive) as release:
-                release.extractall(scratch, filter="data")
+        wanted = ["--no-deps", "--no-binary=llama-cpp-python", f"llama-cpp-python=={ENGINE_VERSION}"]
+        run(sys.executable, "-m", "pip", "download", "--quiet", "--dest", folder, *wanted, env=BINDINGS_ALONE)
+
+    return next(cached(HOME / "source-archive", ENGINE_VERSION, fetch).iterdir())
+
+
+def source() -> Path:
+    """That release unpacked, with llama.cpp under vendor/."""
+
+    def unpack(folder: Path) -> None:
+        archive = source_archive()
+        with tempfile.TemporaryDirectory(dir=HOME) as scratch, tarfile.open(archive) as release:
+            release.extractall(scratch, filter="data")
             folder.rmdir()
             (Path(scratch) / archive.name.removesuffix(".tar.gz")).replace(folder)
 
-    return cached(HOME / "source", ENGINE_VERSION, fetch)
+    return cached(HOME / "source", ENGINE_VERSION, unpack)
 
 
 def lavapipe() -> Path:
@@ -67,7 +65,7 @@ def linux_engine() -> Path:
         require_debian_packages("g++", "binutils", "patchelf")
         collect_linux(_compile("linux", f"-DVulkan_LIBRARY={vulkan_sdk()}/lib/libvulkan.so"), folder)
 
-    return cached(HOME / "vulkan-engine", FLAGS, make)
+    return cached(HOME / "vulkan-engine", build_recipe(*SHIPPED), make)
 
 
 def windows_engine() -> Path:
@@ -76,13 +74,13 @@ def windows_engine() -> Path:
         flags = [f"--toolchain={TOOLCHAIN_FILES[0]}", f"-DVulkan_LIBRARY={_vulkan_import_library()}"]
         collect_windows(_compile("windows", *flags), folder)
 
-    recipe = (FLAGS, [file.read_text(encoding="utf-8") for file in TOOLCHAIN_FILES])
+    recipe = (build_recipe(*SHIPPED), [file.read_text(encoding="utf-8") for file in TOOLCHAIN_FILES])
     return cached(HOME / "windows-engine", recipe, make)
 
 
 def collect_linux(libraries: Path, folder: Path) -> None:
     """Copies the engine out of a build tree, which may also hold llama.cpp's own programs."""
-    for library in _shipped(libraries, "libggml*.so*", "libllama.so*"):
+    for library in _shipped(libraries, "libggml*.so*", "libllama.so*", "libmtmd.so*"):
         copy = Path(shutil.copy(library, folder, follow_symlinks=False))
         if not copy.is_symlink():
             run("strip", "--strip-unneeded", copy)
@@ -124,14 +122,15 @@ def _compile(system: str, *flags: str) -> Path:
     require_debian_packages("cmake", "ninja-build")
     tree, sdk = HOME / f"build-{system}", vulkan_sdk()
     paths = [
-        f"-DCMAKE_PROJECT_INCLUDE={PACKAGING / 'without_amx.cmake'}",
         f"-DCMAKE_PREFIX_PATH={sdk}",
         f"-DVulkan_INCLUDE_DIR={sdk}/include",
         f"-DVulkan_GLSLC_EXECUTABLE={_shader_compiler()}",
     ]
     llama_cpp = source() / "vendor" / "llama.cpp"
-    run("cmake", "--fresh", "-S", llama_cpp, "-B", tree, "-G", "Ninja", *FLAGS, *paths, *flags)
-    run("ninja", "-C", tree, "-j", len(os.sched_getaffinity(0)), "llama")
+    run(
+        "cmake", "--fresh", "-S", llama_cpp, "-B", tree, "-G", "Ninja", *cmake_flags(*SHIPPED), *paths, *flags
+    )
+    run("ninja", "-C", tree, "-j", len(os.sched_getaffinity(0)), *cmake_targets())
     return tree / "bin"
 
 

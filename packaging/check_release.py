@@ -1,4 +1,4 @@
-"""Installs what was built and uses it: `.venv/bin/python packaging/check_release.py linux|windows|pip`."""
+"""Checks too large for the tests: `.venv/bin/python packaging/check_release.py KIND`."""
 
 import argparse
 import importlib
@@ -9,7 +9,7 @@ from toolbox import ROOT
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=("linux", "windows", "pip"))
+    parser.add_argument("kind", choices=("linux", "windows", "pip", "amd", "agents"))
     parser.add_argument("steps", nargs="*", help="only these, on what an earlier run installed")
     arguments = parser.parse_args()
     sys.path.append(str(ROOT))  # for tests.support

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tomllib
 from collections.abc import Callable, Mapping
+from operator import itemgetter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -22,6 +23,9 @@ PACKAGE = ROOT / "src" / "radeonchat"
 ICON = PACKAGE / "ui" / "icon.svg"
 VERSION = runpy.run_path(str(PACKAGE / "__init__.py"))["__version__"]
 ENGINE_VERSION = runpy.run_path(str(PACKAGE / "base" / "program.py"))["ENGINE_VERSION"]
+cmake_flags, cmake_targets, build_recipe = itemgetter("cmake_flags", "cmake_targets", "build_recipe")(
+    runpy.run_path(str(PACKAGE / "engines" / "cmake_flags.py"))
+)
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 
 

@@ -23,6 +23,7 @@ cmake_minimum_required(VERSION 3.21)
 project(tiny C)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 add_library(llama empty.c)
+add_library(mtmd empty.c)
 set_target_properties(llama PROPERTIES VERSION 1.0.0 SOVERSION 1)
 function(backend name text)
     file(WRITE ${CMAKE_BINARY_DIR}/${name}.c "const char mark[] = \\"${text}\\";")
@@ -90,6 +91,7 @@ def test_a_build_downloads_its_source_and_ignores_what_was_left_in_the_shell_and
     progress = build("rocm", vega, None, lines.append)
     engine = find_engines()[0]
     assert (engine.origin, engine.backends, engine.gfx_targets) == ("built", ("cpu", "rocm"), ("gfx900",))
+    assert engine.has_mtmd
     assert (engine.folder / "libllama.so").is_symlink() and not (store.build_home() / "work").exists()
     assert progress[-1].label == "Compiling" and progress[-1].done == progress[-1].total
     assert build_log().read_text().splitlines() == lines
@@ -102,6 +104,12 @@ def test_a_build_downloads_its_source_and_ignores_what_was_left_in_the_shell_and
         ("", "int nothing;", "cpu_only_build", "no ROCm backend"),
         ('backend(hip "amdgcn-amd-amdhsa--gfx1100")', "int nothing;", "unsupported_gfx", "not for gfx900"),
         ('message(FATAL_ERROR "No hipBLAS here")', "", "build_failed", "No hipBLAS here"),
+        (
+            'message(FATAL_ERROR "The HIP compiler\\nclang++: error: no device library")',
+            "",
+            "build_failed",
+            "no device library",
+        ),
         (HONOURS_FLAGS, "#include <lost.h>", "build_failed", "lost.h"),
     ],
 )
@@ -109,6 +117,15 @@ def test_a_build_that_fails_or_lacks_its_backend_is_not_installed(release, vega,
     finding = refusal(build, "rocm", vega, release(cmake, code))
     assert finding.cause == cause and words in finding.title and str(build_log()) in finding.fix
     assert [engine.origin for engine in find_engines()] == ["pip"]
+
+
+def test_a_processor_with_amx_gets_an_engine_without_it(release, vega):
+    cmake = """
+    file(WRITE ${CMAKE_BINARY_DIR}/cpu.c "#if __AMX_INT8__ || !__AVX512VNNI__\\n#error\\n#endif\\n")
+    target_compile_options(ggml-cpu PRIVATE -march=sapphirerapids)
+    """
+    build("cpu", vega, release(cmake))
+    assert find_engines()[0].origin == "built"
 
 
 def test_cancelling_ends_every_process_of_the_build(release, vega):
@@ -156,6 +173,14 @@ def test_the_target_is_the_cards_own_unless_rocblas_only_knows_its_relative(vega
     assert refusal(prepare, "rocm", machine_with()).cause == "no_gpu_found"
     for target in ("gfx803", "gfx900 -DX=1", "vega"):
         assert refusal(prepare, "rocm", vega, target).cause == "unsupported_gfx"
+
+
+def test_a_distributions_own_rocm_is_not_named_to_its_clang(machine_with):
+    machine = machine_with("gfx1102")
+    sdk = lay_rocm_sdk(machine.root, "6.4.3", ["gfx1102"])
+    assert prepare("rocm", machine).tools.environment["ROCM_PATH"] == str(sdk)
+    sdk.rename(machine.root / "usr")
+    assert "ROCM_PATH" not in prepare("rocm", machine).tools.environment
 
 
 def test_compilers_are_limited_by_free_memory(vega):

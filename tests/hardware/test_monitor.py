@@ -31,7 +31,7 @@ def opened(monkeypatch):
 def test_a_cards_readings(tmp_path):
     hold_memory(lay_out(tmp_path, CARD), CARD, PID, vram=200 * MIB, gtt=30 * MIB, evicted=0)
     assert read(tmp_path, PID) == Reading(
-        16 * GIB, 300 * MIB, 200 * MIB, 40 * MIB, 30 * MIB, 0, 3, 41.0, 17.0, 32 * GIB, 4 * GIB
+        16 * GIB, 300 * MIB, 200 * MIB, 40 * MIB, 30 * MIB, 0, 3, 41.0, 17.0, 32 * GIB, 4 * GIB, pci=CARD.pci
     )
 
 

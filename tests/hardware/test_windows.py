@@ -1,7 +1,9 @@
 import ctypes
+import os
 from dataclasses import replace
 
 import msgspec
+import psutil
 import pytest
 
 from radeonchat.hardware import SpillWatch, backend_obstacle, detect, detection, read_once, usable_bytes
@@ -160,3 +162,15 @@ def test_a_game_pushes_the_model_out_and_leaves(windows, sign):
         return [watch.update(read()) / GIB for _ in range(3)]
 
     assert spills(0) + spills(3 * GIB) + spills(0) == [0, 0, 0, 0, 0, 3, 3, 3, 0]
+
+
+def test_programs_are_named_from_the_counters_and_none_holds_more_than_there_is(windows):
+    fake = windows(CARD)
+    fake.counters = memory_counters(8 * GIB)
+    fake.counters[OUR_DEDICATED] |= {f"pid_{os.getpid()}_{LUID}": 40 * GIB, f"pid_95240_{LUID}": GIB // 2}
+    machine = detect()
+    users = read_once(machine.gpus[0], machine, PID, with_users=True).users
+    assert [(user.name, user.bytes) for user in users] == [
+        (psutil.Process().name(), GIB),
+        ("process 95240", GIB // 2),
+    ]

@@ -5,6 +5,7 @@ import pytest
 
 import start
 from radeonchat.ui import system_libraries
+from tests.support.fake_engines import write_files
 
 
 @pytest.fixture
@@ -15,6 +16,8 @@ def checkout(tmp_path, monkeypatch):
     python.parent.mkdir()
     python.touch()
     (tmp_path / "pyproject.toml").write_text("first")
+    write_files(tmp_path, {start.FLAGS_FILE: b"flags"})
+    monkeypatch.delenv("RADEONCHAT_ENGINE_INDEX", raising=False)
     for name, value in {"ROOT": tmp_path, "VENV": python.parent, "PYTHON": python}.items():
         monkeypatch.setattr(start, name, value)
     monkeypatch.setattr(subprocess, "call", lambda words, **_: commands.append(words) or 0)
@@ -34,13 +37,27 @@ def test_it_installs_once_and_again_when_the_requirements_change(checkout, tmp_p
     assert installed(checkout) == [".", ".[dev]", "."]
 
 
-def test_a_failed_install_names_the_compiler_and_is_tried_again(checkout, monkeypatch):
+def test_a_failed_install_says_what_it_needs_and_is_tried_again(checkout, monkeypatch):
     with monkeypatch.context() as broken:
         broken.setattr(subprocess, "call", lambda words, **_: int("install" in words))
-        with pytest.raises(SystemExit, match="compiler"):
+        with pytest.raises(SystemExit, match="internet"):
             start.install_project(with_tests=False)
     start.install_project(with_tests=False)
     assert installed(checkout) == ["."]
+
+
+def test_the_engine_is_set_up_once_for_each_source_and_the_tests_get_the_compiled_one(checkout, monkeypatch):
+    for for_tests in (False, False, True):
+        start.install_engine(for_tests)
+    monkeypatch.setenv("RADEONCHAT_ENGINE_INDEX", "none")
+    start.install_engine(for_tests=False)
+    assert [words[-1] for words in checkout] == ["ready-or-compiled", "compiled"]
+
+
+def test_a_failed_engine_names_the_compiler(checkout, monkeypatch):
+    monkeypatch.setattr(subprocess, "call", lambda words, **_: 1)
+    with pytest.raises(SystemExit, match="compiler"):
+        start.install_engine(for_tests=False)
 
 
 @pytest.mark.parametrize(

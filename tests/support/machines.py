@@ -95,13 +95,18 @@ def write(folder: Path, name: str, content) -> None:
     unfinished.replace(path)
 
 
-def hold_memory(root: Path, card: Card, pid: int, *, vram: int, gtt=0, evicted=None, descriptor=7, client=1):
+def hold_memory(
+    root: Path, card: Card, pid: int, *, vram: int, gtt=0, evicted=None, descriptor=7, client=None, name=None
+):
     """Shows a process's buffers in its fdinfo. Without `evicted`, as older kernels do."""
-    lines = ["pos:\t0", "drm-driver:\tamdgpu", f"drm-client-id:\t{client}", f"drm-pdev:\t{card.pci}"]
+    lines = ["pos:\t0", "drm-driver:\tamdgpu", f"drm-client-id:\t{client or pid}", f"drm-pdev:\t{card.pci}"]
     lines += [f"drm-memory-vram:\t{vram // 1024} KiB", f"drm-memory-gtt: \t{gtt // 1024} KiB"]
     if evicted is not None:
         lines.append(f"amd-evicted-vram:\t{evicted // 1024} KiB")
     write(root, f"proc/{pid}/fdinfo/{descriptor}", "\n".join(lines))
+    if name:
+        write(root, f"proc/{pid}/comm", name[:15])
+        write(root, f"proc/{pid}/cmdline", f"/usr/bin/{name}\0--an-option\0")
 
 
 def _link(path: Path, target: Path) -> None:

@@ -14,8 +14,10 @@ class PackageIndex:
         self.cuts = 0  # this many answers stop half-way
 
     def publish(self, project_path, file, sha256=None):
+        """An empty `sha256` publishes none."""
         self.files[file.name] = content = file.read_bytes()
-        link = f'<a href="/files/{file.name}#sha256={sha256 or hashlib.sha256(content).hexdigest()}">x</a>'
+        fragment = "" if sha256 == "" else f"#sha256={sha256 or hashlib.sha256(content).hexdigest()}"
+        link = f'<a href="/files/{file.name}{fragment}">x</a>'
         self.pages[f"/{project_path}/"] = self.pages.get(f"/{project_path}/", "") + link
 
 

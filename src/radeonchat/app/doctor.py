@@ -16,6 +16,7 @@ from radeonchat.engines import BackendStatus, Engine, backend_statuses, find_eng
 from radeonchat.engines.rocm_runtime import RocmRuntime, find_rocm_runtimes
 from radeonchat.hardware import (
     Gpu,
+    GpuUser,
     Machine,
     VulkanFiles,
     backend_obstacle,
@@ -23,6 +24,7 @@ from radeonchat.hardware import (
     driver_hip_versions,
     harmful_variables,
     preferred_gpu,
+    read_once,
     usable_bytes,
     vulkan_files,
 )
@@ -46,6 +48,7 @@ class BackendCheck(Struct, frozen=True):
 class GpuReport(Struct, frozen=True):
     gpu: Gpu
     routes: tuple[BackendCheck, ...]
+    users: tuple[GpuUser, ...]
 
 
 class EngineView(Struct, frozen=True):
@@ -107,7 +110,8 @@ def _engine_view(backend: Backend, machine: Machine, settings: Settings) -> Engi
 
 def _gpu_report(gpu: Gpu, machine: Machine) -> GpuReport:
     statuses = {status.backend: status for status in backend_statuses(machine, gpu)}
-    return GpuReport(gpu, tuple(_route(statuses[backend], gpu, machine) for backend in _GPU_BACKENDS))
+    routes = tuple(_route(statuses[backend], gpu, machine) for backend in _GPU_BACKENDS)
+    return GpuReport(gpu, routes, read_once(gpu, machine, with_users=True).users)
 
 
 def _route(status: BackendStatus, gpu: Gpu, machine: Machine) -> BackendCheck:

@@ -14,11 +14,12 @@ from radeonchat.base.text import format_bytes
 from radeonchat.diagnosis import without_private
 from radeonchat.engines import STATE_NAMES
 from radeonchat.engines.rocm_runtime import RocmRuntime
-from radeonchat.hardware import Gpu
+from radeonchat.hardware import Gpu, held_bytes
 from radeonchat.runtime.state import State
 
 UNKNOWN = "unknown"
 NO_PROBLEMS = "No problems found."
+_USERS_SHOWN = 5
 _ACCESS = {"ok": "may be used", "denied": "permission denied", "missing": "missing"}
 
 
@@ -70,6 +71,10 @@ def _gpu_section(each: GpuReport, report: DoctorReport) -> Section:
         ("Driver", ", ".join(filter(None, (gpu.driver, gpu.driver_version))) or UNKNOWN),
         *((BACKEND_NAMES[route.backend], _route_text(route, gpu)) for route in each.routes),
     ]
+    if each.users:
+        named = [f"{user.name} {format_bytes(held_bytes(user, gpu))}" for user in each.users[:_USERS_SHOWN]]
+        rest = len(each.users) - _USERS_SHOWN
+        rows.insert(3, ("Held by", ", ".join(named) + (f" and {rest} more" if rest > 0 else "")))
     chosen = len(report.gpus) > 1 and gpu == report.preferred
     return Section(f"{gpu.name} (preferred)" if chosen else gpu.name, tuple(rows))
 

@@ -66,7 +66,8 @@ def _gpu_json(each: GpuReport) -> dict[str, object]:
         }
         for route in each.routes
     }
-    return {key: getattr(each.gpu, key) for key in _GPU_KEYS} | {"backends": backends}
+    users = [{"name": user.name, "bytes": user.bytes} for user in each.users]
+    return {key: getattr(each.gpu, key) for key in _GPU_KEYS} | {"backends": backends, "users": users}
 
 
 def _public(value: object, settings: Settings) -> object:

@@ -85,13 +85,17 @@ def _status_json(status: engines.BackendStatus) -> dict[str, object]:
 def install(backend: Backend, wheel: Path | None, as_json: bool) -> None:
     """Install a ready-made engine, and test it. For ROCm on Linux, also AMD's runtime if none fits."""
     machine, gpu = _this_machine()
+    warnings = []
     try:
         if wheel:
+            note(f"{wheel.name} is taken on trust: there is no published hash to check a file against.")
             engines.install_from_file(wheel, backend, machine, _show, threading.Event())
         else:
-            engines.install_engine(backend, machine, gpu, _show, threading.Event())
+            warnings = engines.install_engine(backend, machine, gpu, _show, threading.Event())
     finally:
         show_progress("")
+    for warning in warnings:
+        note(f"Warning: {warning.message}")
     _test_and_report(backend, "installed", as_json)
 
 
@@ -101,10 +105,13 @@ def install(backend: Backend, wheel: Path | None, as_json: bool) -> None:
     "--target", "targets", multiple=True, metavar="GFX", help="Build ROCm for this in place of the GPU."
 )
 @click.option("--source", type=_FILE, help="llama-cpp-python's source release, in place of a download.")
+@click.option("--jobs", type=click.IntRange(1, 1024), help="Compilers at once. Default: by cores and memory.")
 @json_option
-def build(backend: Backend, targets: tuple[str, ...], source: Path | None, as_json: bool) -> None:
+def build(
+    backend: Backend, targets: tuple[str, ...], source: Path | None, jobs: int | None, as_json: bool
+) -> None:
     """Build an engine from source for this computer, and test it. It takes ten minutes to an hour."""
-    recipe = engines.prepare_build(backend, *_this_machine(), targets)
+    recipe = engines.prepare_build(backend, *_this_machine(), targets, jobs)
 
     def show_download(progress: Progress) -> None:
         if progress.bytes_per_second:  # the log shows the rest

@@ -16,12 +16,13 @@ from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.base.text import GIB
 from radeonchat.engines import store
 from radeonchat.engines.archives import file_member
+from radeonchat.engines.cmake_flags import cmake_flags, cmake_targets
 from radeonchat.engines.gfx import GFX_PATTERN, covers
 from radeonchat.engines.inspection import inspect_members
 from radeonchat.engines.names import parse_binary
 from radeonchat.engines.rocm_fit import has_amd_runtime, is_buildable, runnable_targets
 from radeonchat.engines.rocm_runtime import find_rocm_runtimes
-from radeonchat.engines.source import cmake_flags, fetch_source, require_release, unpack_source
+from radeonchat.engines.source import fetch_source, require_release, unpack_source
 from radeonchat.engines.toolchain import Toolchain, find_toolchain
 from radeonchat.engines.wheels import lacking_backend
 from radeonchat.hardware import Gpu, Machine
@@ -39,7 +40,9 @@ class Recipe(Struct, frozen=True):
     jobs: int
 
 
-def prepare_build(backend: Backend, machine: Machine, gpu: Gpu | None, targets: Sequence[str] = ()) -> Recipe:
+def prepare_build(
+    backend: Backend, machine: Machine, gpu: Gpu | None, targets: Sequence[str] = (), jobs: int | None = None
+) -> Recipe:
     """Checks the prerequisites, and raises with all that are missing. `targets` replaces the GPU's own."""
     tools = find_toolchain(backend, machine)
     if backend == "rocm" and not targets:
@@ -52,7 +55,7 @@ def prepare_build(backend: Backend, machine: Machine, gpu: Gpu | None, targets: 
         title = f"The tools to build the {BACKEND_NAMES[backend]} engine are not all installed."
         raise failure("build_failed", title, f"Install {'; '.join(tools.missing)}. Then build again.")
     require_space(store.build_home(), _DISK_BYTES[backend])
-    jobs = max(1, min(machine.cpu_cores, machine.ram_available // _RAM_PER_COMPILER))
+    jobs = jobs or max(1, min(machine.cpu_cores, machine.ram_available // _RAM_PER_COMPILER))
     return Recipe(backend, tuple(targets), tools, jobs)
 
 
@@ -110,10 +113,13 @@ def _compile(
     from radeonchat.engines.steps import run_step  # psutil is not needed to start the window
 
     tools, tail = recipe.tools, deque[str](maxlen=_KEPT_LINES)
-    flags = [*tools.flags, *cmake_flags(recipe.backend, recipe.gfx_targets), "-DGGML_NATIVE=ON"]
+    flags = [*tools.flags, *cmake_flags("native", recipe.backend)]
+    if recipe.gfx_targets:
+        flags.append(f"-DGPU_TARGETS={';'.join(recipe.gfx_targets)}")
+    wanted = ["--parallel", str(recipe.jobs), "--target", *cmake_targets()]
     steps = {
         "Configuring": [tools.cmake, "-S", "source", "-B", "out", *flags],
-        "Compiling": [tools.cmake, "--build", "out", "--target", "llama", "--parallel", str(recipe.jobs)],
+        "Compiling": [tools.cmake, "--build", "out", *wanted],
     }
     build_log().parent.mkdir(parents=True, exist_ok=True)
     with build_log().open("w", buffering=1, encoding="utf-8", errors="replace") as log:
@@ -142,9 +148,10 @@ def _why_it_failed(recipe: Recipe, tail: Sequence[str]) -> tuple[str, str]:
             f"{title} because the compiler ran out of memory.",
             f"Close other programs and build again. {whole}",
         )
-    # CMake puts its reason on the lines after the place.
-    first = re.search(r"^CMake Error.*:\n+ +(.+)|^(.*\berror\b.*)", text, re.MULTILINE | re.IGNORECASE)
-    quoted = f": “{(first[1] or first[2]).strip()[:300]}”" if first else ""
+    # A compiler's own words say most, also inside a CMake error. CMake puts its reason after the place.
+    patterns = (r"^(.*: (?:fatal )?error: .*)", r"^CMake Error.*:\n+ +(.+)", r"(?i)^(.*\berror\b.*)")
+    first = next(filter(None, (re.search(pattern, text, re.MULTILINE) for pattern in patterns)), None)
+    quoted = f": “{first[1].strip()[:300]}”" if first else ""
     return f"{title}{quoted}.", f"Mend that error, or use a ready-made engine. {whole}"
 
 

@@ -35,6 +35,7 @@ class Engine(Struct, frozen=True):
     rocm_libraries: tuple[str, ...] = ()
     has_avx: bool = False
     signature: str = ""  # changes when one of its libraries does
+    has_mtmd: bool = False  # without it, models cannot see pictures
 
 
 class _Remembered(Struct, frozen=True):
@@ -84,6 +85,7 @@ def read_engine(folder: Path, origin: Origin) -> Engine | None:
         contents.rocm_libraries,
         contents.has_avx,
         signature,
+        contents.has_mtmd,
     )
 
 

@@ -32,7 +32,7 @@ def worker_environment(
     engine: Engine, backend: Backend, machine: Machine, library_folders: Sequence[Path] = ()
 ) -> dict[str, str]:
     environment = {name: value for name, value in outside_environment().items() if not _STALE.fullmatch(name)}
-    environment["LLAMA_CPP_LIB_PATH"] = str(engine.folder)
+    environment["LLAMA_CPP_LIB_PATH"] = environment["MTMD_CPP_LIB"] = str(engine.folder)
     environment["GGML_NO_BACKTRACE"] = "1"  # or an abort starts a debugger
     # The engine's own folder goes first, so that no other build's libggml can stand in for its own.
     prepend(environment, search_path_name(machine), [engine.folder, *library_folders])

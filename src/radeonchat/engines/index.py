@@ -26,9 +26,18 @@ class Link(Struct, frozen=True):
     url: str
     sha256: str | None
 
+    @property
+    def host(self) -> str:
+        return _host(self.url)
+
 
 def engine_wheel(backend: Backend, system: str) -> Link:
     base = os.environ.get("RADEONCHAT_ENGINE_INDEX") or "https://abetlen.github.io/llama-cpp-python/whl"
+    if base == "none":
+        title = "Engine downloads are turned off, because RADEONCHAT_ENGINE_INDEX is none."
+        raise failure(
+            "engine_missing", title, "Unset it, install from a file, or build the engine from source."
+        )
     flavour = backend if backend != "rocm" else "hip-radeon" if system == "windows" else "rocm72"
     return _wheel(f"{base.rstrip('/')}/{flavour}", "llama-cpp-python", ENGINE_VERSION)
 

@@ -23,6 +23,7 @@ class Contents(Struct, frozen=True):
     systems: tuple[str, ...] = ()  # of "linux", "windows", "macos"
     version: str | None = None  # of llama-cpp-python, where a wheel's record says
     has_llama: bool = False
+    has_mtmd: bool = False  # the library that reads pictures
     has_avx: bool = False  # in the CPU backend
 
 
@@ -41,7 +42,7 @@ def inspect_path(path: Path) -> Contents:
 def inspect_members(members: Iterable[Member]) -> Contents:
     # Wheels hold each library several times, under its versioned names.
     scans: dict[tuple[str, int, object], Scan] = {}
-    systems, kernels, version, has_llama = set[str](), set[str](), None, False
+    systems, kernels, stems, version = set[str](), set[str](), set[str](), None
     for member in members:
         if record := _WHEEL_RECORD.fullmatch(member.path.parent.name):
             version = record[1]
@@ -56,7 +57,7 @@ def inspect_members(members: Iterable[Member]) -> Contents:
                 scans[key] = scan(binary, file)
         if binary.stem != "program" or scans[key].backends:  # anything can be called "main"
             systems.add(binary.system)
-        has_llama |= binary.stem == "llama"
+        stems.add(binary.stem)
     return Contents(
         backends=tuple(sorted({backend for found in scans.values() for backend in found.backends})),
         gfx_targets=in_order(target for found in scans.values() for target in found.gfx_targets),
@@ -64,6 +65,7 @@ def inspect_members(members: Iterable[Member]) -> Contents:
         rocm_libraries=tuple(sorted({name for found in scans.values() for name in found.rocm_libraries})),
         systems=tuple(sorted(systems)),
         version=version,
-        has_llama=has_llama,
+        has_llama="llama" in stems,
+        has_mtmd="mtmd" in stems,
         has_avx=any(found.has_avx for found in scans.values()),
     )

@@ -7,35 +7,50 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from radeonchat.base.download import Progress, download
-from radeonchat.base.findings import failure
+from radeonchat.base.download import Progress, download, sha256_of
+from radeonchat.base.findings import Finding, failure
 from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.engines import index, store
 from radeonchat.engines.discovery import find_engines
 from radeonchat.engines.rocm_runtime import WHEEL_LIBRARIES, WHEEL_PACKAGES
 from radeonchat.engines.status import missing_runtime, offer_for
 from radeonchat.engines.wheels import check_wheel, is_engine_file, unpack_wheel
-from radeonchat.hardware import Gpu, Machine
+from radeonchat.hardware import THIS_OS, Gpu, Machine
 
 OnProgress = Callable[[Progress], None]
 
 
 def install_engine(
     backend: Backend, machine: Machine, gpu: Gpu | None, on_progress: OnProgress, cancel: threading.Event
-) -> None:
-    """Downloads what `backend` lacks for this GPU. After a cancel or a failure, the next call carries on."""
-    offer = offer_for(backend, machine, gpu)
+) -> list[Finding]:
+    """Downloads what `backend` lacks for this GPU, and returns warnings that the user must see.
+
+    After a cancel or a failure, the next call carries on.
+    """
+    offer, warnings = offer_for(backend, machine, gpu), []
     with store.exclusive():
         if offer.wheel:
-            label = f"Downloading the {BACKEND_NAMES[backend]} engine"
-            wheel = _fetch(index.engine_wheel(backend, machine.os), backend, label, on_progress, cancel)
-            _install_wheel(wheel, backend, machine, on_progress, cancel)
-            wheel.unlink()
+            with store.replacing_folder(store.engine_home(backend)) as staging:
+                warnings += fetch_engine(backend, staging, on_progress, cancel, machine.os)
+            store.tidy_after_change(backend)
         if backend == "rocm" and gpu:
             engines = [engine for engine in find_engines() if "rocm" in engine.backends]
             if target := missing_runtime(engines, gpu, machine):
-                _install_runtime(target, on_progress, cancel)
+                warnings += _install_runtime(target, on_progress, cancel)
         shutil.rmtree(store.downloads_home(backend), ignore_errors=True)
+    return warnings
+
+
+def fetch_engine(
+    backend: Backend, folder: Path, on_progress: OnProgress, cancel: threading.Event, system: str = THIS_OS
+) -> list[Finding]:
+    """Unpacks upstream's engine into `folder`, and returns warnings that the user must see."""
+    link = index.engine_wheel(backend, system)
+    wheel = _fetch(link, backend, f"Downloading the {BACKEND_NAMES[backend]} engine", on_progress, cancel)
+    warnings = _unchecked(link, wheel)
+    _unpack_engine(wheel, folder, backend, system, on_progress, cancel)
+    wheel.unlink()
+    return warnings
 
 
 def install_from_file(
@@ -43,7 +58,9 @@ def install_from_file(
 ) -> None:
     """Uses no network."""
     with store.exclusive():
-        _install_wheel(wheel, backend, machine, on_progress, cancel)
+        with store.replacing_folder(store.engine_home(backend)) as staging:
+            _unpack_engine(wheel, staging, backend, machine.os, on_progress, cancel)
+        store.tidy_after_change(backend)
 
 
 def is_installed(backend: Backend) -> bool:
@@ -74,17 +91,23 @@ def _fetch(
     )
 
 
-def _install_wheel(
-    wheel: Path, backend: Backend, machine: Machine, on_progress: OnProgress, cancel: threading.Event
+def _unchecked(link: index.Link, file: Path) -> list[Finding]:
+    if link.sha256:
+        return []
+    title = f"{link.host} publishes no hash for {link.name}, so the download could not be checked."
+    fix = f"Its SHA-256 is {sha256_of(file)}. Compare that with its release page, or build from source."
+    return [Finding("unverified_download", title, fix, "warning")]
+
+
+def _unpack_engine(
+    wheel: Path, folder: Path, backend: Backend, system: str, on_progress: OnProgress, cancel: threading.Event
 ) -> None:
     on_progress(Progress(0, None, label="Checking the wheel"))
-    check_wheel(wheel, backend, machine.os)
-    with store.replacing_folder(store.engine_home(backend)) as staging:
-        unpack_wheel(wheel, staging, is_engine_file, on_progress, cancel)
-    store.tidy_after_change(backend)
+    check_wheel(wheel, backend, system)
+    unpack_wheel(wheel, folder, is_engine_file, on_progress, cancel)
 
 
-def _install_runtime(target: str, on_progress: OnProgress, cancel: threading.Event) -> None:
+def _install_runtime(target: str, on_progress: OnProgress, cancel: threading.Event) -> list[Finding]:
     home = store.rocm_runtime_home()
     # Kernels that were fetched for another GPU of this machine stay.
     records = home.glob("rocm_sdk_device_*.dist-info")
@@ -110,3 +133,4 @@ def _install_runtime(target: str, on_progress: OnProgress, cancel: threading.Eve
                 raise failure(
                     "rocm_runtime_missing", title, "Install ROCm 7 with the system's package manager."
                 )
+    return [warning for link, wheel in zip(links, wheels, strict=True) for warning in _unchecked(link, wheel)]

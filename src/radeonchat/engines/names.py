@@ -6,7 +6,7 @@ from msgspec import Struct
 
 # libggml-cpu-haswell.so, ggml-hip.dll, libllama.so.1.0.0, and auditwheel's libggml-base-1a2b3c4d.so.1
 _LIBRARY = re.compile(
-    r"(?:lib)?(?P<stem>(?:ggml|llama)(?:[-_][\w-]+?)?)(?:-[0-9a-f]{8,32})?"
+    r"(?:lib)?(?P<stem>(?:ggml|llama|mtmd)(?:[-_][\w-]+?)?)(?:-[0-9a-f]{8,32})?"
     r"(?:(?P<linux>\.so(?:\.\d+)*)|(?P<windows>\.dll)|(?P<macos>(?:\.\d+)*\.dylib))"
 )
 _PROGRAM = re.compile(r"(?:llama-server|llama-cli|llama|main|server)(?P<windows>\.exe)?")
@@ -20,7 +20,7 @@ _MODULE_BACKENDS = {"hip": "rocm", "rocm": "rocm"} | {
 
 
 class Binary(Struct, frozen=True):
-    stem: str  # "llama", "ggml-base", "ggml-cpu-haswell"; "program" for an executable
+    stem: str  # "llama", "mtmd", "ggml-base", "ggml-cpu-haswell"; "program" for an executable
     system: str  # "linux", "windows" or "macos"
 
     @property

@@ -1,29 +1,14 @@
-"""The source of the pinned release, and the CMake flags that build an engine from it."""
+"""The source of the pinned release."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from radeonchat.base.download import Progress, download, sha256_of
 from radeonchat.base.findings import failure
-from radeonchat.base.load_options import Backend
 from radeonchat.base.program import ENGINE_VERSION
 from radeonchat.engines.archives import members_of, place_in, unpack
 from radeonchat.engines.index import SOURCE_NAME, SOURCE_SHA256, source_release
-
-_UNWANTED = ("COMMON", "TESTS", "TOOLS", "EXAMPLES", "SERVER", "APP", "UI")
-
-
-def cmake_flags(backend: Backend, gfx_targets: Sequence[str] = ()) -> list[str]:
-    """For llama.cpp's own CMakeLists.txt. The target to build is `llama`, and it lands in bin/."""
-    flags = ["-DCMAKE_BUILD_TYPE=Release", "-DBUILD_SHARED_LIBS=ON", "-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON"]
-    flags += ["-DGGML_OPENMP=OFF", "-DGGML_CCACHE=OFF", "-DLLAMA_OPENSSL=OFF"]
-    flags += [f"-DLLAMA_BUILD_{part}=OFF" for part in _UNWANTED]
-    if backend == "vulkan":
-        flags.append("-DGGML_VULKAN=ON")
-    elif backend == "rocm":
-        flags += ["-DGGML_HIP=ON", f"-DGPU_TARGETS={';'.join(gfx_targets)}"]
-    return flags
 
 
 def fetch_source(folder: Path, on_progress: Callable[[Progress], None], cancel: threading.Event) -> Path:

@@ -19,8 +19,9 @@ MIN_CMAKE = (3, 21)
 MIN_ROCM = (6, 3)
 
 # Whatever another build left in the shell. What is wanted of it goes on the command line.
+# A compiler cache changes no result, so it stays.
 _LEFTOVERS = re.compile(
-    r"(CMAKE|GGML|LLAMA|HSA|HIP|ROCM|CUDA|SKBUILD)_.*|.*FLAGS|.*GPU_TARGETS|.*_VISIBLE_DEVICES|CC|CXX|HIPCXX|GIT_.*"
+    r"(?!CMAKE_.*_COMPILER_LAUNCHER)(CMAKE|GGML|LLAMA|HSA|HIP|ROCM|CUDA|SKBUILD)_.*|.*FLAGS|.*GPU_TARGETS|.*_VISIBLE_DEVICES|CC|CXX|HIPCXX|GIT_.*"
 )
 _LIBRARY_FOLDERS = ("lib", "lib64", "lib/x86_64-linux-gnu", "Lib")
 
@@ -104,7 +105,10 @@ def _add_rocm(tools: Toolchain, machine: Machine) -> None:
         found = f" ({_dotted(max(versions.values()))} is installed)" if versions else ""
         tools.missing.append(f"{product} of version {_dotted(MIN_ROCM)} or newer{found}")
         return
-    tools.environment |= {"ROCM_PATH": str(home), "HIP_PATH": str(home), "HIP_PLATFORM": "amd"}
+    tools.environment |= {"HIP_PATH": str(home), "HIP_PLATFORM": "amd"}
+    # A distribution's clang knows where its device libraries are, and looks elsewhere once this is set.
+    if home != machine.root / "usr":
+        tools.environment["ROCM_PATH"] = str(home)
     prepend(tools.environment, "PATH", [home / "bin"])
     tools.flags.append(f"-DCMAKE_PREFIX_PATH={home.as_posix()}")
     for package, name in (("hipblas", "hipBLAS"), ("rocblas", "rocBLAS")):

@@ -6,12 +6,16 @@ from radeonchat.hardware.choice import match_gpu, normal_address, preferred_gpu
 from radeonchat.hardware.detection import detect
 from radeonchat.hardware.installed import VulkanFiles, driver_hip_versions, vulkan_files
 from radeonchat.hardware.leftovers import harmful_variables
-from radeonchat.hardware.machine import Gpu, Machine, Reading, short_name
+from radeonchat.hardware.machine import Gpu, GpuUser, Machine, Reading, short_name
 from radeonchat.hardware.monitor import Monitor, read_once
 from radeonchat.hardware.spill import SpillWatch
+from radeonchat.hardware.systems import THIS_OS
+from radeonchat.hardware.users import held_bytes
 
 __all__ = [
+    "THIS_OS",
     "Gpu",
+    "GpuUser",
     "Machine",
     "Monitor",
     "Reading",
@@ -22,6 +26,7 @@ __all__ = [
     "detect",
     "driver_hip_versions",
     "harmful_variables",
+    "held_bytes",
     "match_gpu",
     "normal_address",
     "preferred_gpu",

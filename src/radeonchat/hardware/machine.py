@@ -58,8 +58,17 @@ class Machine(Struct, frozen=True):
     os_version: str = ""
 
 
+class GpuUser(Struct, frozen=True):
+    """A program that holds memory on a GPU: all processes of one name."""
+
+    name: str
+    bytes: int  # of VRAM
+    shared_bytes: int = 0
+    pids: tuple[int, ...] = ()
+
+
 class Reading(Struct, frozen=True):
-    """Memory is in bytes. "Ours" is the watched process's part."""
+    """Memory is in bytes. "Ours" is the watched processes' part."""
 
     vram_total: int | None = None
     vram_used: int | None = None
@@ -74,6 +83,8 @@ class Reading(Struct, frozen=True):
     ram_used: int | None = None
     cpu_percent: float | None = None
     asleep: bool = False
+    pci: str | None = None  # of the GPU that was read
+    users: tuple[GpuUser, ...] = ()  # every other program that the system shows, the largest first
 
 
 def vendor_name(pci_vendor_id: int | None) -> str:

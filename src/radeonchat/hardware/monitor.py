@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import closing
 
 import msgspec
@@ -11,6 +11,8 @@ from radeonchat.hardware.machine import Gpu, Machine, Reading
 from radeonchat.hardware.systems import system_for
 
 INTERVAL_SECONDS = 1.0
+
+_Watched = tuple[tuple[Gpu, ...], frozenset[int]]
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +26,16 @@ class Sensors:
         self._gpu_sensors = self._system.sensors(gpu) if gpu else None
         self._cpu_times: tuple[float, float] | None = None
 
-    def read(self, pid: int | None) -> Reading:
-        reading = self._gpu_sensors.read(pid) if self._gpu_sensors else Reading()
+    def read(self, pids: Collection[int] = (), with_users: bool = False) -> Reading:
+        reading = self._gpu_sensors.read(pids, with_users) if self._gpu_sensors else Reading()
         total, available = self._system.memory()
         used = None if total is None or available is None else total - available
         return msgspec.structs.replace(
-            reading, ram_total=total, ram_used=used, cpu_percent=self._cpu_percent()
+            reading,
+            ram_total=total,
+            ram_used=used,
+            cpu_percent=self._cpu_percent(),
+            pci=self.gpu.pci if self.gpu else None,
         )
 
     def close(self) -> None:
@@ -45,9 +51,11 @@ class Sensors:
         return min(100.0, max(0.0, 100 * (now[0] - before[0]) / (now[1] - before[1])))
 
 
-def read_once(gpu: Gpu | None, machine: Machine, pid: int | None = None) -> Reading:
+def read_once(
+    gpu: Gpu | None, machine: Machine, pid: int | None = None, *, with_users: bool = False
+) -> Reading:
     with closing(Sensors(gpu, machine)) as sensors:
-        return sensors.read(pid)
+        return sensors.read([pid] if pid else [], with_users)
 
 
 class Monitor:
@@ -58,14 +66,18 @@ class Monitor:
     ) -> None:
         self._machine, self._on_reading, self._interval = machine, on_reading, interval
         self._changed = threading.Condition()
-        self._watched: tuple[Gpu | None, int | None] = (None, None)
+        self._watched: _Watched = ((), frozenset())
         self._visible = self._closed = False
         self._thread = threading.Thread(target=self._run, name="monitor", daemon=True)
         self._thread.start()
 
     def watch(self, gpu: Gpu | None, pid: int | None) -> None:
+        self.watch_all([gpu] if gpu else [], [pid] if pid else [])
+
+    def watch_all(self, gpus: Iterable[Gpu], pids: Iterable[int]) -> None:
+        """Each round reads each GPU in this order, or the machine alone if there is none."""
         with self._changed:
-            self._watched = (gpu, pid)
+            self._watched = (tuple(gpus), frozenset(pids))
             self._changed.notify()
 
     def set_visible(self, visible: bool) -> None:
@@ -82,24 +94,29 @@ class Monitor:
             self._thread.join(2)
 
     def _run(self) -> None:
-        sensors = Sensors(None, self._machine)
+        sensors: list[Sensors] = []
         while watched := self._wait_until_wanted():
-            gpu, pid = watched
+            gpus, pids = watched
             try:
-                if sensors.gpu != gpu:
-                    sensors.close()
-                    sensors = Sensors(gpu, self._machine)
-                reading = sensors.read(pid)
-                # A reading of the worker before must not be taken for the new one's.
-                if watched == self._watched:
-                    self._on_reading(reading)
+                if [each.gpu for each in sensors] != list(gpus or [None]):
+                    _close(sensors)
+                    sensors += (Sensors(gpu, self._machine) for gpu in gpus or [None])
+                for reading in [each.read(pids, with_users=True) for each in sensors]:
+                    # A reading of the worker before must not be taken for the new one's.
+                    if watched == self._watched:
+                        self._on_reading(reading)
             except Exception:
                 log.exception("a reading failed")
             with self._changed:
                 self._changed.wait_for(lambda: self._closed, self._interval)
-        sensors.close()
+        _close(sensors)
 
-    def _wait_until_wanted(self) -> tuple[Gpu | None, int | None] | None:
+    def _wait_until_wanted(self) -> _Watched | None:
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or self._visible or self._watched[1] is not None)
+            self._changed.wait_for(lambda: self._closed or self._visible or self._watched[1])
             return None if self._closed else self._watched
+
+
+def _close(sensors: list[Sensors]) -> None:
+    while sensors:
+        sensors.pop().close()

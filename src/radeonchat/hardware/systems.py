@@ -1,6 +1,7 @@
 """One interface over each OS's way of describing and reading a machine."""
 
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import Protocol
 
@@ -10,7 +11,7 @@ THIS_OS: Os = "windows" if sys.platform == "win32" else "linux"
 
 
 class GpuSensors(Protocol):
-    def read(self, pid: int | None) -> Reading: ...
+    def read(self, pids: Collection[int], with_users: bool) -> Reading: ...
 
     def close(self) -> None: ...
 

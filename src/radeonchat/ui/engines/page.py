@@ -152,7 +152,7 @@ class EnginesDialog(QDialog):
         def build() -> None:
             engines.build_engine(engines.prepare_build(backend, machine, gpu), report, log, cancel)
 
-        def run(phase: str, work: Callable[[], None]) -> None:
+        def run(phase: str, work: Callable[[], object]) -> None:
             def work_and_look() -> bool:
                 work()
                 return engines.is_installed(backend)
