@@ -2,8 +2,10 @@ import errno
 import hashlib
 import os
 import random
+import select
 import shutil
 import socket
+import socketserver
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -146,6 +148,7 @@ def test_passing_trouble_is_waited_out(hub, url, target):
     [
         (429, {"RateLimit": '"resolvers";r=0;t=240'}, "rate_limited", "240 seconds"),
         (429, {"Retry-After": "90"}, "rate_limited", "90 seconds"),
+        (429, {"RateLimit": '"api";r=2900;t=240', "Retry-After": "30"}, "rate_limited", "30 seconds"),
         (429, {}, "rate_limited", "a few minutes"),
         (404, {}, "not_found", "404"),
         (403, {}, "download_refused", "403"),
@@ -167,15 +170,51 @@ def test_being_offline_is_said_plainly(hub, target):
     assert not list(target.parent.iterdir())
 
 
-def test_the_proxy_is_used(hub, url, target, monkeypatch):
+@pytest.fixture
+def proxied(url, monkeypatch):
     for name in ("NO_PROXY", "no_proxy"):
         monkeypatch.delenv(name, raising=False)
+
+
+class _Socks(socketserver.StreamRequestHandler):
+    def handle(self):
+        self.rfile.read(3)
+        self.wfile.write(b"\5\0")
+        request = self.rfile.read(10)
+        self.server.asked.append(port := int.from_bytes(request[8:]))
+        self.wfile.write(b"\5\0" + request[2:])
+        with socket.create_connection(("127.0.0.1", port)) as far:
+            while (source := select.select([self.request, far], [], [])[0][0]) and (data := source.recv(65536)):
+                (far if source is self.request else self.request).sendall(data)
+
+
+@pytest.mark.parametrize("scheme", ["socks", "socks5"])
+def test_a_socks_proxy_is_used(url, target, proxied, monkeypatch, scheme):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Socks) as proxy:
+        proxy.asked = []
+        threading.Thread(target=proxy.serve_forever, args=(0.01,)).start()
+        monkeypatch.setenv("all_proxy", f"{scheme}://127.0.0.1:{proxy.server_address[1]}/")
+        try:
+            assert download(url, target, **KNOWN).read_bytes() == CONTENT
+        finally:
+            proxy.shutdown()
+    assert f":{proxy.asked[0]}/" in url
+
+
+def test_a_huge_file_is_asked_for_in_bounded_ranges(hub, url, target, monkeypatch):
+    monkeypatch.setattr("radeonchat.base.download.LONGEST_RANGE", 120_000)
+    assert download(url, target, **KNOWN).read_bytes() == CONTENT
+    assert hub.ranges == ["bytes=0-119999", "bytes=120000-239999", "bytes=240000-"]
+
+
+def test_the_more_specific_proxy_is_used(hub, url, target, proxied, monkeypatch):
     monkeypatch.setenv("http_proxy", hub.cdn)
+    monkeypatch.setenv("all_proxy", "gopher://127.0.0.1")
     assert download(url, target, **KNOWN).read_bytes() == CONTENT
     assert [(server, path) for server, path, _ in hub.requests] == [("cdn", url)]
 
 
-def test_an_unusable_proxy_is_named_without_its_password(url, target, monkeypatch):
+def test_an_unusable_proxy_is_named_without_its_password(url, target, proxied, monkeypatch):
     monkeypatch.setenv("all_proxy", "gopher://me:hunter2@127.0.0.1")
     finding = refusal(download, url, target)
     assert finding.cause == "proxy_error"

@@ -7,9 +7,9 @@ import pytest
 
 from radeonchat.base import folders
 from radeonchat.base.settings import Settings, SettingsStore
-from radeonchat.models import Downloads, delete_model, fetch, order_address, read_model, scan_library
+from radeonchat.models import Downloads, delete_model, fetch, order_address, order_projector, read_model, scan_library
 from radeonchat.models.receipts import receipt_for
-from tests.support.model_files import refusal, write_model
+from tests.support.model_files import refusal, write_model, write_projector
 
 DEFAULTS = Settings()
 
@@ -193,3 +193,38 @@ def test_downloads_stay_ours_when_the_whole_home_moves(parts, home, tmp_path, mo
     (entry,) = scan_library(DEFAULTS)
     delete_model(entry.path)
     assert files_in(folders.data_dir()) == []
+
+
+@pytest.fixture
+def seeing(hub, tmp_path):
+    template = {"tokenizer.chat_template": "image"}
+    files = {f"m-{q}.gguf": write_model(tmp_path / f"{q}.gguf", "gemma4", rows=400, keys=template) for q in ("Q4_0", "Q8_0")}
+    files |= {f"mmproj-{q}.gguf": write_projector(tmp_path / f"p{q}.gguf", "gemma4v") for q in ("F32", "F16")}
+    head = {"gemma4-assistant.embedding_length_out": 64}
+    hub.add("a/m-GGUF", files | {"mtp-m.gguf": write_model(tmp_path / "h.gguf", "gemma4-assistant", keys=head)})
+    return files
+
+
+def test_the_projector_and_head_come_along_and_go_with_the_last_quantisation(seeing):
+    first, second = pull(), fetch(order_address("a/m-GGUF:Q8_0", DEFAULTS, choose=None), DEFAULTS)
+    assert files_in(first.parent) == ["m-Q4_0.gguf", "m-Q8_0.gguf", "mmproj-F16.gguf", "mtp-m.gguf"]
+    delete_model(first)
+    assert read_model(second).capabilities == ("vision", "mtp")
+    delete_model(second)
+    assert files_in(folders.models_dir()) == []
+
+
+def test_a_missing_projector_is_offered_without_writing_to_another_apps_folder(seeing):
+    theirs = Path.home() / ".lmstudio/models/a/m-GGUF"
+    theirs.mkdir(parents=True)
+    shutil.copy(seeing["m-Q4_0.gguf"], theirs / "m-Q4_0.gguf")
+    (entry,) = scan_library(DEFAULTS)
+    assert entry.lacks_projector
+    fetch(order_projector(entry.path, DEFAULTS), DEFAULTS)
+    (entry,) = scan_library(DEFAULTS)
+    assert (entry.lacks_projector, entry.capabilities, files_in(theirs)) == (False, ("vision",), ["m-Q4_0.gguf"])
+
+
+def test_an_embedder_can_be_pulled(hub, tmp_path):
+    hub.add("a/m-GGUF", {"m-Q4_0.gguf": write_model(tmp_path / "e.gguf", "bert")})
+    assert read_model(pull(), "embedding").capabilities == ("embedding",)

@@ -9,11 +9,9 @@ from radeonchat.app.recommend import (
     Offer,
     best_first,
     fit_of,
-    greeting,
-    order_starter,
     preselect,
-    suggestions,
 )
+from radeonchat.app.first_download import greeting, order_starter, suggestions
 from radeonchat.base.findings import Finding
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import GIB
@@ -112,9 +110,9 @@ def test_a_starter_whose_file_was_renamed_still_downloads(hub, tmp_path):
 
 def test_the_greeting():
     card = Machine("linux", (Gpu("gpu0", "amd", "AMD Radeon RX 7600 XT"),), 32 * GIB, 20 * GIB, 8)
-    assert greeting(card, budget(15.98)) == "Found a Radeon RX 7600 XT, 16 GB"
+    assert greeting(card, budget(15.98)) == "Found a Radeon RX 7600 XT, 16 GiB"
     assert greeting(card, budget()) == "Found a Radeon RX 7600 XT, but cannot use it yet"
-    assert greeting(replace(card, gpus=()), budget()) == "Found no GPU, and 32 GB of RAM"
+    assert greeting(replace(card, gpus=()), budget()) == "Found no GPU, and 32 GiB of RAM"
 
 
 def test_the_largest_model_that_runs_well_comes_first(tmp_path):

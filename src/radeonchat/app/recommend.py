@@ -1,4 +1,4 @@
-"""How models suit this computer: a library's rows, a repository's quantisations, the first download."""
+"""How models suit this computer: a library's rows, and a repository's quantisations."""
 
 import math
 import threading
@@ -9,28 +9,24 @@ from typing import Literal
 
 from msgspec import Struct
 
-from radeonchat.base.findings import Finding, RadeonChatError
+from radeonchat.base.findings import Finding, RadeonChatError, failure
 from radeonchat.base.network import check_cancelled
 from radeonchat.base.settings import Settings
-from radeonchat.base.text import GIB
-from radeonchat.hardware import Machine
+from radeonchat.inference import Capability
 from radeonchat.models import (
     Hub,
     LibraryEntry,
     ModelInfo,
-    Receipt,
     Repository,
-    Starter,
     Variant,
     cached_model,
+    capabilities_of,
     is_supported_architecture,
-    order_address,
     parse_address,
-    starters,
+    repo_in_path,
     unsupported_architecture,
 )
 from radeonchat.planning import Budget, plan_model
-from radeonchat.runtime import current_budget
 
 Level = Literal["gpu", "partial", "cpu", "too_big"]
 LEVELS: tuple[Level, ...] = ("gpu", "partial", "cpu", "too_big")  # best first
@@ -40,13 +36,8 @@ USEFUL_CONTEXT = 8192
 # Bits for each weight. Below the first, answers suffer badly; above the last, they gain nothing.
 FEWEST_BITS, USUAL_BITS, MOST_BITS = 2.5, 4.85, 9.5
 
-# A starter's header is not at hand, since nothing is fetched unasked, so its needs are judged from its size.
-STARTER_HEADROOM = 5 * GIB // 4
-DESKTOP_VRAM = 3 * GIB // 4
-LARGEST_CPU_STARTER = 4 * GIB
-SHARED_MEMORY_GBPS = 60
-
-_FILE_FAULTS = ("corrupt_model", "missing_shard", "not_a_chat_model", "unsupported_architecture", "not_found")
+FIT_WORDS = {"gpu": "Fits the GPU", "partial": "GPU and RAM", "cpu": "On the CPU", "too_big": "Too big"}
+_FILE_FAULTS = ("corrupt_model", "missing_shard", "not_a_chat_model", "unsupported_architecture", "not_found", "ollama_only")
 
 
 class Fit(Struct, frozen=True):
@@ -68,6 +59,13 @@ class Offer(Struct, frozen=True):
     fit: Fit | None = None
     bits: float = 0
     problem: Finding | None = None
+    capabilities: tuple[Capability, ...] = ()
+
+    @property
+    def fits_wholly(self) -> bool:
+        """On the GPU alone, with a useful context, and worth having."""
+        on_gpu = self.fit is not None and self.fit.level == "gpu" and self.fit.roomy
+        return on_gpu and FEWEST_BITS <= self.bits <= MOST_BITS
 
     @property
     def verdict(self) -> str:
@@ -78,25 +76,12 @@ class Offer(Struct, frozen=True):
         return self.fit.text if self.fit else ""
 
 
-class Suggestion(Struct, frozen=True):
-    starter: Starter
-    role: Literal["smaller", "recommended", "larger"]
-    note: str
-
-
 def fit_of(model: ModelInfo, budget: Budget) -> Fit:
     plan = plan_model(model, budget)
-    level: Level
-    if not plan.fits:
-        level, text = "too_big", "Too big"
-    elif not plan.layers:
-        level, text = "cpu", "On the CPU"
-    elif plan.layers < plan.total_layers:
-        level, text = "partial", f"{plan.layers}/{plan.total_layers} on the GPU"
-    elif plan.cpu_expert_layers:
-        level, text = "partial", "GPU and RAM"
-    else:
-        level, text = "gpu", "Fits the GPU"
+    split = plan.layers < plan.total_layers
+    level: Level = "partial" if split or plan.cpu_expert_layers else "gpu"
+    level = "too_big" if not plan.fits else level if plan.gpus else "cpu"
+    text = f"{plan.layers}/{plan.total_layers} on the GPU" if level == "partial" and split else FIT_WORDS[level]
     roomy = plan.context >= min(USEFUL_CONTEXT, model.trained_context)
     return Fit(level, text, plan.expected_tokens_per_second, roomy)
 
@@ -143,19 +128,19 @@ def offers(hub: Hub, repository: Repository, budget: Budget) -> Iterator[Offer]:
         weights = sum(math.prod(tensor.shape) for tensor in model.tensors)
         bits = 8 * sum(tensor.bytes for tensor in model.tensors) / max(weights, 1)
         known = is_supported_architecture(model.architecture)
-        yield Offer(variant, fit, bits, None if known else unsupported_architecture(model.architecture))
+        problem = None if known else unsupported_architecture(model.architecture)
+        has_head = model.has_own_head or repository.head is not None
+        can = capabilities_of(model.chat_template, vision=repository.projector is not None, mtp=has_head)
+        yield Offer(variant, fit, bits, problem, can if model.kind == "chat" else model.capabilities)
 
 
 def preselect(choices: Sequence[Offer]) -> Offer:
-    """The most exact one that runs well on the GPU alone; else the nearest to four bits that fits."""
+    """The most exact one that runs well on the GPU, with a head if any has; else the nearest to four bits."""
     rated = [(offer, offer.fit) for offer in choices if offer.fit]
     rated = [(offer, fit) for offer, fit in rated if offer.problem is None] or rated
     fitting = [(offer, fit) for offer, fit in rated if fit.level != "too_big"]
-    whole = [
-        (o, fit)
-        for o, fit in fitting
-        if fit.level == "gpu" and fit.roomy and FEWEST_BITS <= o.bits <= MOST_BITS
-    ]
+    whole = [(offer, fit) for offer, fit in fitting if offer.fits_wholly]
+    whole = [(offer, fit) for offer, fit in whole if "mtp" in offer.capabilities] or whole
     if quick := [offer for offer, fit in whole if fit.tokens_per_second >= READING_SPEED]:
         return max(quick, key=lambda offer: offer.variant.bytes)
     if fitting:
@@ -167,77 +152,19 @@ def best_variant(hub: Hub, repository: Repository, budget: Budget) -> Variant:
     return preselect(list(offers(hub, repository, budget))).variant
 
 
-def order_starter(starter: Starter, settings: Settings, cancel: threading.Event | None = None) -> Receipt:
-    """Publishers rename their files. If the catalogue's is gone, the best that fits takes its place."""
-
-    def choose(hub: Hub, repository: Repository) -> Variant:
-        try:
-            return repository.variant(address.wanted)
-        except RadeonChatError:
-            return best_variant(hub, repository, current_budget(settings))
-
-    address = parse_address(starter.address)
-    return order_address(address.repo, settings, cancel, choose=choose)
-
-
-def greeting(machine: Machine, budget: Budget) -> str:
-    """Like "Found a Radeon RX 7600 XT, 16 GB". Memory is in the unit that is printed on the box."""
-    if budget.gpus:
-        gpu = budget.gpus[0]
-        name = next((known.name for known in machine.gpus if known.pci == gpu.id), gpu.name)
-        memory = f"{gpu.total_bytes / GIB:.0f} GB" + (" shared" if gpu.integrated else "")
-        return f"Found {_with_article(name)}, {memory}"
-    if machine.gpus:
-        return f"Found {_with_article(machine.gpus[0].name)}, but cannot use it yet"
-    return f"Found no GPU, and {machine.ram_total / GIB:.0f} GB of RAM"
+def better_fit(
+    model: ModelInfo, settings: Settings, budget: Budget, cancel: threading.Event | None = None
+) -> tuple[Repository, Offer]:
+    """The most exact quantisation of this model that fits the GPU wholly. Goes online."""
+    with Hub(settings, cancel) as hub:
+        repo = repo_in_path(model.path) or next((hit.repo for hit in hub.search(model.title).hits), "")
+        if not repo:
+            raise failure("not_found", f"Hugging Face shows nothing called {model.title}.", "Try Get models.")
+        repository = hub.repository(parse_address(repo))
+        whole = [o for o in offers(hub, repository, budget) if o.fits_wholly and o.problem is None]
+    if not whole:
+        title = f"No good quantisation in {repository.name} fits this GPU wholly."
+        raise failure("not_found", title, "A smaller model would.")
+    return repository, preselect(whole)
 
 
-def _with_article(name: str) -> str:
-    name = name.replace("(TM)", "").replace("(R)", "").removeprefix("AMD ").partition(" (")[0].strip()
-    return f"{'an' if name.startswith(('A', 'E', 'I', 'O', 'NVIDIA', 'RX', 'llvm')) else 'a'} {name}"
-
-
-def suggestions(budget: Budget) -> tuple[Suggestion, ...]:
-    """The largest starter that runs well here, between its neighbours, as far as those can run at all."""
-    gpu = budget.gpus[0] if budget.gpus else None
-    bandwidth = math.inf
-    if gpu is None:
-        room, everything = min(budget.ram_bytes, LARGEST_CPU_STARTER + STARTER_HEADROOM), budget.ram_bytes
-    elif gpu.integrated:
-        room, everything = gpu.free_bytes, max(gpu.free_bytes, gpu.dedicated_bytes + budget.ram_bytes)
-        bandwidth = gpu.bandwidth_gbps or SHARED_MEMORY_GBPS
-    else:
-        # By the card's size: a game that happens to be open should not decide a download.
-        room = gpu.total_bytes - DESKTOP_VRAM
-        everything = room + budget.ram_bytes
-
-    def fits_in(starter: Starter, memory: int) -> bool:
-        return starter.bytes + STARTER_HEADROOM <= memory
-
-    def runs_well(starter: Starter) -> bool:
-        return (
-            fits_in(starter, room) and bandwidth / (starter.gigabytes * starter.active) >= 1.5 * READING_SPEED
-        )
-
-    catalogue = starters()
-    best = max((index for index, starter in enumerate(catalogue) if runs_well(starter)), default=0)
-    on_gpu = gpu is not None and fits_in(catalogue[best], room)
-    found = [
-        Suggestion(
-            catalogue[best],
-            "recommended",
-            "The best that fits your GPU." if on_gpu else "Suits this computer.",
-        )
-    ]
-    if smaller := [starter for starter in catalogue[:best] if runs_well(starter)]:
-        found.insert(0, Suggestion(smaller[-1], "smaller", "A shorter download, and room to spare."))
-    if larger := [starter for starter in catalogue[best + 1 :] if fits_in(starter, everything)]:
-        spills = gpu is not None and not fits_in(larger[0], room)
-        found.append(
-            Suggestion(
-                larger[0],
-                "larger",
-                "Knows more, but runs partly on the CPU." if spills else "Knows more, but is slower.",
-            )
-        )
-    return tuple(found)

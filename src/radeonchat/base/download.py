@@ -44,6 +44,7 @@ __all__ = [
 ]
 
 SPARE_DISK_BYTES = 64 * MIB
+LONGEST_RANGE = 16 * 1024 * MIB  # the hub refuses to send a huge file in one answer
 REPORT_SECONDS = 0.1
 SPEED_WINDOW_SECONDS = 5
 
@@ -223,7 +224,8 @@ class _Transfer:
             check_cancelled(self._cancel)
             try:
                 self._receive()
-                break
+                if self._total is None:
+                    break
             except NetworkError as error:
                 if error.status == 416 and self.done:
                     self.start_over()
@@ -240,7 +242,11 @@ class _Transfer:
         if self._total is not None:
             require_space(self._folder, self._total - self.done)
         headers = {**self._headers, "Accept-Encoding": "identity"}
-        if self.done:
+        end = self._total
+        if end is not None and end - self.done > LONGEST_RANGE:
+            end = self.done + LONGEST_RANGE
+            headers["Range"] = f"bytes={self.done}-{end - 1}"
+        elif self.done:
             headers["Range"] = f"bytes={self.done}-"
         with get(self._client, self._url, headers) as response, _hanging_up(response, self._cancel):
             self._reached = True
@@ -270,7 +276,7 @@ class _Transfer:
                 if self._total is not None and self.done > self._total:
                     raise self._wrong_file(response)
                 self._meter.update(self.done, self._total)
-            if self.done != self._total:
+            if self.done not in (self._total, end or -1):
                 check_cancelled(self._cancel)
                 if self._total is not None:
                     raise broken

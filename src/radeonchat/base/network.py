@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from radeonchat import __version__
-from radeonchat.base.findings import Cancelled, Finding, RadeonChatError, failure
+from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 
 if TYPE_CHECKING:
     import httpx2
@@ -34,22 +34,21 @@ def http_client() -> httpx2.Client:
     """Honours the system's proxy and certificates. A redirect to another origin drops Authorization."""
     import httpx2
 
-    try:
-        return httpx2.Client(
-            follow_redirects=True,
-            timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
-            headers={"User-Agent": f"radeonchat/{__version__}"},
-        )
-    except (ImportError, ValueError, httpx2.InvalidURL):
-        # The error's own text may hold the proxy's password.
-        fix = "Set HTTPS_PROXY and ALL_PROXY to an http:// address, or unset them. SOCKS is not supported."
-        raise failure("proxy_error", "The proxy setting cannot be used.", fix) from None
+    from radeonchat.base.proxies import SystemProxies
+
+    return httpx2.Client(
+        transport=SystemProxies(),
+        follow_redirects=True,
+        timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
+        headers={"User-Agent": f"radeonchat/{__version__}"},
+    )
 
 
 @contextmanager
 def get(client: httpx2.Client, url: str, headers: Mapping[str, str]) -> Iterator[httpx2.Response]:
     """A successful response whose body is still to be read. Every failure is a NetworkError."""
     import httpx2
+    from socksio import SOCKSError
 
     try:
         with client.stream("GET", url, headers=headers) as response:
@@ -58,6 +57,8 @@ def get(client: httpx2.Client, url: str, headers: Mapping[str, str]) -> Iterator
             yield response
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise NetworkError(_breakdown(error, urlsplit(url).hostname or "The server")) from None
+    except SOCKSError:
+        raise NetworkError(_PROXY_REFUSED) from None
 
 
 def check_cancelled(cancel: threading.Event | None) -> None:
@@ -82,7 +83,8 @@ def wait_to_retry(error: NetworkError, failures: int, cancel: threading.Event | 
 
 
 def _seconds_to_wait(headers: Mapping[str, str]) -> int | None:
-    found = re.search(r"\bt=([0-9]{1,9})", headers.get("RateLimit", ""))
+    # The time to the next window matters only once no requests (r) are left in this one.
+    found = re.search(r"\br=0\s*;\s*t=([0-9]{1,9})", headers.get("RateLimit", ""))
     found = found or re.fullmatch(r"([0-9]{1,9})", headers.get("Retry-After", ""))
     return int(found[1]) if found else None
 

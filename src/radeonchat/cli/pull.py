@@ -40,14 +40,16 @@ def command(address: str, only_list: bool, folder: Path | None, force: bool, as_
         return
     receipt = _order(address, settings, force)
     note(
-        f"{receipt.title}: {format_bytes(receipt.variant.bytes)}, licence {receipt.licence or 'not stated'}."
+        f"{receipt.title}: {format_bytes(receipt.bytes)}, licence {receipt.licence or 'not stated'}."
     )
+    if receipt.companions:
+        note(f"With it: {', '.join(file.path for file in receipt.companions)}.")
     try:
         path = fetch(receipt, settings, _show)
     finally:
         show_progress("")
     if as_json:
-        print_json({"path": str(path), "quantisation": receipt.variant.label, "licence": receipt.licence})
+        print_json({"path": str(path), "quantisation": receipt.variant.label, "licence": receipt.licence, "companions": [str(receipt.folder / file.path) for file in receipt.companions]})
     else:
         say(str(path))
 

@@ -2,13 +2,15 @@
 
 from radeonchat.models.address import Address, hub_endpoint, looks_like_address, parse_address
 from radeonchat.models.architectures import is_supported_architecture, unsupported_architecture
+from radeonchat.models.capabilities import capabilities_of
 from radeonchat.models.compatibility import draft_mismatch, projector_type
 from radeonchat.models.downloads import Download, Downloads
 from radeonchat.models.header import Tensor
 from radeonchat.models.hub import Hub, SearchHit, SearchPage
 from radeonchat.models.info import ModelInfo
 from radeonchat.models.library import LibraryEntry, resolve_model, scan_library
-from radeonchat.models.pulling import download_folder, fetch, order, order_address
+from radeonchat.models.names import repo_in_path
+from radeonchat.models.pulling import download_folder, fetch, order, order_address, order_projector
 from radeonchat.models.reading import cached_model, read_model, with_chosen_files
 from radeonchat.models.receipts import Receipt, delete_model, download_title
 from radeonchat.models.repository import Repository, Variant
@@ -32,6 +34,7 @@ __all__ = [
     "Tensor",
     "Variant",
     "cached_model",
+    "capabilities_of",
     "delete_model",
     "download_folder",
     "download_title",
@@ -42,9 +45,11 @@ __all__ = [
     "looks_like_address",
     "order",
     "order_address",
+    "order_projector",
     "parse_address",
     "projector_type",
     "read_model",
+    "repo_in_path",
     "resolve_model",
     "scan_library",
     "starters",

@@ -9,19 +9,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from radeonchat.base import folders
 from radeonchat.base.findings import RadeonChatError
+from radeonchat.models.capabilities import mentions_pictures
 from radeonchat.models.compatibility import draft_mismatch, projector_mismatch
 from radeonchat.models.header_cache import cached_header
 from radeonchat.models.info import ModelInfo, read_model_with
-from radeonchat.models.names import is_companion_name, is_gguf_name, model_stem
+from radeonchat.models.names import is_companion_name, is_gguf_name, model_stem, repo_in_path, repo_root
 from radeonchat.models.ollama import ollama_projectors
-from radeonchat.models.quantisation import quantisation_in, without_quantisation
+from radeonchat.models.quantisation import companion_rank, without_quantisation
 
 _HEAD_FOLDER = "MTP"
 _SMALL_TALK = re.compile(r"mmproj|mtp|assistant|projector|ggml|gguf|model|[\W_]")
-_PICTURE_IN_TEMPLATE = re.compile(r"image|\[IMG\]")
 _PROJECTOR_MARK = b"general.architecture\x08\0\0\0\x04\0\0\0\0\0\0\0clip"
-_PREFERRED = ("F16", "BF16", "Q8_0")  # F32 doubles the memory for nothing
 
 
 def with_companions(model: ModelInfo) -> ModelInfo:
@@ -44,12 +44,11 @@ def with_companions(model: ModelInfo) -> ModelInfo:
 
 def _nearby(path: Path) -> tuple[list[Path], list[Path]]:
     """The companions in reach of a model, and the other files of its folder."""
-    folder = path.parent
-    # A repository may keep each quantisation in a folder of its own, and the companions above them.
-    root = folder.parent if quantisation_in(folder.name) else folder
-    files = [
-        file for place in dict.fromkeys([folder, root, root / _HEAD_FOLDER]) for file in _gguf_files(place)
-    ]
+    folder, root = path.parent, repo_root(path)
+    places = [folder, root, root / _HEAD_FOLDER]
+    if repo := repo_in_path(path):
+        places.append(folders.models_dir() / repo)  # where a projector for another app's model is saved
+    files = [file for place in dict.fromkeys(places) for file in _gguf_files(place)]
     companions = [file for file in files if _is_companion(file)]
     return companions, [file for file in files if file.parent == folder and file not in companions]
 
@@ -85,7 +84,7 @@ def _belongs(projector: ModelInfo, model: ModelInfo, alone: bool) -> bool:
     """Widths can agree by chance, and a model that is given a stranger's projector describes nonsense."""
     return (
         _shares_a_name(projector, model)
-        or bool(_PICTURE_IN_TEMPLATE.search(model.chat_template or ""))
+        or mentions_pictures(model.chat_template)
         or (alone and not _family(projector.path.name))
     )
 
@@ -105,7 +104,6 @@ def _family(name: str) -> str:
 
 def _best(model: ModelInfo, files: list[ModelInfo]) -> ModelInfo | None:
     def rank(file: ModelInfo) -> tuple[bool, int, int]:
-        precision = (*_PREFERRED, file.quantisation).index(file.quantisation)
-        return not _shares_a_name(file, model), precision, file.bytes
+        return not _shares_a_name(file, model), companion_rank(file.quantisation), file.bytes
 
     return min(files, key=rank, default=None)

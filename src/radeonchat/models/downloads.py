@@ -58,7 +58,7 @@ class Downloads:
         """Lists what earlier runs left unfinished, as paused: nothing uses the network unasked."""
         for receipt in all_receipts():
             if not receipt.finished:
-                progress = Progress(receipt.bytes_on_disk(), receipt.variant.bytes)
+                progress = Progress(receipt.bytes_on_disk(), receipt.bytes)
                 self._restore(receipt, progress)
 
     def start(self, title: str, prepare: Prepare) -> None:

@@ -19,17 +19,27 @@ from radeonchat.base.findings import Finding, RadeonChatError, failure
 from radeonchat.base.network import NetworkError, check_cancelled, get, http_client, wait_to_retry
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import MIB, without_surrogates
+from radeonchat.inference import Capability
 from radeonchat.models.address import Address, hub_endpoint, is_repo_name, is_safe_path
 from radeonchat.models.architectures import is_supported_architecture
+from radeonchat.models.capabilities import capabilities_of, mentions_pictures
 from radeonchat.models.header import ListSpans, read_header
 from radeonchat.models.info import ModelInfo, Part, assemble
 from radeonchat.models.names import is_gguf_name
-from radeonchat.models.repository import RemoteFile, Repository, Variant, variants_of
+from radeonchat.models.repository import (
+    RemoteFile,
+    Repository,
+    Variant,
+    head_among,
+    projector_among,
+    variants_of,
+)
 from radeonchat.models.stores import hugging_face_home
 
 MAX_ANSWER_BYTES = 32 * MIB
 MAX_LISTING_PAGES = 100
 MAX_QUERY_LENGTH = 200
+MAX_CARD_BYTES = 100_000
 RESULTS_PER_PAGE = 30
 
 T = TypeVar("T")
@@ -41,6 +51,8 @@ class SearchHit(Struct, frozen=True):
     gated: bool
     licence: str
     architecture: str
+    updated: str = ""  # like 2026-03-01
+    capabilities: tuple[Capability, ...] = ()  # as far as the listing tells
 
     @property
     def caveat(self) -> str:
@@ -61,6 +73,13 @@ class _Model(Struct):
     gated: bool | str | None = False
     card: dict[str, Any] | None = msgspec.field(default=None, name="cardData")
     gguf: dict[str, Any] | None = None
+    modified: str | None = msgspec.field(default=None, name="lastModified")
+
+    @property
+    def hit(self) -> SearchHit:
+        architecture, template = (str((self.gguf or {}).get(key) or "") for key in ("architecture", "chat_template"))
+        can = capabilities_of(template, vision=mentions_pictures(template), mtp="-MTP" in self.id)
+        return SearchHit(self.id, self.downloads, bool(self.gated), self.licence, architecture, (self.modified or "")[:10], can)
 
     @property
     def licence(self) -> str:
@@ -103,18 +122,11 @@ class Hub:
             "filter": "gguf",
             "sort": "downloads",
             "limit": RESULTS_PER_PAGE,
-            "expand": ["gguf", "gated", "cardData", "downloads"],
+            "expand": ["gguf", "gated", "cardData", "downloads", "lastModified"],
         }
         with self.explaining_refusals("the search"):
             found, more = self._json("/api/models", more or urlencode(query, doseq=True), list[_Model])
-        hits = (
-            SearchHit(
-                m.id, m.downloads, bool(m.gated), m.licence, str((m.gguf or {}).get("architecture") or "")
-            )
-            for m in found
-            if is_repo_name(m.id)
-        )
-        return SearchPage(tuple(hits), more)
+        return SearchPage(tuple(model.hit for model in found if is_repo_name(model.id)), more)
 
     def repository(self, address: Address) -> Repository:
         """Downloads are pinned to one commit, so that an upload meanwhile cannot mix two versions."""
@@ -124,9 +136,9 @@ class Hub:
             if not is_repo_name(model.id) or not re.fullmatch("[0-9a-f]{40,64}", model.sha):
                 raise self._nonsense()
             files = list(self._files(model, address.revision))
-        variants = variants_of([file for file in files if is_safe_path(file.path)])
-        if variants:
-            return Repository(model.id, model.sha, model.licence, bool(model.gated), variants)
+        safe = [file for file in files if is_safe_path(file.path)]
+        if variants := variants_of(safe):
+            return Repository(model.id, model.sha, model.licence, bool(model.gated), variants, projector_among(safe), head_among(safe))
         if any(is_gguf_name(file.path) and not is_safe_path(file.path) for file in files):
             title = (
                 f"The files of {model.id} have names that are not safe to save, so nothing was downloaded."
@@ -144,7 +156,14 @@ class Hub:
                 url = self._file_url(repository.name, repository.commit, file.path)
                 header = read_header(partial(self._range, url), file.size, file.path, self._spans)
                 parts.append(Part(Path(file.path), file.size, file.sha256 or url, header))
-        return assemble(parts)
+        return assemble(parts, ("chat", "embedding"))
+
+    def model_card(self, repository: Repository) -> str:
+        """The start of its README, as Markdown."""
+        with self.explaining_refusals(f"{repository.name}'s model card"):
+            url = self._file_url(repository.name, repository.commit, "README.md")
+            text = self._range(url, 0, MAX_CARD_BYTES).decode("utf-8-sig", "replace")
+        return re.sub(r"\A---\s.*?\n---\s", "", text, flags=re.DOTALL).strip()
 
     def download(
         self, repo: str, commit: str, file: RemoteFile, target: Path, on_progress: Callable[[Progress], None]
@@ -272,10 +291,11 @@ class Hub:
 
 
 def _token(settings: Settings) -> str:
-    token = settings.hub_token.strip() or os.environ.get("HF_TOKEN", "").strip()
+    token = settings.hub_token.strip() or (os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN", "")).strip()
     if not token:
         with suppress(OSError):
-            token = (hugging_face_home() / "token").read_text("utf-8-sig", "replace").strip()
+            file = Path(os.environ.get("HF_TOKEN_PATH") or hugging_face_home() / "token")
+            token = file.read_text("utf-8-sig", "replace").strip()
     if not re.fullmatch(r"[!-~]{0,1000}", token):
         raise failure("bad_token", "The access token has characters that no token has.", "Copy it again.")
     return token

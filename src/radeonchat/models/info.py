@@ -16,10 +16,12 @@ from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.text import format_bytes, without_surrogates
 from radeonchat.inference import Capability, ModelRef, reasoning_controls
 from radeonchat.models.architectures import architecture_kinds
+from radeonchat.models.capabilities import capabilities_of, mentions_pictures
 from radeonchat.models.header import GgufHeader, Tensor, damaged, read_header
-from radeonchat.models.names import is_meaningless, model_stem, parse_shard
-from radeonchat.models.quantisation import FILE_TYPES, TENSOR_TYPES, quantisation_in
+from radeonchat.models.names import is_meaningless, model_stem, parse_shard, repo_in_path
+from radeonchat.models.quantisation import FILE_TYPES, TENSOR_TYPES, quantisation_in, without_quantisation
 from radeonchat.models.sampling import recommended_sampling
+from radeonchat.models.unloadable import cut_into_pieces, is_ollama_only, ollama_only, whole_name
 
 MAX_BLOCKS = 4096
 DEFAULT_CONTEXT = 4096
@@ -65,6 +67,10 @@ class ModelInfo(Struct, frozen=True):
     head: "ModelInfo | None" = None  # an MTP head in a file of its own
     draft: "ModelInfo | None" = None  # the smaller chat model that the user chose to guess ahead
 
+    @property
+    def title(self) -> str:
+        return without_quantisation(self.name)
+
     def number(self, key: str) -> int:
         """A count from its architecture's part of the header, or 0."""
         return _count(self.metadata, f"{self.architecture}.{key}")
@@ -77,17 +83,15 @@ class ModelInfo(Struct, frozen=True):
         )
 
     @property
+    def lacks_projector(self) -> bool:
+        return self.projector is None and mentions_pictures(self.chat_template) and bool(repo_in_path(self.path))
+
+    @property
     def capabilities(self) -> tuple[Capability, ...]:
         if self.kind != "chat":
             return ("embedding",) if self.kind == "embedding" else ()
-        template = self.chat_template or ""
-        has: dict[Capability, object] = {
-            "vision": self.projector,
-            "tools": re.search(r"\btools\b", template) and "tool_call" in template.lower(),
-            "reasoning": reasoning_controls(template).reasons,
-            "mtp": self.head or self.has_own_head,
-        }
-        return tuple(capability for capability, present in has.items() if present)
+        has_head = self.head is not None or self.has_own_head
+        return capabilities_of(self.chat_template, vision=self.projector is not None, mtp=has_head)
 
     @property
     def ref(self) -> ModelRef:
@@ -115,6 +119,8 @@ def read_model_with(
     # Links stay unresolved: the parts of a split model find each other by name.
     path = path.absolute()
     try:
+        if whole_name(path.name) and path.exists():
+            raise RadeonChatError(cut_into_pieces(path))
         shard = parse_shard(path.name)
         paths = [path.with_name(name) for name in shard.all_names()] if shard else [path]
         missing = [part.name for part in paths if not part.exists()]
@@ -153,6 +159,8 @@ def assemble(parts: Sequence[Part], kinds: Sequence[Kind] = ("chat",)) -> ModelI
     if kind not in kinds:
         cause, lack, fix = _WRONG_KIND[kinds[0]]
         raise failure(cause, f"{file_name} is {_DESCRIPTIONS[kind]}. {lack}", fix)
+    if kind == "chat" and is_ollama_only(architecture, tensors):
+        raise RadeonChatError(ollama_only(file_name))
     for part in parts:
         if (short := part.header.file_bytes - part.size) > 0:
             amount = format_bytes(short) if short >= 1024 else f"{short} byte{'s' * (short > 1)}"

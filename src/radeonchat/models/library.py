@@ -21,6 +21,7 @@ from radeonchat.models.quantisation import quantisation_in, without_quantisation
 from radeonchat.models.reading import cached_model
 from radeonchat.models.receipts import Receipt, all_receipts
 from radeonchat.models.stores import OUR_SOURCE, find_stores
+from radeonchat.models.unloadable import ollama_only, replacement_for
 from radeonchat.models.walking import Candidate, candidates_in
 
 
@@ -34,6 +35,8 @@ class LibraryEntry(Struct, frozen=True):
     problem: Finding | None = None  # why it cannot be used; `path` may then be a folder
     deletable: bool = False
     capabilities: tuple[Capability, ...] = ()
+    lacks_projector: bool = False  # it could see, with the projector from its repository
+    replacement: str = ""  # for a file that only Ollama loads: an address, or words to search the hub for
 
     @property
     def title(self) -> str:
@@ -166,6 +169,9 @@ def _describe(candidate: Candidate) -> LibraryEntry | None:
             is_gguf_name(path.name) and is_companion_name(placed_name)
         ):
             return None
+        if error.finding.cause == "ollama_only" and candidate.name:
+            replacement = replacement_for(candidate.name)
+            return replace(entry, problem=ollama_only(candidate.name, replacement), replacement=replacement)
         return replace(entry, problem=error.finding)
     if is_draft_name(placed_name) and not model.metadata.get(f"{model.architecture}.nextn_predict_layers"):
         return None
@@ -177,6 +183,7 @@ def _describe(candidate: Candidate) -> LibraryEntry | None:
         bytes=model.bytes,
         quantisation=model.quantisation,
         capabilities=model.capabilities,
+        lacks_projector=model.lacks_projector,
         problem=None if supported else unsupported_architecture(model.architecture),
     )
 

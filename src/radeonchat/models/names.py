@@ -1,7 +1,10 @@
 """What the names of GGUF files say."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
+
+from radeonchat.models.quantisation import quantisation_in
 
 _SHARD = re.compile(r"(.+)-([0-9]{5})-of-([0-9]{5})(\.gguf)", re.IGNORECASE | re.DOTALL)
 _DRAFT = re.compile(r"(?:^|[-._/])(?:mtp|eagle3|dflash|dspark)-|(?:^|/)MTP/[^/]*$")
@@ -54,3 +57,17 @@ def is_companion_name(path: str) -> bool:
     return (
         "mmproj" in name or name.startswith("imatrix") or name.endswith("imatrix.gguf") or is_draft_name(path)
     )
+
+
+def repo_root(path: Path) -> Path:
+    """A repository may keep each quantisation in a folder of its own, and what they share above them."""
+    folder = path.parent
+    return folder.parent if quantisation_in(folder.name) and "GGUF" not in folder.name.upper() else folder
+
+
+def repo_in_path(path: Path) -> str:
+    """The hub's repository that a file came from, where its folders say so, as ours and LM Studio's do."""
+    if cached := next((part for part in path.parts if part.startswith("models--")), ""):
+        return cached.removeprefix("models--").replace("--", "/")
+    root = repo_root(path)
+    return f"{root.parent.name}/{root.name}" if root.name.upper().endswith("-GGUF") and root.parent.name else ""

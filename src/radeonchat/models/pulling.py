@@ -15,8 +15,9 @@ from radeonchat.base.text import MIB
 from radeonchat.models.address import parse_address
 from radeonchat.models.architectures import is_supported_architecture, unsupported_architecture
 from radeonchat.models.hub import Hub
+from radeonchat.models.names import repo_in_path
 from radeonchat.models.reading import read_model
-from radeonchat.models.receipts import Receipt, abandon, receipt_for, save_receipt
+from radeonchat.models.receipts import Receipt, abandon, files_of_others, receipt_for, save_receipt
 from radeonchat.models.recipe import cannot_convert, read_config, read_recipe
 from radeonchat.models.repository import DESCRIPTION_FILES, RemoteFile, Repository, Variant
 
@@ -67,6 +68,10 @@ def order(repository: Repository, variant: Variant, settings: Settings) -> Recei
     receipt = Receipt(repository.name, repository.commit, variant, chosen, repository.licence)
     present = tuple(name for name in receipt.model_files if (receipt.folder / name).exists())
     earlier = receipt_for(receipt.path)
+    # A projector that somebody else put there serves as well, and is neither replaced nor deleted.
+    ours = files_of_others(receipt) | {file.path for file in (earlier.companions if earlier else ())}
+    companions = (f for f in repository.companions if f.path in ours or not (receipt.folder / f.path).exists())
+    receipt = replace(receipt, companions=tuple(file for file in companions if file not in variant.files))
     if earlier is None:
         return replace(receipt, found_there=present)
     receipt = replace(receipt, found_there=tuple(name for name in earlier.found_there if name in present))
@@ -75,6 +80,20 @@ def order(repository: Repository, variant: Variant, settings: Settings) -> Recei
         return replace(receipt, finished=True)
     # Parts are replaced one by one, so an older split model cannot stay in use meanwhile.
     return replace(receipt, replaces=usable if len(present) == 1 else None)
+
+
+def order_projector(model: Path, settings: Settings, cancel: threading.Event | None = None) -> Receipt:
+    """For a model that came without one. Another app's folder is never written to."""
+    ours = receipt_for(model)
+    with Hub(settings, cancel) as hub:
+        repository = hub.repository(parse_address(ours.repo if ours else repo_in_path(model)))
+    if repository.projector is None:
+        title = f"{repository.name} has no projector for this model."
+        raise failure("not_found", title, "Get the model from a repository that has an mmproj file.")
+    if ours and ours.variant in repository.variants:
+        return order(repository, ours.variant, replace(settings, download_folder=ours.chosen_folder))
+    alone = Variant("projector", (repository.projector,))
+    return order(replace(repository, head=None), alone, replace(settings, download_folder=""))
 
 
 def fetch(
@@ -89,14 +108,14 @@ def fetch(
     if receipt.finished and receipt.variant.converted and _is_readable(receipt.path):
         return receipt.path
     _refuse_to_overwrite(receipt, cancel)
-    require_space(receipt.folder, receipt.variant.bytes - receipt.bytes_on_disk())
+    require_space(receipt.folder, receipt.bytes - receipt.bytes_on_disk())
     save_receipt(receipt)
     try:
         with Hub(settings, cancel) as hub, hub.explaining_refusals(receipt.repo):
             if receipt.variant.converted:
                 _download_and_convert(hub, receipt, report, cancel)
             else:
-                _download(hub, receipt, receipt.variant.files, report)
+                _download(hub, receipt, receipt.files, report)
     except RadeonChatError as error:
         hopeless = error.finding.cause in ("unsupported_architecture", "corrupt_model")
         if error.finding.cause != "busy" and (hopeless or not receipt.bytes_on_disk()):
@@ -124,7 +143,7 @@ def _refuse_to_overwrite(receipt: Receipt, cancel: threading.Event | None) -> No
 
 
 def _download(hub: Hub, receipt: Receipt, files: Iterable[RemoteFile], report: OnProgress) -> None:
-    everything, total = receipt.variant.files, receipt.variant.bytes
+    everything, total = receipt.files, receipt.bytes
     for file in files:
         before = sum(other.size for other in everything[: everything.index(file)])
 

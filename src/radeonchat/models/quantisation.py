@@ -39,3 +39,8 @@ def quantisation_in(name: str) -> str:
 
 def without_quantisation(name: str) -> str:
     return _IN_NAME.sub("", name).strip("-._ ") or name
+
+
+def companion_rank(quantisation: str) -> int:
+    """Orders the files of one projector or head, best first. F32 doubles the memory for nothing."""
+    return ("F16", "BF16", "Q8_0", quantisation).index(quantisation)

@@ -13,7 +13,7 @@ from radeonchat.base.download import partial_bytes, partial_files
 from radeonchat.base.files import write_atomically
 from radeonchat.base.findings import failure
 from radeonchat.models.address import is_repo_name, is_safe_path
-from radeonchat.models.repository import Variant
+from radeonchat.models.repository import RemoteFile, Variant
 
 FORMAT_VERSION = 1
 
@@ -28,6 +28,15 @@ class Receipt(Struct, frozen=True):
     finished: bool = False
     replaces: "Receipt | None" = None  # an older version, which stays usable until this one is whole
     format: int = FORMAT_VERSION
+    companions: tuple[RemoteFile, ...] = ()  # its projector and head, shared with other quantisations
+
+    @property
+    def files(self) -> tuple[RemoteFile, ...]:
+        return (*self.variant.files, *self.companions)
+
+    @property
+    def bytes(self) -> int:
+        return sum(file.size for file in self.files)
 
     @property
     def root(self) -> Path:
@@ -62,7 +71,7 @@ class Receipt(Struct, frozen=True):
 
     def bytes_on_disk(self) -> int:
         total = 0
-        for file in self.variant.files:
+        for file in self.files:
             target = self.arrivals / file.path
             with suppress(OSError):
                 whole = target.exists() and (self.variant.converted or not self.replaces)
@@ -93,7 +102,7 @@ def all_receipts() -> list[Receipt]:
     for record in sorted(_records().glob("*.json")):
         with suppress(OSError, ValueError):
             receipt = msgspec.json.decode(record.read_bytes(), type=Receipt)
-            paths = [receipt.variant.label, *(file.path for file in receipt.variant.files)]
+            paths = [receipt.variant.label, *(file.path for file in receipt.files)]
             safe = is_repo_name(receipt.repo) and len(paths) > 1 and all(map(is_safe_path, paths))
             if safe and receipt.format == FORMAT_VERSION:
                 receipts.append(receipt)
@@ -123,19 +132,30 @@ def abandon(receipt: Receipt) -> None:
         _discard(receipt)
 
 
+def files_of_others(receipt: Receipt) -> set[str]:
+    """What our other downloads have in its folder."""
+    others = (other for other in all_receipts() if other.folder == receipt.folder and other.path != receipt.path)
+    return {file.path for other in others for file in other.files}
+
+
+def _own_companions(receipt: Receipt) -> set[str]:
+    return {file.path for file in receipt.companions} - files_of_others(receipt)
+
+
 def _remove_partial_files(receipt: Receipt) -> None:
     if receipt.variant.converted:
         shutil.rmtree(receipt.arrivals, ignore_errors=True)
-    for name in receipt.model_files:
+    for name in (*receipt.model_files, *_own_companions(receipt)):
         for part in partial_files(receipt.folder / name):
             part.unlink()
 
 
 def _discard(receipt: Receipt) -> None:
     _remove_partial_files(receipt)
-    for name in set(receipt.model_files) - set(receipt.found_there):
+    for name in {*receipt.model_files, *_own_companions(receipt)} - set(receipt.found_there):
         (receipt.folder / name).unlink(missing_ok=True)
     _record_of(receipt).unlink(missing_ok=True)
-    with suppress(OSError):
-        for folder in receipt.path.relative_to(receipt.root).parents[:-1]:
-            (receipt.root / folder).rmdir()
+    for name in (*(file.path for file in receipt.companions), receipt.model_files[0]):
+        with suppress(OSError):
+            for folder in Path(receipt.repo, name).parents[:-1]:
+                (receipt.root / folder).rmdir()

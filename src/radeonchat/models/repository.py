@@ -1,6 +1,8 @@
 """A repository's files, grouped into the things that a user can choose between."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from msgspec import Struct
@@ -8,7 +10,7 @@ from msgspec import Struct
 from radeonchat.base.findings import failure
 from radeonchat.models.info import missing_parts
 from radeonchat.models.names import is_companion_name, is_gguf_name, model_stem, parse_shard
-from radeonchat.models.quantisation import quantisation_in
+from radeonchat.models.quantisation import companion_rank, quantisation_in
 
 CONVERTED_QUANTISATIONS = ("Q8_0", "F16")
 DESCRIPTION_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
@@ -44,6 +46,13 @@ class Repository(Struct, frozen=True):
     licence: str
     gated: bool
     variants: tuple[Variant, ...]  # smallest first; never empty
+    projector: RemoteFile | None = None
+    head: RemoteFile | None = None
+
+    @property
+    def companions(self) -> tuple[RemoteFile, ...]:
+        """What is downloaded along with any of its quantisations."""
+        return tuple(filter(None, (self.projector, self.head)))
 
     def variant(self, wanted: str) -> Variant:
         """The one that a quantisation's name, a file's path or a folder stands for, in any case."""
@@ -76,6 +85,24 @@ def _loose_names(variant: Variant) -> set[str]:
 
 def variants_of(files: list[RemoteFile]) -> tuple[Variant, ...]:
     return _gguf_variants(files) or _convertible_variants(files)
+
+
+def projector_among(files: list[RemoteFile]) -> RemoteFile | None:
+    return _best(file for file in files if "mmproj" in PurePosixPath(file.path).name.lower())
+
+
+def head_among(files: list[RemoteFile]) -> RemoteFile | None:
+    # A whole model with a head inside may have such a name too, but is far larger.
+    largest = max((file.size for file in files), default=0)
+    named = (file for file in files if re.search(r"(?:^|/)(?:mtp-|MTP/)[^/]*$", file.path))
+    return _best(file for file in named if file.size < largest // 2)
+
+
+def _best(files: Iterable[RemoteFile]) -> RemoteFile | None:
+    def rank(file: RemoteFile) -> tuple[int, int, int]:
+        return file.path.count("/"), companion_rank(quantisation_in(model_stem(file.path))), file.size
+
+    return min((file for file in files if is_gguf_name(file.path)), key=rank, default=None)
 
 
 def _gguf_variants(files: list[RemoteFile]) -> tuple[Variant, ...]:

@@ -6,6 +6,8 @@ from importlib.resources import files
 
 import msgspec
 
+from radeonchat.inference import Capability
+
 
 class Starter(msgspec.Struct, frozen=True):
     name: str
@@ -13,10 +15,17 @@ class Starter(msgspec.Struct, frozen=True):
     gigabytes: float
     licence: str
     active: float = 1.0
+    good_at: str = ""
+    capabilities: tuple[Capability, ...] = ()
+    companion_gigabytes: float = 0
 
     @property
     def bytes(self) -> int:
         return int(self.gigabytes * 1e9)
+
+    @property
+    def download_bytes(self) -> int:
+        return self.bytes + int(self.companion_gigabytes * 1e9)
 
 
 TINY_MODEL = Starter("SmolLM2 135M", "HuggingFaceTB/SmolLM2-135M-Instruct", 0.2712, "Apache-2.0")

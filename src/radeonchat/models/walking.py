@@ -11,9 +11,10 @@ from msgspec import Struct
 
 from radeonchat.base.files import describe_os_error
 from radeonchat.base.findings import Finding
-from radeonchat.models.names import is_gguf_name, is_meaningless, model_stem, parse_shard
+from radeonchat.models.names import is_gguf_name, is_meaningless, model_stem, parse_shard, repo_in_path
 from radeonchat.models.ollama import ollama_models
 from radeonchat.models.stores import Store, read_small_file
+from radeonchat.models.unloadable import whole_name
 
 MAX_NAMES_PER_STORE = 200_000
 _SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN")
@@ -96,6 +97,8 @@ def _files(store: Store) -> Iterator[Candidate]:
             elif is_gguf_name(entry.name):
                 shard = parse_shard(entry.name)
                 firsts.setdefault(shard.sibling(1) if shard else entry.name, Path(entry))
+            elif (whole := whole_name(entry.name)) and not (folder / whole).exists():
+                firsts.setdefault(whole, Path(entry))
         yield from (_file(store, path) for path in firsts.values())
         names_seen += len(entries)
         if names_seen > MAX_NAMES_PER_STORE:
@@ -113,7 +116,6 @@ def _is_worth_entering(store: Store, parent: Path, name: str) -> bool:
 
 
 def _file(store: Store, path: Path) -> Candidate:
-    cached = next((part for part in path.parts if part.startswith("models--")), "")
-    repo = cached.removeprefix("models--").replace("--", "/")
+    repo = repo_in_path(path) if any(part.startswith("models--") for part in path.parts) else ""
     nameless = repo and is_meaningless(model_stem(path.name))
     return Candidate(path, store.source, repo.rpartition("/")[2] if nameless else "", repo)
