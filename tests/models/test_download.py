@@ -184,7 +184,9 @@ class _Socks(socketserver.StreamRequestHandler):
         self.server.asked.append(port := int.from_bytes(request[8:]))
         self.wfile.write(b"\5\0" + request[2:])
         with socket.create_connection(("127.0.0.1", port)) as far:
-            while (source := select.select([self.request, far], [], [])[0][0]) and (data := source.recv(65536)):
+            while (source := select.select([self.request, far], [], [])[0][0]) and (
+                data := source.recv(65536)
+            ):
                 (far if source is self.request else self.request).sendall(data)
 
 
@@ -204,7 +206,7 @@ def test_a_socks_proxy_is_used(url, target, proxied, monkeypatch, scheme):
 def test_a_huge_file_is_asked_for_in_bounded_ranges(hub, url, target, monkeypatch):
     monkeypatch.setattr("radeonchat.base.download.LONGEST_RANGE", 120_000)
     assert download(url, target, **KNOWN).read_bytes() == CONTENT
-    assert hub.ranges == ["bytes=0-119999", "bytes=120000-239999", "bytes=240000-"]
+    assert hub.ranges() == ["bytes=0-119999", "bytes=120000-239999", "bytes=240000-"]
 
 
 def test_the_more_specific_proxy_is_used(hub, url, target, proxied, monkeypatch):

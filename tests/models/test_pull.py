@@ -7,7 +7,15 @@ import pytest
 
 from radeonchat.base import folders
 from radeonchat.base.settings import Settings, SettingsStore
-from radeonchat.models import Downloads, delete_model, fetch, order_address, order_projector, read_model, scan_library
+from radeonchat.models import (
+    Downloads,
+    delete_model,
+    fetch,
+    order_address,
+    order_projector,
+    read_model,
+    scan_library,
+)
 from radeonchat.models.receipts import receipt_for
 from tests.support.model_files import refusal, write_model, write_projector
 
@@ -198,10 +206,15 @@ def test_downloads_stay_ours_when_the_whole_home_moves(parts, home, tmp_path, mo
 @pytest.fixture
 def seeing(hub, tmp_path):
     template = {"tokenizer.chat_template": "image"}
-    files = {f"m-{q}.gguf": write_model(tmp_path / f"{q}.gguf", "gemma4", rows=400, keys=template) for q in ("Q4_0", "Q8_0")}
+    files = {
+        f"m-{q}.gguf": write_model(tmp_path / f"{q}.gguf", "gemma4", rows=400, keys=template)
+        for q in ("Q4_0", "Q8_0")
+    }
     files |= {f"mmproj-{q}.gguf": write_projector(tmp_path / f"p{q}.gguf", "gemma4v") for q in ("F32", "F16")}
     head = {"gemma4-assistant.embedding_length_out": 64}
-    hub.add("a/m-GGUF", files | {"mtp-m.gguf": write_model(tmp_path / "h.gguf", "gemma4-assistant", keys=head)})
+    hub.add(
+        "a/m-GGUF", files | {"mtp-m.gguf": write_model(tmp_path / "h.gguf", "gemma4-assistant", keys=head)}
+    )
     return files
 
 
@@ -222,7 +235,11 @@ def test_a_missing_projector_is_offered_without_writing_to_another_apps_folder(s
     assert entry.lacks_projector
     fetch(order_projector(entry.path, DEFAULTS), DEFAULTS)
     (entry,) = scan_library(DEFAULTS)
-    assert (entry.lacks_projector, entry.capabilities, files_in(theirs)) == (False, ("vision",), ["m-Q4_0.gguf"])
+    assert (entry.lacks_projector, entry.capabilities, files_in(theirs)) == (
+        False,
+        ("vision",),
+        ["m-Q4_0.gguf"],
+    )
 
 
 def test_an_embedder_can_be_pulled(hub, tmp_path):

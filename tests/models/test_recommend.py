@@ -4,6 +4,7 @@ import pytest
 from gguf import GGMLQuantizationType as Type
 from msgspec.structs import replace
 
+from radeonchat.app.first_download import greeting, order_starter, suggestions
 from radeonchat.app.recommend import (
     Fit,
     Offer,
@@ -11,7 +12,6 @@ from radeonchat.app.recommend import (
     fit_of,
     preselect,
 )
-from radeonchat.app.first_download import greeting, order_starter, suggestions
 from radeonchat.base.findings import Finding
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import GIB

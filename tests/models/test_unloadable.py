@@ -37,7 +37,9 @@ def test_a_missing_piece_is_named_before_joining(tmp_path):
         ("qwen3-vl/latest", "qwen3vl", ["mm.0.weight"], "qwen3-vl"),
     ],
 )
-def test_a_file_that_only_ollama_loads_is_marked_with_its_replacement(tmp_path, name, architecture, tensors, replacement):
+def test_a_file_that_only_ollama_loads_is_marked_with_its_replacement(
+    tmp_path, name, architecture, tensors, replacement
+):
     store = tmp_path / "store"
     blob = add_blob(store, write_model(tmp_path / "m.gguf", architecture, tensors=tensors).read_bytes())
     put(store / "manifests/ollama.com/library" / name, ollama_manifest(model=blob))

@@ -79,7 +79,9 @@ def starter_fit(starter: Starter, budget: Budget) -> Fit:
         everything, bandwidth = room + budget.ram_bytes, gpu.bandwidth_gbps or CARD_GBPS
     on_gpu = min(max(room - STARTER_HEADROOM, 0) / starter.bytes, 1)
     seconds = starter.gigabytes * starter.active * (on_gpu / bandwidth + (1 - on_gpu) / RAM_GBPS)
-    level: Level = "gpu" if needed <= room else "too_big" if needed > everything else "partial" if gpu else "cpu"
+    level: Level = (
+        "gpu" if needed <= room else "too_big" if needed > everything else "partial" if gpu else "cpu"
+    )
     return Fit(level, FIT_WORDS[level], STARTER_EFFICIENCY / seconds, roomy=True)
 
 

@@ -37,7 +37,14 @@ USEFUL_CONTEXT = 8192
 FEWEST_BITS, USUAL_BITS, MOST_BITS = 2.5, 4.85, 9.5
 
 FIT_WORDS = {"gpu": "Fits the GPU", "partial": "GPU and RAM", "cpu": "On the CPU", "too_big": "Too big"}
-_FILE_FAULTS = ("corrupt_model", "missing_shard", "not_a_chat_model", "unsupported_architecture", "not_found", "ollama_only")
+_FILE_FAULTS = (
+    "corrupt_model",
+    "missing_shard",
+    "not_a_chat_model",
+    "unsupported_architecture",
+    "not_found",
+    "ollama_only",
+)
 
 
 class Fit(Struct, frozen=True):
@@ -81,7 +88,9 @@ def fit_of(model: ModelInfo, budget: Budget) -> Fit:
     split = plan.layers < plan.total_layers
     level: Level = "partial" if split or plan.cpu_expert_layers else "gpu"
     level = "too_big" if not plan.fits else level if plan.gpus else "cpu"
-    text = f"{plan.layers}/{plan.total_layers} on the GPU" if level == "partial" and split else FIT_WORDS[level]
+    text = (
+        f"{plan.layers}/{plan.total_layers} on the GPU" if level == "partial" and split else FIT_WORDS[level]
+    )
     roomy = plan.context >= min(USEFUL_CONTEXT, model.trained_context)
     return Fit(level, text, plan.expected_tokens_per_second, roomy)
 
@@ -166,5 +175,3 @@ def better_fit(
         title = f"No good quantisation in {repository.name} fits this GPU wholly."
         raise failure("not_found", title, "A smaller model would.")
     return repository, preselect(whole)
-
-

@@ -39,9 +39,7 @@ def command(address: str, only_list: bool, folder: Path | None, force: bool, as_
         _list(address, settings, as_json)
         return
     receipt = _order(address, settings, force)
-    note(
-        f"{receipt.title}: {format_bytes(receipt.bytes)}, licence {receipt.licence or 'not stated'}."
-    )
+    note(f"{receipt.title}: {format_bytes(receipt.bytes)}, licence {receipt.licence or 'not stated'}.")
     if receipt.companions:
         note(f"With it: {', '.join(file.path for file in receipt.companions)}.")
     try:
@@ -49,7 +47,14 @@ def command(address: str, only_list: bool, folder: Path | None, force: bool, as_
     finally:
         show_progress("")
     if as_json:
-        print_json({"path": str(path), "quantisation": receipt.variant.label, "licence": receipt.licence, "companions": [str(receipt.folder / file.path) for file in receipt.companions]})
+        print_json(
+            {
+                "path": str(path),
+                "quantisation": receipt.variant.label,
+                "licence": receipt.licence,
+                "companions": [str(receipt.folder / file.path) for file in receipt.companions],
+            }
+        )
     else:
         say(str(path))
 

@@ -77,9 +77,19 @@ class _Model(Struct):
 
     @property
     def hit(self) -> SearchHit:
-        architecture, template = (str((self.gguf or {}).get(key) or "") for key in ("architecture", "chat_template"))
+        architecture, template = (
+            str((self.gguf or {}).get(key) or "") for key in ("architecture", "chat_template")
+        )
         can = capabilities_of(template, vision=mentions_pictures(template), mtp="-MTP" in self.id)
-        return SearchHit(self.id, self.downloads, bool(self.gated), self.licence, architecture, (self.modified or "")[:10], can)
+        return SearchHit(
+            self.id,
+            self.downloads,
+            bool(self.gated),
+            self.licence,
+            architecture,
+            (self.modified or "")[:10],
+            can,
+        )
 
     @property
     def licence(self) -> str:
@@ -138,7 +148,15 @@ class Hub:
             files = list(self._files(model, address.revision))
         safe = [file for file in files if is_safe_path(file.path)]
         if variants := variants_of(safe):
-            return Repository(model.id, model.sha, model.licence, bool(model.gated), variants, projector_among(safe), head_among(safe))
+            return Repository(
+                model.id,
+                model.sha,
+                model.licence,
+                bool(model.gated),
+                variants,
+                projector_among(safe),
+                head_among(safe),
+            )
         if any(is_gguf_name(file.path) and not is_safe_path(file.path) for file in files):
             title = (
                 f"The files of {model.id} have names that are not safe to save, so nothing was downloaded."
@@ -291,7 +309,10 @@ class Hub:
 
 
 def _token(settings: Settings) -> str:
-    token = settings.hub_token.strip() or (os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN", "")).strip()
+    token = (
+        settings.hub_token.strip()
+        or (os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN", "")).strip()
+    )
     if not token:
         with suppress(OSError):
             file = Path(os.environ.get("HF_TOKEN_PATH") or hugging_face_home() / "token")

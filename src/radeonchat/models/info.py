@@ -84,7 +84,9 @@ class ModelInfo(Struct, frozen=True):
 
     @property
     def lacks_projector(self) -> bool:
-        return self.projector is None and mentions_pictures(self.chat_template) and bool(repo_in_path(self.path))
+        return (
+            self.projector is None and mentions_pictures(self.chat_template) and bool(repo_in_path(self.path))
+        )
 
     @property
     def capabilities(self) -> tuple[Capability, ...]:

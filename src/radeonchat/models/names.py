@@ -70,4 +70,6 @@ def repo_in_path(path: Path) -> str:
     if cached := next((part for part in path.parts if part.startswith("models--")), ""):
         return cached.removeprefix("models--").replace("--", "/")
     root = repo_root(path)
-    return f"{root.parent.name}/{root.name}" if root.name.upper().endswith("-GGUF") and root.parent.name else ""
+    return (
+        f"{root.parent.name}/{root.name}" if root.name.upper().endswith("-GGUF") and root.parent.name else ""
+    )

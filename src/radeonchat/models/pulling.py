@@ -70,7 +70,9 @@ def order(repository: Repository, variant: Variant, settings: Settings) -> Recei
     earlier = receipt_for(receipt.path)
     # A projector that somebody else put there serves as well, and is neither replaced nor deleted.
     ours = files_of_others(receipt) | {file.path for file in (earlier.companions if earlier else ())}
-    companions = (f for f in repository.companions if f.path in ours or not (receipt.folder / f.path).exists())
+    companions = (
+        f for f in repository.companions if f.path in ours or not (receipt.folder / f.path).exists()
+    )
     receipt = replace(receipt, companions=tuple(file for file in companions if file not in variant.files))
     if earlier is None:
         return replace(receipt, found_there=present)

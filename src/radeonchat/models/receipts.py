@@ -134,7 +134,9 @@ def abandon(receipt: Receipt) -> None:
 
 def files_of_others(receipt: Receipt) -> set[str]:
     """What our other downloads have in its folder."""
-    others = (other for other in all_receipts() if other.folder == receipt.folder and other.path != receipt.path)
+    others = (
+        other for other in all_receipts() if other.folder == receipt.folder and other.path != receipt.path
+    )
     return {file.path for other in others for file in other.files}
 
 

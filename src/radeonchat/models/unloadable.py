@@ -11,7 +11,9 @@ from radeonchat.base.findings import Finding
 from radeonchat.models.header import Tensor
 from radeonchat.models.starters import starters
 
-_PIECE = re.compile(r"(.+\.gguf)(?:[-._](?:part|split)[-._]?(?:\d+of\d+|\d+|[a-z]{1,2})|\.\d{2,3}|\.a[a-z])", re.I)
+_PIECE = re.compile(
+    r"(.+\.gguf)(?:[-._](?:part|split)[-._]?(?:\d+of\d+|\d+|[a-z]{1,2})|\.\d{2,3}|\.a[a-z])", re.I
+)
 _OLLAMA_TENSORS = ("v.", "mm.", "a.", "mtp.")
 
 
@@ -26,7 +28,9 @@ def cut_into_pieces(path: Path) -> Finding:
     names = [file.name for file in path.parent.iterdir() if whole_name(file.name) == whole]
     names.sort(key=lambda name: (len(name), name))
     if sys.platform == "win32":
-        command = subprocess.list2cmdline(["cmd", "/c", "copy", "/b", *"\0+\0".join(names).split("\0"), whole])
+        command = subprocess.list2cmdline(
+            ["cmd", "/c", "copy", "/b", *"\0+\0".join(names).split("\0"), whole]
+        )
     else:
         command = f"cat -- {shlex.join(names)} > {shlex.quote(whole)}"
     stated = re.search(r"of(\d+)$", path.name)
