@@ -32,8 +32,8 @@ class ModelControl:
         if model:
             self.open_named(model)
         elif last := self._settings.current.last_model:
+            self.select(Path(last))
             self._restored = True
-            self._runtime().select(Path(last)).add_done_callback(self._settle)
         else:
             self.on_settled(None)
 
@@ -61,6 +61,14 @@ class ModelControl:
         state = self._runtime().state
         if not (state.loaded and state.selected == path and state.health != "bad"):
             self._load(path)
+
+    def select(self, path: Path) -> None:
+        """Chooses it without loading it, so that its options can be set first."""
+        self._restored, self._last_opened = False, path
+        self._runtime().select(path).add_done_callback(self._settle)
+
+    def enable_game_mode(self) -> None:
+        self._settings.update(game_mode=True)
 
     def reload(self) -> None:
         if path := self._runtime().state.selected or self._last_opened:

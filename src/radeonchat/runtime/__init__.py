@@ -1,8 +1,8 @@
-"""Owns the worker: the self-test, the ladder, the placement watch, tuning, and `complete`."""
+"""Runs models: the pool of hosts, the self-test and the ladder, the watch over the GPUs, and tuning."""
 
-from radeonchat.runtime.jobs import MAX_QUEUED
 from radeonchat.runtime.loading.budgets import estimate_budget
 from radeonchat.runtime.loading.setups import current_budget
+from radeonchat.runtime.pool.turns import MAX_QUEUED
 from radeonchat.runtime.previews import dry_run_on_cpu
 from radeonchat.runtime.runtime import Runtime
 from radeonchat.runtime.state import HostState, Loaded, State

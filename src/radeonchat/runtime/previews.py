@@ -9,15 +9,17 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.base.load_options import LoadOptions
-from radeonchat.base.settings import SettingsStore
 from radeonchat.hardware import Machine
-from radeonchat.models import ModelInfo
-from radeonchat.planning import DryRunResult, Plan, plan_model
+from radeonchat.models import ModelInfo, read_model, with_chosen_files
+from radeonchat.planning import Budget, DryRunResult, Plan, plan_model
 from radeonchat.runtime.loading.attempt import dry_run
 from radeonchat.runtime.loading.budgets import budget_for
 from radeonchat.runtime.loading.setups import EngineSetup, find_setups, survey_budget
+from radeonchat.runtime.loading.starter import with_settings
 from radeonchat.runtime.machine_cache import MachineCache
-from radeonchat.runtime.publisher import StatePublisher
+from radeonchat.runtime.pool.pool import Pool
+from radeonchat.runtime.state import HostState
+from radeonchat.runtime.tuning.winners import with_winner
 
 _KEPT_DRY_RUNS = 8
 _ROOM_FOR_REPLY = 512
@@ -34,22 +36,35 @@ def dry_run_on_cpu(model: ModelInfo, plan: Plan, machine: Machine) -> DryRunResu
 
 
 class Previews:
-    def __init__(self, publisher: StatePublisher, settings: SettingsStore, records: MachineCache) -> None:
-        self._publisher, self._settings, self._records = publisher, settings, records
+    def __init__(self, pool: Pool) -> None:
+        self._pool, self._settings, self._records = pool, pool.settings, pool.starter.records
         self._thread = ThreadPoolExecutor(1, "dry-run")
         self._cancel = threading.Event()
         self._closed = threading.Event()
         self._dry_runs: dict[str, tuple[DryRunResult, ...]] = {}  # by the model's fingerprint
+        self._with_files: dict[tuple[str | None, ...], ModelInfo] = {}
 
     def plan(self, options: LoadOptions) -> Plan | None:
-        state = self._publisher.state
-        if state.model is None or state.budget is None:
-            return None
-        dry_runs = self._dry_runs.get(state.model.fingerprint, ())
-        return plan_model(state.model, budget_for(state.budget, options), options, dry_runs)
+        """What loading the selected model with these options would do."""
+        state = self._pool.state
+        return self.plan_in(state.budget, state.host, options) if state.host and state.budget else None
+
+    def plan_in(self, budget: Budget, host: HostState, options: LoadOptions) -> Plan:
+        model, winner = self._model_with(host, options), host.outlook.winner
+        if machine := self._pool.state.machine:
+            options = with_settings(options, machine, self._settings.current)
+        if winner and options.backend in (None, winner.backend):
+            options = replace(with_winner(options, winner, winner.backend), backend=winner.backend)
+        model = model if options.draft else replace(model, draft=None)
+        dry_runs = self._dry_runs.get(model.fingerprint, ())
+        return plan_model(model, budget_for(budget, options), options, dry_runs)
+
+    def _model_with(self, host: HostState, options: LoadOptions) -> ModelInfo:
+        """Files that only these options name count once `refine` has read them."""
+        return self._with_files.get(_files_key(host.model, options), host.model)
 
     def grown_options(self, at_least: int) -> LoadOptions | None:
-        state = self._publisher.state
+        state = self._pool.state
         if state.model is None or not (
             now := state.loaded.plan if state.loaded else self.plan(state.options)
         ):
@@ -82,36 +97,57 @@ class Previews:
             self._thread.submit(work)
 
     def _survey(self) -> None:
-        before = self._publisher.state
-        if before.machine and before.budget and not before.budget.gpus and before.phase == "idle":
-            budget = survey_budget(before.machine, self._settings.current, self._records, self._closed)
-            if budget and self._publisher.state.load_id == before.load_id:
-                self._publisher.change(budget=budget)
+        def learn(budget: Budget) -> None:
+            if self._pool.state.load_id == before.load_id and not self._pool.state.loaded:
+                self._pool.budget = budget
+
+        before = self._pool.state
+        unknown = before.budget and not before.budget.gpus and before.phase == "idle"
+        if before.machine and unknown:
+            with suppress(Cancelled):
+                if budget := survey_budget(
+                    before.machine, self._settings.current, self._records, self._closed
+                ):
+                    self._pool.post(learn, budget)
+
+    def _read_files(self, host: HostState, options: LoadOptions) -> None:
+        key = _files_key(host.model, options)
+        if key != _files_key(host.model, host.options) and key not in self._with_files:
+            self._with_files = {key: with_chosen_files(read_model(host.model.path), options)}
+            self._announce()
 
     def _dry_run(self, options: LoadOptions, cancel: threading.Event) -> None:
-        state, plan = self._publisher.state, self.plan(options)
-        if (
-            plan is None
-            or state.model is None
-            or state.machine is None
-            or state.budget is None
-            or cancel.is_set()
-        ):
+        state = self._pool.state
+        if state.host is None or state.machine is None or state.budget is None or cancel.is_set():
             return
-        done = self._dry_runs.get(state.model.fingerprint, ())
-        if any(result.plan == plan for result in done):
-            return
-        backend = (
-            (options.backend or (state.loaded and state.loaded.backend) or "vulkan") if plan.gpus else "cpu"
-        )
         with suppress(RadeonChatError, Cancelled):
+            self._read_files(state.host, options)
+            model, plan = (
+                self._model_with(state.host, options),
+                self.plan_in(state.budget, state.host, options),
+            )
+            done = self._dry_runs.get(model.fingerprint, ())
+            if any(result.plan == plan for result in done):
+                return
+            backend = (
+                (options.backend or (state.loaded and state.loaded.backend) or "vulkan")
+                if plan.gpus
+                else "cpu"
+            )
+            wanted = {gpu.id for gpu in plan.gpus}
             for setup in find_setups(
-                backend, state.machine, options.device, len(plan.gpus) > 1, self._records, cancel
+                backend, state.machine, options.device, len(wanted) > 1, self._records, cancel
             ):
-                if isinstance(setup, EngineSetup) and {gpu.id for gpu in plan.gpus} <= {
-                    gpu.id for gpu in setup.budget.gpus
-                }:
-                    result = dry_run(state.model, plan, setup, cancel)
-                    self._dry_runs = {state.model.fingerprint: (*done, result)[-_KEPT_DRY_RUNS:]}
-                    self._publisher.change(always=True)
+                if isinstance(setup, EngineSetup) and wanted <= {gpu.id for gpu in setup.budget.gpus}:
+                    result = dry_run(model, plan, setup, cancel)
+                    self._dry_runs = {model.fingerprint: (*done, result)[-_KEPT_DRY_RUNS:]}
+                    self._announce()
                     return
+
+    def _announce(self) -> None:
+        """The state is the same, but previews have changed."""
+        self._pool.post(lambda: self._pool.subscribers.tell(self._pool.state))
+
+
+def _files_key(model: ModelInfo, options: LoadOptions) -> tuple[str | None, ...]:
+    return model.fingerprint, options.draft, options.projector

@@ -10,7 +10,8 @@ from radeonchat.base.load_options import BACKEND_NAMES, Backend, LoadOptions
 from radeonchat.hardware import Machine
 from radeonchat.models import ModelInfo
 from radeonchat.planning import Budget, Plan
-from radeonchat.worker.protocol import Placement
+from radeonchat.runtime.machine_cache import Winner
+from radeonchat.worker.protocol import Placement, ProjectorLoaded
 
 Phase = Literal["idle", "checking", "loading", "warming", "ready", "reading", "writing", "measuring"]
 Health = Literal["none", "good", "partial", "bad"]
@@ -26,6 +27,14 @@ class Loaded(Struct, frozen=True):
     placement: Placement
     fell_back: bool  # it runs on another backend than the one asked for, or than the GPU deserves
     used_bytes: int | None = None  # GPU memory by the driver's count
+    projector: ProjectorLoaded | None = None  # once a picture has called for it
+
+
+class Outlook(Struct, frozen=True):
+    """What decides a load besides the options and the free memory."""
+
+    winner: Winner | None = None  # of the last race with this driver and these engines
+    engines: dict[Backend, str] = {}  # the fingerprint of each backend's engine that suits the chosen GPU
 
 
 class HostState(Struct, frozen=True):
@@ -41,12 +50,23 @@ class HostState(Struct, frozen=True):
     load_id: int = 0  # changes whenever a load begins
     active: int = 0  # requests being answered
     waiting: int = 0  # requests waiting for a slot, or for the load
+    paused_for: str = ""  # the program that game mode gave the GPU to
+    outlook: Outlook = Outlook()
+
+    @property
+    def trouble(self) -> str:
+        """In a few words, why the model is not where it should be."""
+        if self.loaded is None:
+            return f"Paused for {self.paused_for}" if self.paused_for else ""
+        if any(finding.cause == "spilled_to_ram" for finding in self.findings):
+            return "Spilled to RAM"
+        return "Fell back" if self.loaded.fell_back else ""
 
     @property
     def health(self) -> Health:
         if self.loaded is None:
             return "none"
-        if self.loaded.fell_back or any(finding.cause == "spilled_to_ram" for finding in self.findings):
+        if self.trouble:
             return "bad"
         placement = self.loaded.placement
         whole = placement.layers == placement.total_layers and not placement.cpu_expert_layers
@@ -54,15 +74,17 @@ class HostState(Struct, frozen=True):
 
     @property
     def summary(self) -> str:
-        """Like "RX 7600 XT · Vulkan · 33/33 layers · 31 tok/s"; empty with no model running."""
+        """Like "RX 7600 XT · Vulkan · 33/33 layers · 31 tok/s", after any trouble."""
         if self.loaded is None:
-            return ""
+            return self.trouble
         placement = self.loaded.placement
         if self.loaded.backend == "cpu":
             parts = ["CPU", f"0/{placement.total_layers} layers on a GPU"]
         else:
             parts = [self.loaded.device_name, BACKEND_NAMES[self.loaded.backend]]
             parts.append(f"{placement.layers}/{placement.total_layers} layers")
+        if self.trouble:
+            parts.insert(0, self.trouble)
         if placement.cpu_expert_layers:
             parts.append("experts on CPU")
         if speed := self.tokens_per_second:
@@ -116,9 +138,16 @@ class State(Struct, frozen=True):
         return self.host.health if self.host else "none"
 
     @property
+    def trouble(self) -> str:
+        return self.host.trouble if self.host else ""
+
+    @property
     def summary(self) -> str:
         return self.host.summary if self.host else ""
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        return (*(self.host.findings if self.host else ()), *self.notices)
+        """The selected host's and the notices, then those of other hosts that have another cause."""
+        own = (*(self.host.findings if self.host else ()), *self.notices)
+        others = {finding.cause: finding for host in self.hosts.values() for finding in host.findings}
+        return (*own, *(other for other in others.values() if all(other.cause != f.cause for f in own)))

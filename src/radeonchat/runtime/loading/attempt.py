@@ -2,24 +2,24 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from radeonchat.base import folders
 from radeonchat.base.digest import digest
-from radeonchat.base.findings import Cancelled, RadeonChatError
+from radeonchat.base.findings import Finding, RadeonChatError
+from radeonchat.base.load_options import Backend
 from radeonchat.base.text import GIB, format_bytes
 from radeonchat.diagnosis import finding_for
 from radeonchat.hardware import Machine, read_once
 from radeonchat.inference import Progress, ReplyEvent
 from radeonchat.models import ModelInfo
-from radeonchat.planning import DryRunResult, Plan
+from radeonchat.planning import DraftPlan, DryRunResult, Plan, ProjectorPlan
+from radeonchat.runtime.loading.room import Neighbour
 from radeonchat.runtime.loading.setups import LISTING_SECONDS, EngineSetup, Target
 from radeonchat.runtime.machine_cache import MachineCache
 from radeonchat.runtime.process.worker_process import WorkerProcess
@@ -27,6 +27,7 @@ from radeonchat.runtime.state import Loaded, Phase
 from radeonchat.worker import protocol
 
 _STOP_LOADING_SECONDS = 0.5
+_CRASHES = ("engine_crashed", "illegal_instruction")
 _PLAUSIBLE_OVERHEAD = range(1, GIB)
 
 OnPhase = Callable[[Phase, float | None], None]
@@ -37,30 +38,59 @@ class Running(NamedTuple):
     setup: EngineSetup
     targets: tuple[Target, ...]  # those in use
     loaded: Loaded
-    file_stamps: list[tuple[int, int]]
+    file_stamps: dict[Path, tuple[int, int]]
+
+    @property
+    def names(self) -> dict[str, str]:
+        """What the worker calls each GPU, by the GPU's id."""
+        ids = (target.budget.id for target in self.targets)
+        return dict(zip(ids, self.setup.narrowed(self.targets)[1], strict=True))
+
+    @property
+    def placed(self) -> dict[str, int]:
+        """The engine's buffers on each GPU."""
+        buffers = self.loaded.placement.gpus
+        return {gpu: buffers.get(name, protocol.Buffers()).total for gpu, name in self.names.items()}
+
+    @property
+    def held(self) -> dict[str, int]:
+        """The same with the driver's overhead, and the projector."""
+        held, loaded = self.placed, self.loaded
+        if held:
+            overhead = max(0, (loaded.used_bytes or 0) - sum(held.values()))
+            held[loaded.device] += overhead + (loaded.projector.gpu_bytes if loaded.projector else 0)
+        return held
+
+    def as_neighbour(self, path: Path, movable: bool) -> Neighbour:
+        loaded, ram = self.loaded, self.loaded.placement.ram
+        projector = None if loaded.projector else loaded.plan.projector
+        promised = {loaded.device: projector.bytes} if projector and projector.on_gpu else {}
+        return Neighbour(
+            path, self.held, promised, ram.total, ram.weights if loaded.plan.mmap else 0, movable
+        )
+
+    def files_changed(self) -> bool:
+        """A mapped file that is overwritten gives other answers without a word. A deleted one still works."""
+        try:
+            return _stamps(self.file_stamps) != self.file_stamps
+        except OSError:
+            return False
 
 
-def file_stamps(model: ModelInfo) -> list[tuple[int, int]]:
-    return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, model.parts)]
+def _stamps(files: Iterable[Path]) -> dict[Path, tuple[int, int]]:
+    return {file: ((status := file.stat()).st_size, status.st_mtime_ns) for file in files}
+
+
+def as_seen_on(backend: Backend, finding: Finding) -> Finding:
+    """The usual advice for a crash names the graphics driver, which has no part in one on the CPU."""
+    if backend != "cpu" or finding.cause not in ("engine_crashed", "engine_hung"):
+        return finding
+    fix = "Try again. If it happens again, try another model, or install the engine afresh."
+    return replace(finding, title=f"{finding.title.removesuffix('.')} on the CPU.", fix=fix)
 
 
 def prompt_cache_folder() -> Path:
     return folders.cache_dir() / "prompts"
-
-
-@contextmanager
-def loading_alone(cancel: threading.Event) -> Iterator[None]:
-    """Two processes that plan at once would both count on the same free memory."""
-    with ExitStack() as held:
-        with suppress(OSError):
-            folders.cache_dir().mkdir(parents=True, exist_ok=True)
-            lock = FileLock(folders.cache_dir() / "loading.lock", timeout=0.1)
-            while not lock.is_locked:
-                if cancel.is_set():
-                    raise Cancelled
-                with suppress(Timeout):
-                    held.enter_context(lock)
-        yield
 
 
 def targets_of(setup: EngineSetup, plan: Plan) -> tuple[Target, ...]:
@@ -74,7 +104,7 @@ def load_spec(model: ModelInfo, plan: Plan, devices: tuple[str, ...]) -> protoco
         later_parts=tuple(map(os.fsencode, model.parts[1:])),
         devices=devices,
         split=tuple(gpu.share for gpu in plan.gpus),
-        layers=plan.layers,
+        layers=plan.layers + plan.cpu_ffn_layers,
         context=plan.context,
         kv_type=plan.kv_type,
         flash_attention=plan.flash_attention,
@@ -82,7 +112,21 @@ def load_spec(model: ModelInfo, plan: Plan, devices: tuple[str, ...]) -> protoco
         threads=plan.threads,
         mmap=plan.mmap,
         cpu_tensors=plan.cpu_tensors,
+        slots=plan.slots,
+        rollback=plan.rollback,
+        expert_cache_bytes=plan.expert_cache_bytes,
+        draft=_draft_spec(plan.draft) if plan.draft else None,
+        projector=_projector_spec(plan.projector) if plan.projector else None,
+        embedding=plan.embedding,
     )
+
+
+def _draft_spec(draft: DraftPlan) -> protocol.DraftSpec:
+    return protocol.DraftSpec(draft.kind, os.fsencode(draft.path) if draft.path else None)
+
+
+def _projector_spec(projector: ProjectorPlan) -> protocol.ProjectorSpec:
+    return protocol.ProjectorSpec(os.fsencode(projector.path), projector.on_gpu, projector.max_image_tokens)
 
 
 def dry_run(model: ModelInfo, plan: Plan, setup: EngineSetup, cancel: threading.Event) -> DryRunResult:
@@ -100,7 +144,6 @@ class LoadAttempt:
 
     def __init__(
         self,
-        model: ModelInfo,
         machine: Machine,
         records: MachineCache,
         report: OnPhase,
@@ -109,8 +152,8 @@ class LoadAttempt:
         cache_bytes: int,
         warm_shaders: bool,
     ) -> None:
-        self._model, self._machine, self._records = model, machine, records
-        self._report, self._cancel = report, cancel
+        self._machine, self._records = machine, records
+        self.report, self.cancel = report, cancel
         self._cache_bytes, self._warm_shaders = cache_bytes, warm_shaders
         self._spare: tuple[dict[str, str], WorkerProcess] | None = None
 
@@ -119,44 +162,47 @@ class LoadAttempt:
             self._spare[1].close()
         self._spare = None
 
-    def start(self, setup: EngineSetup, plan: Plan, switches: dict[str, str]) -> Running:
+    def start(self, model: ModelInfo, setup: EngineSetup, plan: Plan, switches: dict[str, str]) -> Running:
         try:
-            return self._start(setup, plan, switches, repack=True)
+            try:
+                return self._start(model, setup, plan, switches, repack=True)
+            except RadeonChatError as error:
+                if error.finding.cause not in _CRASHES:
+                    raise
+            # Some compilers miscompile the engine's AMX code, which only repacked weights reach.
+            return self._start(model, setup, plan, switches, repack=False)
         except RadeonChatError as error:
             if error.finding.cause == "device_lost":
                 self.close()
-            if error.finding.cause != "illegal_instruction":
-                raise
-        # GCC 12.2 miscompiles the engine's AMX code, which only repacked weights reach.
-        return self._start(setup, plan, switches, repack=False)
+            raise RadeonChatError(as_seen_on(setup.backend if plan.gpus else "cpu", error.finding)) from None
 
-    def _start(self, setup: EngineSetup, plan: Plan, switches: dict[str, str], *, repack: bool) -> Running:
-        self._require_ram(plan, setup)
-        targets, stamps = targets_of(setup, plan), file_stamps(self._model)
+    def _start(
+        self, model: ModelInfo, setup: EngineSetup, plan: Plan, switches: dict[str, str], *, repack: bool
+    ) -> Running:
+        self._require_ram(model, plan, setup)
+        targets, stamps = targets_of(setup, plan), _stamps(model.parts)
         environment, names = setup.narrowed(targets)
         worker = self._worker_for(environment | switches)
-        identity = digest(self._model.fingerprint, setup.launch.fingerprint)
+        identity = digest(model.fingerprint, setup.launch.fingerprint)
         disk = protocol.DiskCache(os.fsencode(prompt_cache_folder()), identity, self._cache_bytes)
-        spec = replace(load_spec(self._model, plan, names), repack=repack)
+        spec = replace(load_spec(model, plan, names), repack=repack)
         command = protocol.Load(spec, disk if self._cache_bytes else None)
-        self._report("loading", 0.0)
+        self.report("loading", 0.0)
         placement = worker.call(
             command,
             protocol.Placement,
-            self._cancel,
+            self.cancel,
             partial(self._on_progress, "loading"),
             stop_seconds=_STOP_LOADING_SECONDS,
         )
         self._spare = None  # after a fault from here on, the device may be lost to this process
         try:
             placement = _count_only_placed_layers(placement, plan)
-            self._report("warming", None)
+            self.report("warming", None)
             shaders = self._warm_shaders and bool(targets) and not targets[0].device.software
             self._warm_up(worker, "short" if shaders else "none")
             used = self._bytes_used(worker, targets, names)
-            key = digest(
-                setup.model_key(self._model), plan.kv_type, plan.micro_batch, placement.flash_attention
-            )
+            key = digest(setup.model_key(model), plan.kv_type, plan.micro_batch, placement.flash_attention)
             if shaders and key not in self._records.read().warmed:
                 self._warm_up(worker, "long")
                 with self._records.editing() as learned:
@@ -193,15 +239,15 @@ class LoadAttempt:
 
     def _warm_up(self, worker: WorkerProcess, shaders: Literal["none", "short", "long"]) -> None:
         command, on_progress = protocol.WarmUp(shaders), partial(self._on_progress, "warming")
-        worker.call(command, protocol.Done, self._cancel, on_progress, stop_seconds=_STOP_LOADING_SECONDS)
+        worker.call(command, protocol.Done, self.cancel, on_progress, stop_seconds=_STOP_LOADING_SECONDS)
 
     def _on_progress(self, phase: Phase, event: ReplyEvent) -> None:
         if isinstance(event, Progress):
-            self._report(phase, event.fraction)
+            self.report(phase, event.fraction)
 
-    def _require_ram(self, plan: Plan, setup: EngineSetup) -> None:
+    def _require_ram(self, model: ModelInfo, plan: Plan, setup: EngineSetup) -> None:
         # The system would grant this memory, and then freeze or kill something when it is touched.
-        unavoidable = plan.ram_bytes - (self._model.bytes if plan.mmap else 0)
+        unavoidable = plan.ram_bytes - (model.bytes if plan.mmap else 0)
         if unavoidable > setup.budget.ram_bytes:
             needed, free = format_bytes(plan.ram_bytes), format_bytes(setup.budget.ram_bytes)
             title = f"This needs {needed} of RAM, and {free} is free."
@@ -218,7 +264,7 @@ class LoadAttempt:
         ]
         if all(ours):
             return sum(count or 0 for count in ours)
-        now = worker.call(protocol.ListDevices(), protocol.Devices, self._cancel).gpus
+        now = worker.call(protocol.ListDevices(), protocol.Devices, self.cancel).gpus
         used = sum(t.device.free_bytes for t in targets) - sum(d.free_bytes for d in now if d.name in names)
         return used if used > 0 else None
 
@@ -230,11 +276,12 @@ class LoadAttempt:
 
 def _count_only_placed_layers(placement: protocol.Placement, plan: Plan) -> protocol.Placement:
     """The engine leaves weights that a device cannot hold in RAM, and still calls their layers offloaded."""
+    placement = replace(placement, layers=max(0, placement.layers - plan.cpu_ffn_layers))
     planned = sum(gpu.weights for gpu in plan.gpus)
     placed = sum(buffers.weights for buffers in placement.gpus.values())
     if placed >= 0.9 * planned:
         return placement
-    if layers := placement.layers * placed // planned:
+    if (layers := placement.layers * placed // planned) or (placed and plan.cpu_ffn_layers):
         return replace(placement, layers=layers)
     title = "The GPU accepted almost none of the model's weights."
     raise RadeonChatError(finding_for("no_layers_offloaded", title=title, fix="Update the graphics driver."))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from radeonchat.base.load_options import Backend
+from radeonchat.diagnosis import has_trait
 
 AUTOMATIC_ORDER: tuple[Backend, ...] = ("vulkan", "rocm", "cpu")
 MAX_SMALLER_PLANS = 2
@@ -41,10 +42,10 @@ def next_step(order: Sequence[Backend], attempts: Sequence[Attempt]) -> Step:
     if not attempts:
         return Step("backend", order[0])
     last = attempts[-1]
-    if last.cause in MODEL_FAULTS:
+    if has_trait(last.cause, "model_fault"):
         return Step("stop", last.backend)
     retries = sum(attempt.backend == last.backend for attempt in attempts) - 1
-    if last.cause in TOO_LARGE and last.could_shrink and retries < MAX_SMALLER_PLANS:
+    if has_trait(last.cause, "too_large") and last.could_shrink and retries < MAX_SMALLER_PLANS:
         return Step("smaller", last.backend)
     untried = [backend for backend in order if all(attempt.backend != backend for attempt in attempts)]
     return Step("backend", untried[0]) if untried else Step("stop", last.backend)

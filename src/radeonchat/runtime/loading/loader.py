@@ -1,63 +1,59 @@
 """Climbs the ladder until a model runs, and keeps the reason for every step."""
 
 import logging
-import threading
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from radeonchat.base.digest import digest
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import Backend, LoadOptions
+from radeonchat.diagnosis import has_trait
 from radeonchat.engines import find_engines
 from radeonchat.hardware import Machine, preferred_gpu
 from radeonchat.models import ModelInfo
 from radeonchat.planning import Budget, DryRunResult, Plan, knows_architecture, plan_model, smaller_plan
 from radeonchat.runtime.loading import ladder
-from radeonchat.runtime.loading.attempt import LoadAttempt, OnPhase, Running, dry_run, targets_of
+from radeonchat.runtime.loading.attempt import LoadAttempt, Running, dry_run, targets_of
 from radeonchat.runtime.loading.budgets import budget_for
-from radeonchat.runtime.loading.fallback import ABSENT, Setback, explain_outcome, unknown_device
+from radeonchat.runtime.loading.extras import without_an_extra
+from radeonchat.runtime.loading.fallback import Setback, explain_outcome, unknown_device
+from radeonchat.runtime.loading.room import Crowded, Neighbour, beside, who_must_leave
 from radeonchat.runtime.loading.self_test import switches_needed, workaround_finding
 from radeonchat.runtime.loading.setups import EngineSetup, find_setups
 from radeonchat.runtime.machine_cache import MachineCache, Winner
+from radeonchat.runtime.tuning.winners import with_winner
 
 log = logging.getLogger(__name__)
+
+
+class Order(NamedTuple):
+    model: ModelInfo
+    options: LoadOptions
+    machine: Machine
+    neighbours: tuple[Neighbour, ...] = ()
+    winner: Winner | None = None
+    strict: bool = False  # it fails where another would fall back or shrink its plan
 
 
 class Loader:
     """For one load of one model."""
 
-    def __init__(
-        self,
-        model: ModelInfo,
-        options: LoadOptions,
-        machine: Machine,
-        records: MachineCache,
-        load_attempt: LoadAttempt,
-        report: OnPhase,
-        cancel: threading.Event,
-    ) -> None:
-        self._model, self._options, self._machine, self._records = model, options, machine, records
-        self._load_attempt, self._report, self._cancel = load_attempt, report, cancel
+    def __init__(self, order: Order, records: MachineCache, load_attempt: LoadAttempt) -> None:
+        self._model, self._options, self._machine, self._neighbours, self._winner, self._strict = order
+        self._records, self._load_attempt = records, load_attempt
+        self._report, self._cancel = load_attempt.report, load_attempt.cancel
         self._attempts: list[ladder.Attempt] = []
         self._setbacks: list[Setback] = []
         self._notes: list[Finding] = []
-        self._strict = False
 
-    def load(self, winner: Winner | None, strict: bool) -> tuple[Running, tuple[Finding, ...]]:
-        """A `strict` load fails where another would fall back or shrink its plan."""
-        self._strict = strict
+    def load(self) -> tuple[Running, tuple[Finding, ...]]:
+        winner, strict = self._winner, self._strict
         order = ladder.backend_order(self._options.backend, winner.backend if winner else None, strict)
         while (step := ladder.next_step(order, self._attempts)).kind != "stop":
-            options = self._options
-            if (
-                winner
-                and winner.backend == step.backend
-                and options.flash_attention is None
-                and not options.kv_type
-            ):
-                options = replace(options, flash_attention=winner.flash_attention)
+            options = with_winner(self._options, winner, step.backend)
             if running := self._try_backend(step.backend, options, order):
                 fell_back, findings = explain_outcome(
                     running, order[0], self._options, self._setbacks, self._chosen()
@@ -87,7 +83,9 @@ class Loader:
             except RadeonChatError as error:
                 log.info("%s failed: %s", backend, error.finding.cause)
                 reasons.append(error.finding)
-                if error.finding.cause in ladder.MODEL_FAULTS | ladder.TOO_LARGE:
+                if has_trait(error.finding.cause, "model_fault") or has_trait(
+                    error.finding.cause, "too_large"
+                ):
                     break
             finally:
                 self._load_attempt.close()
@@ -106,24 +104,30 @@ class Loader:
         if missing := unknown_device(options.device, self._machine, setup.targets):
             raise RadeonChatError(missing)
         self._notes = list(setup.launch.notes)
+        self._ask_for_room(setup, options)
         budget, plan, switches = self._tested_plan(setup, options)
-        dry_runs = self._dry_runs(setup, plan)
-        plan = plan_model(self._model, budget, options, dry_runs) if dry_runs else plan
+        model, dry_runs = self._model, self._dry_runs(setup, plan)
+        plan = plan_model(model, budget, options, dry_runs) if dry_runs else plan
 
         def smaller(failed: Plan, cause: str) -> Plan | None:
-            return smaller_plan(self._model, budget, options, failed, cause, dry_runs)
+            return smaller_plan(model, budget, options, failed, cause, dry_runs)
 
-        for _ in range(self._records.read().device_losses.get(setup.model_key(self._model), 0)):
+        for _ in range(self._records.read().device_losses.get(setup.model_key(model), 0)):
             plan = smaller(plan, "device_lost") or plan
         while True:
             try:
-                running = self._start(setup, plan, switches)
+                running = self._start(model, setup, plan, switches)
                 break
             except RadeonChatError as error:
                 cause = error.finding.cause
                 if cause == "device_lost":
-                    self._records.note_device_loss(setup.model_key(self._model))
-                retry = smaller(plan, cause) if cause in ladder.TOO_LARGE and not self._strict else None
+                    self._records.note_device_loss(setup.model_key(model))
+                elif not self._strict and (plainer := without_an_extra(model, options, plan, error.finding)):
+                    model, options, note = plainer
+                    self._notes.append(note)
+                    plan = plan_model(model, budget, options, dry_runs)
+                    continue
+                retry = smaller(plan, cause) if has_trait(cause, "too_large") and not self._strict else None
                 attempt = ladder.Attempt(setup.backend, cause, could_shrink=retry is not None)
                 if retry is None or ladder.next_step(order, [*self._attempts, attempt]).kind != "smaller":
                     raise
@@ -137,9 +141,20 @@ class Loader:
             self._notes.append(workaround_finding(setup, switches))
         return running
 
+    def _ask_for_room(self, setup: EngineSetup, options: LoadOptions) -> None:
+        def plan_for(budget: Budget) -> Plan:
+            return plan_model(self._model, budget_for(budget, options), options)
+
+        if neighbour := who_must_leave(plan_for, setup.budget, self._neighbours):
+            raise Crowded(neighbour.path)
+        if self._model.kind == "embedding" and setup.targets:
+            plan = plan_for(beside(setup.budget, self._neighbours))
+            if not plan.fits or plan.layers < plan.total_layers:
+                raise Crowded(None)
+
     def _tested_plan(self, setup: EngineSetup, options: LoadOptions) -> tuple[Budget, Plan, dict[str, str]]:
         """A plan whose GPUs all pass the self-test. A second GPU that fails is done without."""
-        budget = budget_for(setup.budget, options)
+        budget = budget_for(beside(setup.budget, self._neighbours), options)
         while True:
             plan = plan_model(self._model, budget, options)
             switches: dict[str, str] = {}
@@ -164,16 +179,19 @@ class Loader:
             )
         return []
 
-    def _start(self, setup: EngineSetup, plan: Plan, switches: dict[str, str]) -> Running:
+    def _start(self, model: ModelInfo, setup: EngineSetup, plan: Plan, switches: dict[str, str]) -> Running:
         targets = targets_of(setup, plan)
         # The CPU is the last resort, so it is always tried.
-        key = digest(self._model.fingerprint, [setup.key(target) for target in targets], plan.flash_attention)
+        ways = (plan.flash_attention, plan.draft and str(plan.draft.path), plan.expert_cache_bytes > 0)
+        key = digest(model.fingerprint, [setup.key(target) for target in targets], ways)
         with self._records.remembering_failures(key) if targets else nullcontext():
-            return self._load_attempt.start(setup, plan, switches)
+            return self._load_attempt.start(model, setup, plan, switches)
 
     def _final_reason(self) -> Finding:
         telling = [
-            setback for setback in self._setbacks if setback.installed and setback.finding.cause not in ABSENT
+            setback
+            for setback in self._setbacks
+            if setback.installed and not has_trait(setback.finding.cause, "absent")
         ]
         last = telling[-1] if telling else self._setbacks[0]
         if last.backend == "cpu" and last.finding.cause == "wrong_results":

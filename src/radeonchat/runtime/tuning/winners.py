@@ -1,13 +1,16 @@
 """When a race is worth offering, and what the last one decided."""
 
+from msgspec.structs import replace
+
 from radeonchat.base.digest import digest
 from radeonchat.base.findings import Finding, RadeonChatError
-from radeonchat.base.load_options import Backend
+from radeonchat.base.load_options import Backend, LoadOptions
 from radeonchat.engines import launches
 from radeonchat.hardware import Gpu, Machine
 from radeonchat.models import ModelInfo
 from radeonchat.runtime.loading.ladder import AUTOMATIC_ORDER
 from radeonchat.runtime.machine_cache import MachineCache, Winner
+from radeonchat.runtime.state import Outlook
 
 
 def installed_backends(machine: Machine, gpu: Gpu | None) -> dict[Backend, str]:
@@ -25,11 +28,17 @@ def _setup_key(machine: Machine, gpu: Gpu | None) -> str:
     return digest(gpu and (gpu.pci, gpu.driver_version), installed_backends(machine, gpu))
 
 
-def stored_winner(
-    records: MachineCache, model: ModelInfo, machine: Machine, gpu: Gpu | None
-) -> Winner | None:
+def outlook_for(records: MachineCache, model: ModelInfo, machine: Machine, gpu: Gpu | None) -> Outlook:
     winners = records.read().winners
-    return winners.get(digest(model.fingerprint, _setup_key(machine, gpu))) if winners else None
+    winner = winners.get(digest(model.fingerprint, _setup_key(machine, gpu))) if winners else None
+    return Outlook(winner, installed_backends(machine, gpu))
+
+
+def with_winner(options: LoadOptions, winner: Winner | None, backend: Backend) -> LoadOptions:
+    """What the race found, wherever the user has fixed nothing."""
+    if winner and winner.backend == backend and options.flash_attention is None and not options.kv_type:
+        return replace(options, flash_attention=winner.flash_attention)
+    return options
 
 
 def store_winner(

@@ -10,6 +10,9 @@ from radeonchat.base.text import without_surrogates
 from radeonchat.inference import Request
 
 MAX_REQUEST_BYTES = 256 * 2**20
+_BYTES_PER_TOKEN = 3.5
+_TOKENS_AROUND_A_MESSAGE = 4
+_TOKENS_PER_PICTURE = 512
 
 
 def checked(request: Request) -> Request:
@@ -31,6 +34,17 @@ def checked(request: Request) -> Request:
     if size > MAX_REQUEST_BYTES:
         raise failure("prompt_too_long", "The conversation is larger than 256 MiB.", "Start a new chat.")
     return request
+
+
+def estimated_tokens(request: Request) -> int:
+    """For a model that is not running."""
+    texts = [request.prompt or "", request.suffix or ""]
+    for message in request.messages:
+        texts += [message.text, *(call.name + call.arguments for call in message.tool_calls)]
+    size = sum(len(text.encode()) for text in texts) + sum(len(msgspec.json.encode(t)) for t in request.tools)
+    pictures = sum(len(message.images) for message in request.messages)
+    markup = len(request.messages) * _TOKENS_AROUND_A_MESSAGE
+    return math.ceil(size / _BYTES_PER_TOKEN) + markup + pictures * _TOKENS_PER_PICTURE
 
 
 def _encodable(value: Any) -> Any:

@@ -1,0 +1,1 @@
+"""A host for each model, under one thread and one memory budget."""

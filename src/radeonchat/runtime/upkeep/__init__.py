@@ -1,0 +1,1 @@
+"""What the runtime does unasked: it follows the GPUs, and moves models to suit."""

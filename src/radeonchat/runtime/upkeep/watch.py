@@ -1,0 +1,168 @@
+"""Follows the GPUs' readings: passes them on, notices a spill, and keeps the budget current."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec.structs import replace
+
+from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
+from radeonchat.base.jobs import Job
+from radeonchat.base.load_options import LoadOptions
+from radeonchat.base.text import MIB, format_bytes
+from radeonchat.diagnosis import finding_for
+from radeonchat.hardware import Gpu, GpuUser, Monitor, Reading, SpillWatch
+from radeonchat.runtime.loading.attempt import Running
+from radeonchat.runtime.loading.starter import chosen_gpu
+from radeonchat.runtime.pool.pool import Pool
+from radeonchat.runtime.subscribers import Subscribers
+from radeonchat.worker.protocol import Device, Devices, ListDevices
+
+NOTICEABLE = 64 * MIB
+_DRIVERS_RESERVE = 768 * MIB  # the most by which an engine sees less free memory than the OS
+
+
+@dataclass
+class Card:
+    """A GPU, for as long as the same workers are on it."""
+
+    gpu: Gpu
+    held: int  # by our workers, when they were loaded
+    spill_watch: SpillWatch | None
+    reading: Reading | None = None
+    spilled: int = 0
+    others: int | None = None  # what other programs held when the budget was last set
+    engine_view: Device | None = None
+
+    @property
+    def largest_user(self) -> GpuUser | None:
+        return self.reading.users[0] if self.reading and self.reading.users else None
+
+
+class Watch:
+    """It runs on the pool's thread. Subscribers get the first GPU's readings; `latest` has every GPU's."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self.subscribers = Subscribers[Reading]()
+        self.cards: dict[str, Card] = {}  # by PCI address; the selected model's first
+        self.latest: dict[str, Reading] = {}  # any thread may read this
+        self._monitor: Monitor | None = None
+        self._followed: object = None
+        self._visible = False
+        self._asking: Job[Devices] | None = None
+        self._shown_spill = 0
+        pool.subscribers.add(lambda _state: self._follow())
+
+    def set_visible(self, visible: bool) -> None:
+        self._visible = visible
+        self._follow()
+
+    def close(self) -> None:
+        if self._monitor:
+            self._monitor.close()
+
+    def _workers(self) -> list[Running]:
+        hosts = sorted(self._pool.hosts.values(), key=lambda host: host is not self._pool.selected)
+        return [host.running for host in hosts if host.running]
+
+    def _follow(self) -> None:
+        pool, workers = self._pool, self._workers()
+        if pool.machine is None:
+            return
+        self._monitor = self._monitor or Monitor(pool.machine, partial(pool.post, self._on_reading))
+        self._monitor.set_visible(self._visible or any(host.paused_for for host in pool.hosts.values()))
+        options = pool.selected.options if pool.selected else LoadOptions()
+        in_use = [target.gpu for running in workers for target in running.targets]
+        wanted = chosen_gpu(pool.machine, options, pool.settings.current)
+        gpus = list({gpu.pci: gpu for gpu in (*in_use, wanted) if gpu}.values())
+        pids = [running.worker.pid for running in workers]
+        if (gpus, pids) != self._followed:
+            self._followed, self.cards, self.latest = (gpus, pids), {}, {}
+            for gpu in gpus:
+                placed = sum(running.placed.get(gpu.pci, 0) for running in workers)
+                held = sum(running.held.get(gpu.pci, 0) for running in workers)
+                self.cards[gpu.pci] = Card(gpu, held, SpillWatch(gpu, placed) if placed else None)
+            self._monitor.watch_all(gpus, pids)
+            pool.post(self._show_spill)
+
+    def _on_reading(self, reading: Reading) -> None:
+        card = self.cards.get(reading.pci or "")
+        if card:
+            if reading.vram_used is None and not reading.asleep:
+                reading = self._from_the_engine(card, reading)
+            elif card.spill_watch:
+                card.spilled = card.spill_watch.update(reading)
+            card.reading, self.latest = reading, self.latest | {card.gpu.pci: reading}
+            self._show_spill()
+            self._note_other_programs(card, reading)
+        if card is next(iter(self.cards.values()), None):
+            self._pool.changed()
+            self.subscribers.tell(reading)
+
+    def _from_the_engine(self, card: Card, reading: Reading) -> Reading:
+        """The OS says nothing of another vendor's memory, so an idle worker is asked."""
+
+        def learn(name: str, job: Job[Devices]) -> None:
+            with suppress(RadeonChatError, Cancelled):
+                card.engine_view = next((d for d in job.result().gpus if d.name == name), None)
+
+        for host in self._pool.hosts.values():
+            running = host.ready if self._visible and not host.active else None
+            if running and card.gpu.pci in running.names and (self._asking is None or self._asking.done()):
+                self._asking = running.worker.submit(ListDevices(), Devices)
+                self._asking.add_done_callback(partial(self._pool.post, learn, running.names[card.gpu.pci]))
+        if (device := card.engine_view) is None:
+            return reading
+        used = device.total_bytes - device.free_bytes
+        return replace(reading, vram_total=device.total_bytes, vram_used=used, vram_ours=min(used, card.held))
+
+    def _show_spill(self) -> None:
+        spilled = sum(card.spilled for card in self.cards.values())
+        if bool(spilled) == bool(self._shown_spill) and abs(spilled - self._shown_spill) < NOTICEABLE:
+            return
+        self._shown_spill = spilled
+        for host in self._pool.hosts.values():
+            cards = (
+                [self.cards[pci] for pci in host.running.placed if pci in self.cards] if host.running else []
+            )
+            host.set_finding("spilled_to_ram", _spill_finding([card for card in cards if card.spilled]))
+
+    def _note_other_programs(self, card: Card, reading: Reading) -> None:
+        pool = self._pool
+        unsettled = any(host.loads or host.retiring for host in pool.hosts.values())
+        if reading.vram_used is None or pool.budget is None or unsettled:
+            return
+        ours = card.held if reading.vram_ours is None else reading.vram_ours
+        others = reading.vram_used - ours
+        if card.others is None:
+            # A program may have come or gone since the budget was measured.
+            known = next((gpu for gpu in pool.budget.gpus if gpu.id == card.gpu.pci), None)
+            certain = not card.held or reading.vram_ours is not None
+            card.others = (
+                known.total_bytes - known.free_bytes if known and certain and not known.integrated else others
+            )
+            if abs(others - card.others) < _DRIVERS_RESERVE:
+                card.others = others
+        if abs(grown := others - card.others) >= NOTICEABLE:
+            card.others = others
+            gpus = tuple(
+                replace(old, free_bytes=min(old.total_bytes, max(0, old.free_bytes - grown)))
+                if old.id == card.gpu.pci
+                else old
+                for old in pool.budget.gpus
+            )
+            pool.budget = replace(pool.budget, gpus=gpus)
+
+
+def _spill_finding(cards: list[Card]) -> Finding | None:
+    if not cards:
+        return None
+    amount = format_bytes(sum(card.spilled for card in cards))
+    finding = finding_for(
+        "spilled_to_ram", title=f"{amount} of the model was pushed out of GPU memory, which slows replies."
+    )
+    if user := cards[0].largest_user:
+        fix = f"{user.name} holds {format_bytes(user.bytes)}. Close it, or fit the model to what is free now."
+        return replace(finding, fix=fix)
+    return finding
