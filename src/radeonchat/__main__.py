@@ -2,7 +2,7 @@
 
 import sys
 
-from radeonchat.base.program import COMMANDS, WORKER_FLAG
+from radeonchat.base.program import COMMANDS, TRAY_FLAG, WORKER_FLAG
 
 
 def main() -> int:
@@ -12,7 +12,7 @@ def main() -> int:
         from radeonchat.worker.main import serve
 
         return serve()
-    if first in COMMANDS or first.startswith("-"):
+    if first in COMMANDS or (first.startswith("-") and first != TRAY_FLAG):
         from radeonchat.cli.main import run
 
         return run(arguments)

@@ -7,6 +7,8 @@ APP_NAME = "RadeonChat"
 ENGINE_VERSION = "0.3.38"
 COMMANDS = ("ask", "bench", "doctor", "engines", "explain", "models", "plan", "pull", "serve")
 WORKER_FLAG = "--worker"
+READER_FLAG = "--read-document"
+TRAY_FLAG = "--tray"  # opens no window, as at login
 
 
 def is_frozen() -> bool:
