@@ -21,7 +21,7 @@ from radeonchat.base import folders
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
 from radeonchat.chat import Chat, ChatMessage
-from radeonchat.chat.store import Store
+from radeonchat.chat.storage.store import Store
 from radeonchat.runtime import Runtime
 from radeonchat.ui import theme
 from radeonchat.ui.window.main_window import MainWindow

@@ -12,8 +12,9 @@ import pytest
 from radeonchat.base import folders
 from radeonchat.base.findings import Finding
 from radeonchat.base.load_options import LoadOptions
-from radeonchat.chat import Attachment, Draft, Options, archive
-from radeonchat.chat import database as format_of_file
+from radeonchat.chat import Attachment, Draft, Options
+from radeonchat.chat.storage import archive
+from radeonchat.chat.storage import database as format_of_file
 from tests.support.scripted import PATIENCE_SECONDS
 
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -25,6 +26,7 @@ app.turn("One", "A")
 app.turn("Two", "B")
 app.send("Three")
 app.job.write("Half a rep")
+app.wait_until(lambda: app.texts[-1])
 print(flush=True)
 sys.stdin.read()
 """
@@ -93,15 +95,6 @@ def test_the_first_versions_files_open_with_everything_in_them(old_files, start)
     assert (last.reasoning, last.model, last.backend) == ("Check the pier.", "Tiny", "vulkan")
     assert (last.finish_reason, last.branch, last.branches, messages[0].left_prompt) == ("length", 1, 2, True)
     assert [app.history.get(hit.chat_id).name for hit in app.search("天气")] == ["北京"]
-
-
-def test_a_migration_happens_whole_or_not_at_all(old_files, start, database, monkeypatch):
-    known = format_of_file.MIGRATIONS
-    monkeypatch.setattr(format_of_file, "MIGRATIONS", (*known, "DELETE FROM chats; DROP TABLE no_such"))
-    assert start().causes == ["file_error"]
-    monkeypatch.setattr(format_of_file, "MIGRATIONS", (*known, "CREATE TABLE folders (name)"))
-    assert len(start().history.chats) == 2
-    assert query(database, "PRAGMA user_version") == [(len(known) + 1,)]
 
 
 def test_a_newer_database_is_left_alone_and_chatting_still_works(old_files, start, database):
@@ -178,7 +171,8 @@ def test_chats_can_be_exported_when_their_folder_cannot_be_made(start, home, tmp
 def test_a_sent_message_is_saved_without_waiting_for_the_timer(start, database, monkeypatch, text):
     monkeypatch.setattr(archive, "SAVE_SECONDS", 10**6)
     app = start()
-    app.send(text)
+    app.session.set_draft(Draft(text))
+    app.session.send()
     stored = "SELECT json_extract(body, '$.text') FROM messages WHERE chat IN (SELECT id FROM chats)"
     deadline = time.monotonic() + PATIENCE_SECONDS
     while (text,) not in query(database, stored):

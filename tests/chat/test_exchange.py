@@ -4,7 +4,8 @@ import tracemalloc
 import pytest
 
 from radeonchat.base.findings import RadeonChatError
-from radeonchat.chat import Attachment, Options, exchange
+from radeonchat.chat import Attachment, Options
+from radeonchat.chat.storage import exchange
 
 
 @pytest.fixture
@@ -70,7 +71,7 @@ def test_a_damaged_chat_in_the_file_hides_no_other(exported, elsewhere):
         (b"[" * 100_000, "bad_import"),
         (b'{"format": "other", "version": 1}', "bad_import"),
         (b'{"format": "radeonchat-chats", "version": 1, "chats": [{"chat"', "bad_import"),
-        (b'{"format": "radeonchat-chats", "version": 2}', "newer_format"),
+        (b'{"format": "radeonchat-chats", "version": 3}', "newer_format"),
         (b" " * 200_001, "too_large"),
         (None, "file_not_found"),
     ],
@@ -90,7 +91,7 @@ def test_markdown_shows_the_branch_on_show(exported, start, tmp_path):
     app.history.exporter(app.history.chats[1:], tmp_path / "chat.md")()
     assert (tmp_path / "chat.md").read_text("utf-8") == (
         "# 你好 🦙\n\n## System prompt\n\nBe brief.\n\n## You\n\n*Attached: notes.txt*\n\n你好 🦙\n\n"
-        "## Assistant\n\n> **Reasoning**\n>\n> Hmm.\n\n```py\nprint(\n```\n"
+        "## Tiny\n\n> **Reasoning**\n>\n> Hmm.\n\n```py\nprint(\n```\n"
     )
 
 

@@ -25,6 +25,7 @@ def test_search_finds_what_people_type(app, query, found):
         app.session.new_chat()
         app.send(title)
         app.job.write(text)
+    app.settle()
     assert [app.history.get(hit.chat_id).name for hit in app.search(query)] == ([found] if found else [])
 
 

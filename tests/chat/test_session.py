@@ -1,12 +1,10 @@
-from types import SimpleNamespace
-
 import pytest
+from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding
-from radeonchat.chat import Attachment, Change, Draft, Options, has_reasoning_switch, sampling_for
+from radeonchat.chat import Attachment, Change, Draft, Options
 from radeonchat.chat.chats import title_for
-from radeonchat.inference import Sampling
-from radeonchat.runtime import State
+from radeonchat.inference import ReasoningControls
 
 TOO_LONG = Finding("prompt_too_long", "The message is 600 tokens, and the limit is 512.")
 CRASH = Finding("engine_crashed", "The engine stopped.")
@@ -17,11 +15,8 @@ def sent(app):
 
 
 def test_a_reply_streams_and_is_recorded(app, start):
-    app.runtime.state = State(
-        model=SimpleNamespace(name="Tiny", metadata={}, chat_template=None),
-        loaded=SimpleNamespace(backend="rocm"),
-    )
     app.send("Hello")
+    app.job.start(backend="rocm")
     app.job.write(reasoning="A greeting.")
     app.job.write("Hi")
     app.settle()
@@ -44,7 +39,7 @@ def test_many_tokens_make_one_update_for_a_window_that_is_behind(app):
 
 
 def test_the_request_holds_the_system_prompt_the_path_and_the_attachments(app):
-    app.runtime.state = State(model=SimpleNamespace(name="", metadata={}, chat_template="enable_thinking"))
+    app.runtime.selected_model = replace(app.runtime.selected_model, reasoning=ReasoningControls(True, True))
     app.session.set_options(Options("Be brief.", temperature=0.1, max_tokens=9, thinking=False))
     app.send("Sum up", Attachment("notes.txt", "The ferry leaves at six."))
     app.job.write("Six.", reasoning="Look at the notes.")
@@ -212,7 +207,7 @@ def test_ending_a_chat_in_mid_reply_stops_the_runtime(app, start, ending):
         app.session.delete(chat_id := app.session.chat.id)
         app.session.restore(chat_id)
     reply = start().session.messages[-1]
-    assert app.job.done() and (reply.text, reply.finish_reason) == ("Once", "cancelled")
+    assert app.job.job.done() and (reply.text, reply.finish_reason) == ("Once", "cancelled")
 
 
 def test_presets_are_kept_and_the_default_starts_new_chats(app, start):
@@ -224,28 +219,6 @@ def test_presets_are_kept_and_the_default_starts_new_chats(app, start):
     assert (app.session.preset, app.session.chat.options) == ("Pirate", pirate)
     app.session.new_chat()
     assert app.session.chat.options == Options("Be kind.") == start().session.chat.options
-
-
-def test_sampling_starts_from_the_header_and_ignores_impossible_values():
-    header = {"temp": 0.6000000238, "top_k": 20, "top_p": float("nan"), "min_p": "high", "penalty_repeat": -1}
-    state = State(model=SimpleNamespace(metadata={f"general.sampling.{k}": v for k, v in header.items()}))
-    assert sampling_for(Options(), state) == Sampling(temperature=0.6, top_k=20)
-    assert sampling_for(Options(temperature=0, top_k=0), state) == Sampling(temperature=0, top_k=0)
-
-
-@pytest.mark.parametrize(
-    ("template", "expected"),
-    [
-        ("{% if enable_thinking is false %}", True),
-        ("{% if not thinking is defined %}", True),
-        ("{%- if thinking -%}", True),
-        ("{% if message.thinking is defined %}", False),
-        ("You are thinking hard.", False),
-        (None, False),
-    ],
-)
-def test_the_reasoning_switch_is_offered_only_where_the_template_has_one(template, expected):
-    assert has_reasoning_switch(State(model=SimpleNamespace(chat_template=template))) is expected
 
 
 @pytest.mark.parametrize(

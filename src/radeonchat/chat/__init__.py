@@ -1,24 +1,39 @@
-"""Conversations: the store, branches, attachments and presets."""
+"""Conversations: their turns, branches and presets, and where they are kept."""
 
+from typing import Any
+
+from radeonchat.chat import presets
 from radeonchat.chat.chats import Chat, Draft, pasted_attachment
 from radeonchat.chat.history import Change
 from radeonchat.chat.messages import ChatMessage, Ending
-from radeonchat.chat.presets import (
-    BUILT_IN_PRESETS,
-    DEFAULT_PRESET,
-    Options,
-    has_reasoning_switch,
-    recommended,
-    sampling_for,
-)
+from radeonchat.chat.presets import BUILT_IN_PRESETS, DEFAULT_PRESET, Options
 from radeonchat.chat.search import Hit
 from radeonchat.chat.session import ChatSession
-from radeonchat.documents import read_attachment, with_attachments
-from radeonchat.documents.attachment import Attachment
+from radeonchat.chat.turns.runner import Activity
+from radeonchat.documents import Attachment, read_attachment
+from radeonchat.inference import ModelRef, Sampling
+
+
+def _ref(source: Any) -> ModelRef | None:
+    return source if source is None or isinstance(source, ModelRef) else source.model and source.model.ref
+
+
+def sampling_for(options: Options, model: Any) -> Sampling:
+    return presets.sampling_for(options, _ref(model))
+
+
+def recommended(model: Any) -> dict[str, float]:
+    return presets.recommended(_ref(model))
+
+
+def has_reasoning_switch(state: Any) -> bool:
+    return bool((model := _ref(state)) and model.reasoning.has_switch)
+
 
 __all__ = [
     "BUILT_IN_PRESETS",
     "DEFAULT_PRESET",
+    "Activity",
     "Attachment",
     "Change",
     "Chat",
@@ -33,5 +48,4 @@ __all__ = [
     "read_attachment",
     "recommended",
     "sampling_for",
-    "with_attachments",
 ]

@@ -1,6 +1,6 @@
 """The messages of one chat: a tree, of which one path is on show."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -30,6 +30,9 @@ class MessageTree:
     def __contains__(self, message_id: str) -> bool:
         return message_id in self._messages
 
+    def get(self, message_id: str) -> ChatMessage | None:
+        return self._messages.get(message_id)
+
     def all(self) -> tuple[ChatMessage, ...]:
         return tuple(self._messages.values())
 
@@ -38,26 +41,62 @@ class MessageTree:
         self._children.setdefault(message.parent, []).append(message.id)
         self._chosen[message.parent] = message.id
 
-    def update(self, message: ChatMessage) -> None:
-        self._messages[message.id] = message
-
-    def remove(self, message_id: str) -> None:
-        """Takes back a message that nothing follows."""
-        parent = self._messages.pop(message_id).parent
-        siblings = self._children[parent]
-        siblings.remove(message_id)
-        if siblings:
-            self._chosen[parent] = siblings[-1]
+    def put(self, message: ChatMessage) -> None:
+        """Adds it, or replaces the one with its id."""
+        if message.id in self._messages:
+            self._messages[message.id] = message
         else:
+            self.add(message)
+
+    def remove(self, message_id: str) -> list[ChatMessage]:
+        """What followed it then follows its parent. Returns the messages that this has changed."""
+        parent, place = self._messages[message_id].parent, len(self.path_to(message_id)) - 1
+        changed = []
+        for later in self._after(message_id):
+            moved = replace(
+                later,
+                parent=parent if later.parent == message_id else later.parent,
+                left_out=_without_place(later.left_out, place),
+            )
+            if moved != later:
+                self._messages[later.id] = moved
+                changed.append(moved)
+        del self._messages[message_id]
+        self._children.pop(message_id, None)
+        siblings = self._children[parent] = [m.id for m in self._messages.values() if m.parent == parent]
+        heir = self._chosen.pop(message_id, None)
+        if not siblings:
             del self._chosen[parent]
+        elif self._chosen[parent] == message_id:
+            self._chosen[parent] = heir or siblings[-1]
+        return changed
+
+    def round_of(self, message_id: str) -> list[ChatMessage]:
+        """A reply and the results of its calls, which stay together. Any other message stands alone."""
+        first = self._messages[message_id]
+        while first.role == "tool" and first.parent is not None:
+            first = self._messages[first.parent]
+        members = [first]
+        for member in members:
+            following = (self._messages[child] for child in self._children.get(member.id, ()))
+            members += [message for message in following if message.role == "tool"]
+        return members
+
+    def path_to(self, message_id: str) -> list[ChatMessage]:
+        path = [self._messages[message_id]]
+        while path[-1].parent is not None:
+            path.append(self._messages[path[-1].parent])
+        return path[::-1]
+
+    def _after(self, message_id: str) -> list[ChatMessage]:
+        found = list(self._children.get(message_id, ()))
+        for each in found:
+            found += self._children.get(each, ())
+        return [self._messages[each] for each in found]
 
     def show(self, message_id: str) -> None:
         """Makes the path run through this message."""
-        step: str | None = message_id
-        while step is not None:
-            parent = self._messages[step].parent
-            self._chosen[parent] = step
-            step = parent
+        self._chosen.update((message.parent, message.id) for message in self.path_to(message_id))
 
     def show_sibling(self, message_id: str, step: int) -> None:
         siblings = self._children[self._messages[message_id].parent]
@@ -82,10 +121,20 @@ class MessageTree:
             return message
         return replace(message, branch=siblings.index(message.id), branches=len(siblings))
 
-    def view(self) -> list[ChatMessage]:
-        """The path, with branch numbers, and with marks on what the latest reply could not see."""
+    def view(self, *, marks: bool = True) -> list[ChatMessage]:
+        """The path, with branch numbers, and with `marks` on what the latest reply could not see."""
         shown = [self.with_branch(message) for message in self.path()]
-        latest = next((message for message in reversed(shown) if message.prompt_tokens), None)
-        for start, end in latest.left_out if latest else ():
+        latest = latest_reply(shown)
+        for start, end in latest.left_out if latest and marks else ():
             shown[start:end] = [replace(message, left_prompt=True) for message in shown[start:end]]
         return shown
+
+
+def latest_reply(path: Sequence[ChatMessage]) -> ChatMessage | None:
+    """The last one whose prompt a model has read."""
+    return next((message for message in reversed(path) if message.prompt_tokens), None)
+
+
+def _without_place(spans: tuple[tuple[int, int], ...], place: int) -> tuple[tuple[int, int], ...]:
+    moved = ((start - (start > place), end - (end > place)) for start, end in spans)
+    return tuple((start, end) for start, end in moved if start < end)

@@ -2,8 +2,11 @@
 
 import time
 import uuid
+from collections.abc import Iterable
+from typing import Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from radeonchat.base.text import without_surrogates
 from radeonchat.chat.presets import Options
@@ -21,6 +24,14 @@ class Draft(Struct, frozen=True, omit_defaults=True):
     @property
     def empty(self) -> bool:
         return not self.attachments and not self.text.strip()
+
+    def followed_by(self, other: "Draft") -> "Draft":
+        return Draft("\n\n".join(filter(None, (self.text, other.text))), self.attachments + other.attachments)
+
+    def without(self, sent: "Draft") -> "Draft":
+        """What has been added since `sent` was the draft."""
+        attachments = tuple(each for each in self.attachments if each not in sent.attachments)
+        return Draft(self.text.removeprefix(sent.text), attachments)
 
 
 class Chat(Struct, frozen=True, omit_defaults=True):
@@ -43,6 +54,19 @@ class Chat(Struct, frozen=True, omit_defaults=True):
     def blank(self) -> bool:
         """Nothing in it is worth keeping."""
         return self.leaf is None and self.draft.empty and not self.title
+
+    def unqueued(self) -> Self:
+        return replace(self, draft=self.queued.followed_by(self.draft), queued=Draft())
+
+
+def in_order(chats: Iterable[Chat]) -> list[Chat]:
+    """Pinned ones first, then the latest. Deleted ones are left out."""
+    return sorted((chat for chat in chats if not chat.deleted), key=lambda c: (not c.pinned, -c.updated))
+
+
+def as_name(text: str) -> str:
+    """One line, for a title, a folder or a preset."""
+    return " ".join(without_surrogates(text).split())[:MAX_TITLE]
 
 
 def new_chat(options: Options) -> Chat:

@@ -1,10 +1,10 @@
-"""All of the user's chats and presets: in memory for the window, and saved behind its back.
+"""Keeps the list of chats and the presets in memory, and hands every change to the archive.
 
 One thread owns a history. Results from other threads come back to it through `post`.
 """
 
-import uuid
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from enum import Flag, auto
 from functools import partial
@@ -13,78 +13,110 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from radeonchat.base import folders
 from radeonchat.base.findings import Finding, RadeonChatError
-from radeonchat.base.text import without_surrogates
-from radeonchat.chat import exchange
-from radeonchat.chat.archive import Archive
 from radeonchat.chat.branches import MessageTree
-from radeonchat.chat.chats import MAX_TITLE, Chat
-from radeonchat.chat.exchange import WholeChat
+from radeonchat.chat.chats import Chat, as_name, in_order
 from radeonchat.chat.presets import BUILT_IN_PRESETS, Options
 from radeonchat.chat.search import Hit, fold, terms_of
-from radeonchat.chat.store import Store
+from radeonchat.chat.storage import archive
+from radeonchat.chat.storage.transfer import Export, Import
+from radeonchat.chat.turns.runner import Post
 
 T = TypeVar("T")
-Post = Callable[[Callable[[], object]], None]
+_Stored = tuple[list[Chat], dict[str, Options], dict[str, Options]]
 
-_LASTING = ("chat_damaged", "chats_damaged", "settings_damaged", "newer_format")
+_LASTING = ("chat_damaged", "chats_damaged", "settings_damaged", "newer_format", "not_saved")
 
 
 class Change(Flag):
-    CHATS = auto()  # the list
+    CHATS = auto()  # the list, or which of them are writing
     PRESETS = auto()
     FINDINGS = auto()
     OPENED = auto()  # another chat is on show
     MESSAGES = auto()
     REPLY = auto()  # the last message grew, and nothing else changed
-    DRAFT = auto()  # by other means than typing
+    DRAFT = auto()  # by other means than typing; also the queued follow-up
     OPTIONS = auto()
     ACTIVITY = auto()  # what the turn is doing, or waiting for
     TOOLS = auto()  # the tool servers
 
 
 class History:
-    def __init__(self, post: Post, on_change: Callable[[Change], None]) -> None:
-        self._post, self._on_change = post, on_change
+    def __init__(
+        self, post: Post, on_change: Callable[[Change], None], forget: Callable[[str], None]
+    ) -> None:
+        """`forget` is called with each chat that is gone for good."""
+        self._post, self._on_change, self._forget = post, on_change, forget
         self._chats: dict[str, Chat] = {}
         self._searching: Future[list[Hit]] | None = None
+        self._closed = False
         self.trees: dict[str, MessageTree] = {}  # of the chats that were opened
         self.own_presets: dict[str, Options] = {}
+        self.model_options: dict[str, Options] = {}  # by the model's path
         self.findings: tuple[Finding, ...] = ()
+        self.load_problem: Finding | None = None
         self.save_problem: Finding | None = None
         self.save_problem_dismissed = False
-        self.archive = Archive(
-            folders.data_dir() / "chats.sqlite",
+        self.archive = archive.Archive(
             lambda finding: post(partial(self.report, finding)),
             lambda finding: post(partial(self._set_save_problem, finding)),
         )
 
     def load(self, on_done: Callable[[], None]) -> None:
-        def read(store: Store) -> tuple[list[Chat], dict[str, Options]]:
-            return store.chats(), store.presets()
+        """Calls `on_done` after the first try, and after a later one that works. It tries until one does."""
 
-        def loaded(result: tuple[list[Chat], dict[str, Options]]) -> None:
-            self._chats = {chat.id: chat for chat in result[0]} | self._chats
-            self.own_presets = result[1] | self.own_presets
-            self.purge()
-            self._on_change(Change.CHATS | Change.PRESETS)
+        def settle(reading: Future[_Stored]) -> None:
+            before, self.load_problem = self.load_problem, None
+            try:
+                chats, presets, model_options = reading.result()
+            except RadeonChatError as error:
+                return failed(error.finding, before)
+            self.findings = tuple(finding for finding in self.findings if finding != before)
+            self._chats = {chat.id: chat for chat in chats} | self._chats
+            self.own_presets = presets | self.own_presets
+            self.model_options = model_options | self.model_options
+            self._purge([chat for chat in chats if chat.deleted and self._chats[chat.id] is chat])
+            self._on_change(Change.CHATS | Change.PRESETS | Change.FINDINGS)
+            on_done()
 
-        reading = self.archive.use(read)
-        self._when_done(reading, loaded)
-        reading.add_done_callback(lambda _: self._post(on_done))  # whether it worked or not
+        def failed(finding: Finding, before: Finding | None) -> None:
+            if finding.cause != "newer_format":
+                fix = f"{finding.message} They appear as soon as they can be."
+                finding = Finding(finding.cause, "Your chats could not be read.", fix)
+                again = threading.Timer(archive.RETRY_SECONDS, self._post, (read,))
+                again.daemon = True
+                again.start()
+            self.load_problem = before or finding
+            if not before:
+                self.report(finding)
+                on_done()
+
+        def read() -> None:
+            if not self._closed:
+                reading = self.archive.use(
+                    lambda store: (store.chats(), store.presets(), store.model_options())
+                )
+                reading.add_done_callback(lambda _: self._post(partial(settle, reading)))
+
+        read()
 
     def close(self) -> None:
-        self.purge()
-        self.archive.close()
+        if not self._closed:
+            self._closed = True
+            self.purge()
+            self.archive.close()
 
     # ---- Chats ----
 
     @property
     def chats(self) -> list[Chat]:
         """Pinned ones first, then the latest."""
-        listed = (chat for chat in self._chats.values() if not chat.deleted)
-        return sorted(listed, key=lambda chat: (not chat.pinned, -chat.updated))
+        return in_order(self._chats.values())
+
+    @property
+    def folders(self) -> list[str]:
+        """A folder exists while it holds a chat."""
+        return sorted({chat.folder for chat in self._chats.values() if not chat.deleted} - {""}, key=fold)
 
     def get(self, chat_id: str) -> Chat | None:
         return self._chats.get(chat_id)
@@ -105,22 +137,41 @@ class History:
             self.put(replace(chat, **fields))
 
     def rename(self, chat_id: str, title: str) -> None:
-        if title := " ".join(without_surrogates(title).split())[:MAX_TITLE]:
+        if title := as_name(title):
             self.change(chat_id, title=title)
+
+    def move(self, chat_id: str, folder: str) -> None:
+        self.change(chat_id, folder=as_name(folder))
+
+    def rename_folder(self, old: str, new: str) -> None:
+        """With an empty name, its chats are in no folder."""
+        for chat in [chat for chat in self._chats.values() if chat.folder == old]:
+            self._chats[chat.id] = moved = replace(chat, folder=as_name(new))
+            self.archive.put_chat(moved)
+        self._on_change(Change.CHATS)
 
     def purge(self) -> None:
         """Ends the chance to bring deleted chats back."""
-        for chat_id in [chat.id for chat in self._chats.values() if chat.deleted]:
-            del self._chats[chat_id]
-            self.trees.pop(chat_id, None)
-            self.archive.remove_chat(chat_id)
+        self._purge([chat for chat in self._chats.values() if chat.deleted])
+
+    def _purge(self, chats: list[Chat]) -> None:
+        for chat in chats:
+            del self._chats[chat.id]
+            self.trees.pop(chat.id, None)
+            self.archive.remove_chat(chat.id)
+            self._forget(chat.id)
+
+    def blob(self, sha256: str) -> bytes | None:
+        """A picture's bytes. For other threads than the history's own, since it waits for the disk."""
+        return self.archive.blob(sha256)
 
     def read_tree(self, chat: Chat, on_done: Callable[[], None]) -> None:
         """Calls `on_done` once `trees` has this chat."""
 
         def loaded(tree: MessageTree) -> None:
-            self.trees.setdefault(chat.id, tree)
-            on_done()
+            if chat.id in self._chats:
+                self.trees.setdefault(chat.id, tree)
+                on_done()
 
         if chat.id in self.trees:
             on_done()
@@ -155,7 +206,7 @@ class History:
         return BUILT_IN_PRESETS | self.own_presets
 
     def save_preset(self, name: str, options: Options) -> None:
-        if name := " ".join(without_surrogates(name).split())[:MAX_TITLE]:
+        if name := as_name(name):
             self.own_presets[name] = options
             self.archive.put_preset(name, options)
             self._on_change(Change.PRESETS)
@@ -166,55 +217,35 @@ class History:
         self.archive.remove_preset(name)
         self._on_change(Change.PRESETS)
 
+    def set_model_options(self, model: str, options: Options | None) -> None:
+        self.model_options.pop(model, None)
+        self.model_options |= {model: options} if options else {}
+        self.archive.put_model_options(model, options)
+        self._on_change(Change.PRESETS | Change.OPTIONS)
+
     # ---- Files. Each gives the slow part, to run on another thread; it raises RadeonChatError ----
 
-    def exporter(self, chats: Sequence[Chat], path: Path) -> Callable[[], None]:
-        # Those in memory do not depend on the database, so they can be rescued when it fails.
-        known = {chat.id: self.trees[chat.id].all() for chat in chats if chat.id in self.trees}
-
-        def whole(chat: Chat) -> WholeChat:
-            if chat.id in known:
-                return WholeChat(chat, known[chat.id])
-            return WholeChat(chat, tuple(self.archive.use(lambda store: store.messages(chat.id)).result()))
-
-        return lambda: exchange.write_chats(path, map(whole, chats))
+    def exporter(self, chats: Sequence[Chat] | None, path: Path) -> Callable[[], Finding]:
+        """None exports every chat, also those that could not be listed so far."""
+        export = Export(self.archive, {chat_id: tree.all() for chat_id, tree in self.trees.items()})
+        known = list(self._chats.values())
+        return lambda: export.write(export.every_chat(known) if chats is None else chats, path)
 
     def importer(self, path: Path) -> Callable[[], Finding]:
-        """Never overwrites: a chat that differs from the one here comes in as a copy."""
         self.purge()
-        present = dict(self._chats)
+        bringing = Import()
 
-        def is_present(whole: WholeChat) -> bool:
-            stored = self.archive.use(lambda store: store.messages(whole.chat.id)).result()
-            return {(m.id, m.text) for m in whole.messages} <= {(m.id, m.text) for m in stored}
+        def imported() -> None:
+            self._chats |= {chat.id: chat for chat in bringing.added}
+            self._on_change(Change.CHATS)
 
         def run() -> Finding:
-            added: list[Chat] = []
-            already_here = damaged = 0
             try:
-                for whole in exchange.read_chats(path):
-                    if whole is None:
-                        damaged += 1
-                        continue
-                    chat = whole.chat
-                    if chat.id in present or not chat.id:
-                        if is_present(whole):
-                            already_here += 1
-                            continue
-                        chat = replace(chat, id=uuid.uuid4().hex)
-                    for write in _writes(chat, whole):
-                        self.archive.use(write).result()
-                    added.append(chat)
-                    present[chat.id] = chat
+                return bringing.run(self.archive, path)
             finally:
-                self._post(partial(self._imported, added))
-            return _import_report(len(added), already_here, damaged)
+                self._post(imported)
 
         return run
-
-    def _imported(self, chats: list[Chat]) -> None:
-        self._chats |= {chat.id: chat for chat in chats}
-        self._on_change(Change.CHATS)
 
     # ---- Findings ----
 
@@ -231,7 +262,7 @@ class History:
 
     def forget_passing_findings(self) -> None:
         """A refused file or a finished export is old news once the user moves on. Damage is not."""
-        self.findings = tuple(finding for finding in self.findings if finding.cause in _LASTING)
+        self.findings = tuple(f for f in self.findings if f.cause in _LASTING or f == self.load_problem)
 
     def _set_save_problem(self, finding: Finding | None) -> None:
         self.save_problem, self.save_problem_dismissed = finding, False
@@ -252,19 +283,4 @@ class History:
 
 
 def _as_listed(chat: Chat | None) -> object:
-    return chat and (chat.name, chat.pinned, chat.updated, chat.deleted)
-
-
-def _writes(chat: Chat, whole: WholeChat) -> Iterator[Callable[[Store], object]]:
-    """Small transactions, so that a reply being written is still saved on time."""
-    for start in range(0, len(whole.messages), 500):
-        batch = whole.messages[start : start + 500]
-        yield partial(lambda batch, store: [store.put_message(chat.id, message) for message in batch], batch)
-    yield lambda store: store.put_chat(chat)
-
-
-def _import_report(added: int, present: int, damaged: int) -> Finding:
-    notes = [f"Already here: {present}."] if present else []
-    notes += [f"Damaged, and left out: {damaged}."] if damaged else []
-    title = f"Imported {added} chat{'' if added == 1 else 's'}."
-    return Finding("imported", title, " ".join(notes), "warning" if damaged else "info")
+    return chat and (chat.name, chat.pinned, chat.folder, chat.updated, chat.deleted)

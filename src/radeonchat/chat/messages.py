@@ -2,11 +2,13 @@
 
 import time
 import uuid
-from typing import Any, Literal
+from collections.abc import Iterable
+from typing import Any, Literal, Protocol, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from radeonchat.documents.attachment import Attachment
+from radeonchat.documents import Attachment, Source
 from radeonchat.inference import ToolCall
 
 # The runtime's reasons, and "interrupted" for a reply that the app did not live to finish.
@@ -14,6 +16,8 @@ Ending = Literal["stop", "length", "context_full", "tool_calls", "cancelled", "e
 ChatRole = Literal["user", "assistant", "tool"]
 # "interrupted" is a call that was stopped, or that the app did not live to finish. It may have taken effect.
 ToolOutcome = Literal["done", "failed", "denied", "interrupted"]
+
+INTERRUPTED = "The call was interrupted before it gave a result. It may or may not have taken effect."
 
 _CUT_SHORT = ("length", "context_full", "cancelled", "error", "interrupted")
 
@@ -36,6 +40,8 @@ class ChatMessage(Struct, frozen=True, omit_defaults=True):
     speedup: float = 1.0  # by speculation
     finish_reason: Ending | None = None  # None for all but replies, and while a reply is written
     left_out: tuple[tuple[int, int], ...] = ()  # spans [from, to) of earlier messages that it did not see
+    context: int = 0  # its size when the reply was written
+    sources: tuple[Source, ...] = ()  # the excerpts that the model saw in place of whole files
     tool_calls: tuple[ToolCall, ...] = ()  # a "tool" message follows for each, in this order
     tool_call_id: str = ""  # the call that a "tool" message answers
     tool_server: str = ""
@@ -53,6 +59,35 @@ class ChatMessage(Struct, frozen=True, omit_defaults=True):
     def cut_short(self) -> bool:
         """Continue can resume it, if it is the last message."""
         return self.finish_reason in _CUT_SHORT
+
+    @property
+    def empty(self) -> bool:
+        return not (self.text or self.reasoning or self.tool_calls or self.attachments)
+
+    def settled(self) -> Self:
+        """As it stands once nothing is working on it any more."""
+        if self.streaming:
+            return replace(self, finish_reason="interrupted")
+        if self.role == "tool" and self.tool_outcome is None:
+            return replace(self, text=INTERRUPTED, tool_outcome="interrupted")
+        return self
+
+
+class HasAttachments(Protocol):
+    @property
+    def attachments(self) -> tuple[Attachment, ...]: ...
+
+
+def blobs_of(holders: Iterable[HasAttachments]) -> set[str]:
+    return {attachment.blob for holder in holders for attachment in holder.attachments if attachment.blob}
+
+
+def spans_of(places: Iterable[int]) -> tuple[tuple[int, int], ...]:
+    spans: list[tuple[int, int]] = []
+    for place in sorted(set(places)):
+        start = spans.pop()[0] if spans and spans[-1][1] == place else place
+        spans.append((start, place + 1))
+    return tuple(spans)
 
 
 def new_message(role: ChatRole, parent: str | None, **fields: Any) -> ChatMessage:

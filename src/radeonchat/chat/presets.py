@@ -1,20 +1,17 @@
 """A chat's system prompt and sampling, and named sets of them."""
 
-from __future__ import annotations
-
-import re
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
 
-from radeonchat.inference import Effort, Sampling
-
-if TYPE_CHECKING:
-    from radeonchat.runtime import State
-
+from radeonchat.base.findings import failure
+from radeonchat.base.text import without_surrogates
+from radeonchat.inference import Effort, Message, ModelRef, ReasoningControls, Request, Sampling
 
 DEFAULT_PRESET = "Default"  # what a new chat starts with
+ASK_CACHE_KEY = "ask"  # the prompt cache of `radeonchat ask`, which belongs to no chat
 
 
 class Options(Struct, frozen=True, omit_defaults=True):
@@ -36,6 +33,19 @@ class Options(Struct, frozen=True, omit_defaults=True):
     reasoning_level: Effort = "medium"
     tools: tuple[str, ...] = ()  # the ids of those that the model is offered
 
+    def same_style(self, other: "Options") -> bool:
+        """Equal but for the reasoning and the tools, which have controls of their own."""
+        return (
+            replace(self, thinking=other.thinking, reasoning_level=other.reasoning_level, tools=other.tools)
+            == other
+        )
+
+    def encodable(self) -> "Options":
+        texts = {
+            field: without_surrogates(getattr(self, field)) for field in ("system_prompt", "json_schema")
+        }
+        return replace(self, stop=tuple(map(without_surrogates, self.stop)), **texts)
+
 
 BUILT_IN_PRESETS = {
     DEFAULT_PRESET: Options(),
@@ -47,35 +57,44 @@ BUILT_IN_PRESETS = {
     ),
 }
 
-_HEADER_KEYS = {
-    "temperature": "general.sampling.temp",
-    "top_k": "general.sampling.top_k",
-    "top_p": "general.sampling.top_p",
-    "min_p": "general.sampling.min_p",
-    "repeat_penalty": "general.sampling.penalty_repeat",
-}
-_REASONING_SWITCH = re.compile(r"enable_thinking|%-? *if (?:not )?thinking\b")
+_SAMPLING_FIELDS = [field for field in Sampling.__struct_fields__ if field in Options.__struct_fields__]
 
 
-def recommended(state: State) -> dict[str, float]:
-    """The sampling values in the model's header, less any impossible ones."""
-    metadata = state.model.metadata if state.model else {}
-    values = {}
-    for field, key in _HEADER_KEYS.items():
-        try:
-            value = getattr(msgspec.convert({field: metadata.get(key)}, Options), field)
-        except msgspec.ValidationError:
-            continue
-        if value is not None:
-            values[field] = round(value, 4)  # headers hold float32: 0.6 arrives as 0.6000000238
-    return values
+def recommended(model: ModelRef | None) -> dict[str, float]:
+    """The sampling values in which the model's file differs from the app's defaults."""
+    own, usual = asdict(model.sampling if model else Sampling()), asdict(Sampling())
+    return {field: own[field] for field in _SAMPLING_FIELDS if own[field] != usual[field]}
 
 
-def sampling_for(options: Options, state: State) -> Sampling:
-    chosen = {field: value for field in _HEADER_KEYS if (value := getattr(options, field)) is not None}
-    return msgspec.structs.replace(Sampling(), **(recommended(state) | chosen))
+def sampling_for(options: Options, model: ModelRef | None) -> Sampling:
+    chosen = {field: value for field in _SAMPLING_FIELDS if (value := getattr(options, field)) is not None}
+    return replace(model.sampling if model else Sampling(), **chosen)
 
 
-def has_reasoning_switch(state: State) -> bool:
-    template = state.model.chat_template if state.model else None
-    return bool(_REASONING_SWITCH.search(template or ""))
+def request_for(options: Options, model: ModelRef | None, cache_key: str) -> Request:
+    """All of a turn's request but the conversation and the tools. Raises RadeonChatError for a bad schema."""
+    controls = model.reasoning if model else ReasoningControls()
+    system_prompt = options.system_prompt.strip()
+    thinks = options.thinking is not False or not controls.has_switch
+    return Request(
+        (Message.of("system", system_prompt),) if system_prompt else (),
+        model,
+        sampling=sampling_for(options, model),
+        max_tokens=options.max_tokens,
+        stop=tuple(filter(None, options.stop)),
+        thinking=thinks if controls.has_switch else None,
+        reasoning_effort=options.reasoning_level if controls.has_levels and thinks else None,
+        json_schema=_schema(options.json_schema) if options.json_schema.strip() else None,
+        cache_key=cache_key,
+    )
+
+
+def _schema(text: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(text, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError) as error:
+        title, fix = (
+            "This chat's JSON schema is not a JSON object.",
+            "Correct or clear it in the chat's settings.",
+        )
+        raise failure("invalid_request", title, fix, detail=str(error)) from error

@@ -20,9 +20,12 @@ class Hit(Struct, frozen=True):
     chat_id: str
     message_id: str | None = None  # None when only the title matches
     excerpt: str = ""
+    count: int = 1  # how many of the chat's messages match
 
 
 def fold(text: str) -> str:
+    if text.isascii():
+        return text.replace("\0", "").lower()
     return _IGNORED.sub("", unicodedata.normalize("NFKD", text)).casefold()
 
 
@@ -33,7 +36,9 @@ def terms_of(query: str) -> list[str]:
 
 
 def searchable_text(message: ChatMessage) -> str:
-    return "\n".join((message.text, *(attachment.name for attachment in message.attachments)))
+    names = (attachment.name for attachment in message.attachments)
+    calls = (f"{call.name} {call.arguments}" for call in message.tool_calls)
+    return "\n".join((message.text, *names, *calls))
 
 
 def condition(term: str) -> tuple[str, str]:

@@ -1,54 +1,61 @@
 """The chat on show, and what the user can do in it. No call here waits on the disk or the model."""
 
-from __future__ import annotations
-
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Literal
 
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
+from radeonchat.base.jobs import Job, start_job
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import without_surrogates
-from radeonchat.chat import notices
-from radeonchat.chat.branches import MessageTree
-from radeonchat.chat.chats import Chat, Draft, new_chat, title_for
-from radeonchat.chat.history import Change, History, Post
-from radeonchat.chat.messages import ChatMessage, new_message
+from radeonchat.chat import context_use, notices
+from radeonchat.chat.branches import MessageTree, latest_reply
+from radeonchat.chat.chats import Chat, Draft, as_name, new_chat
+from radeonchat.chat.conversation import Conversation, Surroundings
+from radeonchat.chat.history import Change, History
+from radeonchat.chat.messages import ChatMessage, blobs_of
 from radeonchat.chat.presets import DEFAULT_PRESET, Options
-from radeonchat.documents.attachment import Attachment
-from radeonchat.documents.limits import check_total
+from radeonchat.chat.turns.events import Abandon, Decided, Stop
+from radeonchat.chat.turns.materials import Models
+from radeonchat.chat.turns.runner import Activity, Post
+from radeonchat.documents import Attachment
+from radeonchat.documents.limits import check_attachments
+from radeonchat.inference import Image, ModelRef, ToolCall
+from radeonchat.tools import Tool, Toolbox
 
-if TYPE_CHECKING:
-    from radeonchat.chat.answer import Answer, Origin
-    from radeonchat.runtime import Runtime
+Decision = Literal["once", "always", "deny"]
 
-_ALL_NEW = Change.OPENED | Change.DRAFT | Change.OPTIONS | Change.FINDINGS
+_ALL_NEW = Change.OPENED | Change.DRAFT | Change.OPTIONS | Change.FINDINGS | Change.ACTIVITY
 
 
 class ChatSession:
     """Belongs to one thread, on which `post` must run what it is given and `on_change` is called.
 
-    The runtime, and its code, are fetched only when needed: the window opens before them.
+    `models` is called only when they are needed: the window opens before them.
     """
 
     def __init__(
         self,
-        runtime: Callable[[], Runtime],
+        models: Callable[[], Models],
         settings: SettingsStore,
         post: Post,
         on_change: Callable[[Change], None],
     ) -> None:
-        self._runtime, self._settings, self._post, self._on_change = runtime, settings, post, on_change
-        self._answers: dict[str, Answer] = {}  # by chat: a reply goes on while another chat is on show
-        self._notices: dict[str, Finding] = {}
-        self._knows_of_trimming: set[str] = set()
-        self.history = History(post, on_change)
+        self.models, self._settings, self._post, self._on_change = models, settings, post, on_change
+        self.history = History(post, on_change, self._forget)
+        self.toolbox = Toolbox(lambda: post(partial(on_change, Change.TOOLS)))
+        self._around = Surroundings(models, self.history, self.toolbox, settings, post, self._changed)
+        self._open: dict[str, Conversation] = {}
+        self._context = 0
+        self._recounted: tuple[str | None, int] = (None, 0)  # a branch's leaf, and its tokens
+        self.model: ModelRef | None = None  # as of the last `model_changed`
         self.messages: list[ChatMessage] = []
         self.restoring = True  # the last chat may yet come back
-        self._begin()
+        self._shown = self._blank()
+        self._wanted = self.chat.id
 
     def start(self) -> None:
         """Reads the chats, and goes back to the last one unless the user has already begun another."""
@@ -59,73 +66,80 @@ class ChatSession:
                 return self.open(last)
             self.restoring = False
             if self.chat.blank and self.chat.options == Options():
-                self.set_options(self.history.presets[DEFAULT_PRESET])
+                self.set_options(self._starting_options)
             self._on_change(Change.MESSAGES)
 
         self.history.load(loaded)
+        self.toolbox.reload()
 
     def close(self) -> None:
-        for chat_id in list(self._answers):
-            self._abandon(chat_id)
+        for conversation in list(self._open.values()):
+            self._abandon(conversation)
         self.history.close()
+        self.toolbox.close()
 
     @property
     def chat(self) -> Chat:
-        return self.history.get(self._unlisted.id) or self._unlisted
+        return self._shown.chat
 
     @property
     def busy(self) -> bool:
-        return self.chat.id in self._answers
+        return self._shown.runner is not None
+
+    @property
+    def writing(self) -> frozenset[str]:
+        """The chats in which a turn is under way."""
+        return frozenset(chat_id for chat_id, conversation in self._open.items() if conversation.runner)
+
+    @property
+    def activity(self) -> Activity | None:
+        return self._shown.runner.activity if self._shown.runner else None
 
     @property
     def findings(self) -> tuple[Finding, ...]:
         unsaved = None if self.history.save_problem_dismissed else self.history.save_problem
-        latest = (unsaved, self._notices.get(self.chat.id))
-        return (*self.history.findings, *filter(None, latest))
-
-    @property
-    def used_tokens(self) -> int:
-        """How much of the context the latest reply and its prompt filled."""
-        latest = next((message for message in reversed(self.messages) if message.prompt_tokens), None)
-        return latest.prompt_tokens + latest.tokens if latest else 0
+        return (*self.history.findings, *filter(None, [unsaved]), *self._shown.notices)
 
     def dismiss(self, finding: Finding) -> None:
-        if finding.cause == notices.TRIMMED:
-            self._knows_of_trimming.add(self.chat.id)
+        self._shown.knows_of_trimming |= finding.cause == notices.TRIMMED
         self.clear_notice(finding)
 
     def clear_notice(self, finding: Finding) -> None:
         """As `dismiss`, but it comes back if its cause does."""
-        if self._notices.get(self.chat.id) == finding:
-            del self._notices[self.chat.id]
+        self._shown.notices.pop(finding, None)
         self.history.dismiss(finding)
 
     # ---- Which chat ----
 
     def new_chat(self) -> None:
-        self._begin()
-        self._show(self._unlisted)
+        self._show(self._blank())
 
     def open(self, chat_id: str, message_id: str | None = None) -> None:
         """Shows a chat once it has been read, on the branch that holds `message_id`."""
 
-        def read() -> None:
-            if self._wanted == chat_id and (chat := self.history.get(chat_id)) and not chat.deleted:
-                tree = self.history.trees[chat_id]
-                if message_id and message_id in tree and chat_id not in self._answers:
-                    tree.show(message_id)
-                self._show(chat)
+        def show(conversation: Conversation) -> None:
+            if message_id and message_id in conversation.tree and not conversation.runner:
+                conversation.tree.show(message_id)
+            self._show(conversation)
 
-        if chat := self.history.get(chat_id):
-            self._wanted = chat_id
-            self.history.read_tree(chat, read)
+        self._when_read(chat_id, show)
+
+    def fork(self, message_id: str | None = None) -> None:
+        """Opens a new chat with the branch on show, up to this message."""
+        if last := message_id or self._shown.tree.leaf:
+            tree = self._shown.tree
+            self._copy(self.chat, tree.path_to(tree.round_of(last)[-1].id), None, "fork")
+
+    def duplicate(self, chat_id: str) -> None:
+        self._when_read(chat_id, lambda it: self._copy(it.chat, it.tree.all(), it.tree.leaf, "copy"))
 
     def delete(self, chat_id: str) -> None:
         """`restore` brings it back, until the next deletion or `history.purge`."""
-        self._abandon(chat_id)
+        if conversation := self._open.get(chat_id):
+            self._abandon(conversation)
         self.history.purge()
         self.history.change(chat_id, deleted=True)
-        self._runtime().forget_chat(chat_id)
+        self.models().forget_chat(chat_id)
         if chat_id == self.chat.id:
             self.new_chat()
 
@@ -133,223 +147,223 @@ class ChatSession:
         self.history.change(chat_id, deleted=False)
         self.open(chat_id)
 
-    def _begin(self) -> None:
-        # The history lists no blank chat, so the chat on show is also kept here.
-        self._unlisted = new_chat(self.history.presets[DEFAULT_PRESET])
-        self._wanted = self._unlisted.id
-        self.history.trees[self._wanted] = MessageTree()
-
-    def _show(self, chat: Chat) -> None:
-        self._unlisted, self.restoring = chat, False
-        self.messages = self._tree.view()
-        self._settings.update(last_chat=chat.id)
-        self._on_change(_ALL_NEW)
-
-    @property
-    def _tree(self) -> MessageTree:
-        return self.history.trees[self.chat.id]
-
-    # ---- In the chat on show ----
+    # ---- The draft and the options of the chat on show ----
 
     def set_draft(self, draft: Draft) -> None:
-        draft = replace(draft, text=without_surrogates(draft.text))
-        if draft != self.chat.draft:
-            self._change(self.chat, draft=draft)
+        before, draft = self.chat.draft, replace(draft, text=without_surrogates(draft.text))
+        if draft != before:
+            self._shown.change(draft=draft)
+            self._remember_shown()
+            if blobs_of([before]) - blobs_of([draft]):
+                self.history.archive.release(self.chat.id, words=False)
 
-    def attach(self, chat: Chat, attachment: Attachment) -> None:
+    def attach(self, chat: Chat, attachment: Attachment, images: Iterable[Image] = ()) -> None:
         """Reading a file takes time, so `chat` need no longer be the one on show."""
-        chat = self.chat if chat.id == self.chat.id else self.history.get(chat.id) or chat
-        if attachment in chat.draft.attachments:
+        conversation = self._open.get(chat.id)
+        if conversation is None or attachment in (draft := conversation.chat.draft).attachments:
             return
-        attachments = (*chat.draft.attachments, attachment)
         try:
-            check_total(attachment.name, sum(len(each.text) for each in attachments))
+            check_attachments(attachments := (*draft.attachments, attachment))
         except RadeonChatError as error:
             return self.history.report(error.finding)
-        self._change(chat, draft=Draft(chat.draft.text, attachments))
-        self._on_change(Change.DRAFT)
+        conversation.change(draft=Draft(draft.text, attachments))
+        for image in images:
+            self.history.archive.put_blob(chat.id, image.sha256, image.data)
+        self._remember_shown()
+        conversation.announce(Change.DRAFT)
 
     @property
     def preset(self) -> str | None:
         """The name under which the chat's options are saved, if they are."""
-        options = replace(self.chat.options, thinking=None)
         presets = reversed(self.history.presets.items())  # the user's own come first
-        return next((name for name, saved in presets if replace(saved, thinking=None) == options), None)
+        return next((name for name, saved in presets if saved.same_style(self.chat.options)), None)
 
     def use_preset(self, name: str) -> None:
-        self.set_options(self.history.presets[name])
+        """The chat keeps its tools."""
+        preset = self.history.presets[name]
+        self.set_options(replace(preset, tools=self.chat.options.tools or preset.tools))
 
     def set_options(self, options: Options) -> None:
-        self._change(
-            self.chat, options=replace(options, system_prompt=without_surrogates(options.system_prompt))
-        )
+        self._shown.change(options=options.encodable())
         self._on_change(Change.OPTIONS)
 
-    def send(self) -> None:
-        chat = self.chat
-        if self.busy or chat.draft.empty:
+    # ---- The model ----
+
+    @property
+    def model_options(self) -> Options | None:
+        """Those that are tied to the selected model. New chats start with them."""
+        return self.history.model_options.get(self._model_key)
+
+    def tie_to_model(self) -> None:
+        if self.model:
+            self.history.set_model_options(self._model_key, self.chat.options)
+
+    def untie_from_model(self) -> None:
+        self.history.set_model_options(self._model_key, None)
+
+    def model_changed(self) -> None:
+        """Call it when the selected model or its context may have changed."""
+        models, before, usual = self.models(), self.model, self._starting_options
+        if (models.selected_model, models.context) == (before, self._context):
             return
-        text = chat.draft.text.strip("\n").rstrip()
-        question = new_message("user", self._tree.leaf, text=text, attachments=chat.draft.attachments)
-        self._add(question)
-        self._change(chat, draft=Draft(), title=chat.title or title_for(chat.draft), leaf=question.id)
-        self._ask(self._add(new_message("assistant", question.id)), "send")
-        self._on_change(Change.DRAFT)
+        self.model, self._context, self._recounted = models.selected_model, models.context, (None, 0)
+        # A chat whose options the user has left alone follows the model.
+        if (before or not self.messages) and self.chat.options == usual != self._starting_options:
+            self.set_options(self._starting_options)
+        if self.model != before:
+            self._check_pictures()
+        self._recount()
+        self._changed(self.chat.id, Change.MESSAGES | Change.FINDINGS | Change.OPTIONS)
+
+    @property
+    def used_tokens(self) -> int:
+        """How much of the context the latest reply and its prompt filled, or the whole chat now would."""
+        latest = latest_reply(self.messages)
+        return self._whole_tokens or (latest.prompt_tokens + latest.tokens if latest else 0)
+
+    # ---- The messages of the chat on show ----
+
+    def send(self) -> None:
+        self._shown.send()
+
+    def unqueue(self) -> None:
+        self._shown.unqueue()
 
     def edit(self, message_id: str, text: str) -> None:
-        """Makes a branch with the new text, and has a changed question answered."""
-        if self.busy:
-            return
-        old = self._tree[message_id]
-        edited = new_message(old.role, old.parent, text=without_surrogates(text), attachments=old.attachments)
-        if old.role == "user":
-            self._ask(self._add(new_message("assistant", self._add(edited).id)), "edit")
-        else:
-            self._add(replace(edited, finish_reason=old.finish_reason))
-            self._branch_changed(self.chat)
+        self._shown.edit(message_id, text)
 
     def regenerate(self, message_id: str) -> None:
-        if not self.busy:
-            old = self._tree[message_id]
-            self._ask(
-                self._add(new_message("assistant", old.id if old.role == "user" else old.parent)),
-                "regenerate",
-            )
+        self._shown.regenerate(message_id)
 
     def resume(self, message_id: str) -> None:
-        if not self.busy and message_id == self._tree.leaf:
-            self._ask(self._tree[message_id], "continue")
+        self._shown.resume(message_id)
 
     def retry(self) -> None:
-        """Repeats what failed: the message that went back to the draft, or else the last reply."""
-        last = self.messages[-1] if self.messages else None
-        if last is None or last.finish_reason != "error":
-            self.send()
-        elif last.text or last.reasoning:
-            self.regenerate(last.id)
-        else:
-            self.resume(last.id)
+        self._shown.retry()
 
     def switch_branch(self, message_id: str, step: int) -> None:
-        if not self.busy:
-            self._tree.show_sibling(message_id, step)
-            self._notices.pop(self.chat.id, None)
-            self._branch_changed(self.chat)
+        self._shown.switch_branch(message_id, step)
+
+    def delete_message(self, message_id: str) -> None:
+        self._shown.delete_message(message_id)
 
     def stop(self) -> None:
-        if answer := self._answers.get(self.chat.id):
-            answer.job.cancel()
+        self._shown.tell_turn(Stop())
 
-    def _change(self, chat: Chat, **fields: Any) -> Chat:
-        chat = replace(chat, **fields)
-        if chat.id == self._unlisted.id:
-            if self._settings.current.last_chat != chat.id:
-                self._settings.update(last_chat=chat.id)
-            self._unlisted = chat
-        self.history.put(chat)
-        return chat
+    def call_of(self, result: ChatMessage) -> ToolCall:
+        """The call that a "tool" message answers."""
+        reply, *results = self._shown.tree.round_of(result.id)
+        pairs = zip(reply.tool_calls, results, strict=False)
+        return next(
+            (call for call, each in pairs if each.id == result.id), ToolCall(result.tool_call_id, "", "")
+        )
 
-    def _add(self, message: ChatMessage) -> ChatMessage:
-        self._tree.add(message)
-        self.history.archive.put_message(self.chat.id, message)
-        return message
+    @property
+    def approval(self) -> tuple[Tool, ToolCall] | None:
+        """The call that waits for `decide`."""
+        turn = self._shown.runner.turn if self._shown.runner else None
+        return (turn.tool, turn.call) if turn and turn.phase == "awaiting_approval" else None
 
-    def _branch_changed(self, chat: Chat, **fields: Any) -> None:
-        tree = self.history.trees[chat.id]
-        self._change(chat, leaf=tree.leaf, **fields)
-        if chat.id == self.chat.id:
-            self.messages = tree.view()
-            self._on_change(
-                Change.MESSAGES | Change.FINDINGS | (Change.DRAFT if "draft" in fields else Change(0))
-            )
+    def decide(self, decision: Decision) -> None:
+        if approval := self.approval:
+            if decision == "always":
+                self.report_failure(self.toolbox.allow_always(approval[0]))
+            self._shown.tell_turn(Decided(allowed=decision != "deny"))
 
-    # ---- Replies ----
+    def report_failure(self, job: Job[None]) -> None:
+        job.add_done_callback(lambda _: job.problem and self._post(partial(self.history.report, job.problem)))
 
-    def _ask(self, reply: ChatMessage, origin: Origin) -> None:
-        from radeonchat.chat.answer import Answer, request_for
+    # ---- Behind the scenes ----
 
-        self.history.archive.save()  # now, since loading a model is when a computer is likeliest to crash
-        chat, resume = self.chat, bool(reply.text or reply.reasoning)
-        self._tree.update(replace(reply, finish_reason=None))
-        path = self._tree.path()
-        request = request_for(chat, path if resume else path[:-1], self._runtime().state, resume=resume)
-        save = partial(self.history.archive.put_message, chat.id)
-        on_news = partial(self._post, partial(self._on_news, chat.id))
-        answer = self._answers[chat.id] = Answer(self._runtime(), request, reply, origin, save, on_news)
-        answer.job.add_done_callback(lambda _: self._post(partial(self._on_done, chat.id, answer)))
-        self._notices.pop(chat.id, None)
-        self.history.forget_passing_findings()
-        self._branch_changed(chat, updated=time.time())
+    @property
+    def _model_key(self) -> str:
+        return without_surrogates(str(self.model.path)) if self.model else ""
 
-    def _on_news(self, chat_id: str) -> None:
-        if (answer := self._answers.get(chat_id)) is None:
-            return
-        tree, message = self.history.trees[chat_id], answer.take()
-        accepted = tree[message.id].prompt_tokens != message.prompt_tokens
-        tree.update(message)
-        if chat_id == self.chat.id and accepted:
-            self.messages = tree.view()
-            self._on_change(Change.MESSAGES)
-        elif chat_id == self.chat.id:
-            self.messages[-1] = tree.with_branch(message)
-            self._on_change(Change.REPLY)
+    @property
+    def _starting_options(self) -> Options:
+        return self.model_options or self.history.presets[DEFAULT_PRESET]
 
-    def _on_done(self, chat_id: str, answer: Answer) -> None:
-        if self._answers.get(chat_id) is not answer:
-            return
-        self._on_news(chat_id)
-        del self._answers[chat_id]
-        try:
-            reply = answer.job.result()
-        except Cancelled:
-            return self._take_back(chat_id, answer, None)
-        except RadeonChatError as error:
-            return self._take_back(chat_id, answer, error.finding)
-        if reply.finish_reason == "cancelled" and not (reply.text or reply.reasoning):
-            return self._take_back(chat_id, answer, None)
-        message = answer.finished(reply)
-        if notice := notices.after(reply):
-            self._notices[chat_id] = notice
-        elif message.left_out and chat_id not in self._knows_of_trimming:
-            self._notices[chat_id] = notices.trimmed(message)
-        self._keep(chat_id, message)
+    @property
+    def _whole_tokens(self) -> int:
+        """Those of the whole branch, if it was trimmed and now fits again. Otherwise 0."""
+        leaf, tokens = self._recounted
+        return tokens if tokens and not self.busy and leaf == self._shown.tree.leaf else 0
 
-    def _abandon(self, chat_id: str) -> None:
-        """Stops a reply without waiting for the runtime, keeping what it has written."""
-        if answer := self._answers.pop(chat_id, None):
-            answer.abandon()
-            self._keep(chat_id, replace(answer.take(), finish_reason="cancelled"))
+    def _blank(self) -> Conversation:
+        return self._conversation(new_chat(self._starting_options))
 
-    def _keep(self, chat_id: str, message: ChatMessage) -> None:
-        self.history.trees[chat_id].update(message)
-        self.history.archive.put_message(chat_id, message)
+    def _conversation(self, chat: Chat) -> Conversation:
+        if chat.id not in self._open:
+            tree = self.history.trees.setdefault(chat.id, MessageTree())
+            self._open[chat.id] = Conversation(chat, tree, self._around)
+        return self._open[chat.id]
+
+    def _when_read(self, chat_id: str, then: Callable[[Conversation], None]) -> None:
+        def read() -> None:
+            if self._wanted == chat_id and (chat := self.history.get(chat_id)) and not chat.deleted:
+                then(self._conversation(chat))
+
         if chat := self.history.get(chat_id):
-            self._branch_changed(chat)
+            self._wanted = chat_id
+            self.history.read_tree(chat, read)
 
-    def _take_back(self, chat_id: str, answer: Answer, refusal: Finding | None) -> None:
-        """No word was written, so the chat goes back to how it was, and a question goes back to the draft."""
-        self._notices.pop(chat_id, None)
-        if refusal:
-            self._notices[chat_id] = notices.refused(refusal)
-        if answer.origin == "continue":
-            return self._keep(chat_id, answer.before)
-        if answer.origin == "edit":
-            return self._keep(
-                chat_id, replace(answer.before, finish_reason="error" if refusal else "cancelled")
-            )
-        chat, tree = self.history.get(chat_id), self.history.trees[chat_id]
-        assert chat is not None
-        self._remove(chat_id, answer.before.id)
-        if answer.origin == "regenerate" or answer.before.parent is None:
-            return self._branch_changed(chat)
-        question = tree[answer.before.parent]
-        text = "\n\n".join(filter(None, (question.text, chat.draft.text)))
-        draft = Draft(text, question.attachments + chat.draft.attachments)
-        self._change(chat, draft=draft)  # first, since a save can come between any two writes
-        self._remove(chat_id, question.id)
-        automatic = tree.leaf is None and chat.title == title_for(Draft(question.text, question.attachments))
-        self._branch_changed(chat, draft=draft, title="" if automatic else chat.title)
+    def _copy(self, source: Chat, messages: Sequence[ChatMessage], leaf: str | None, word: str) -> None:
+        tree = MessageTree((message.settled() for message in messages), leaf)
+        chat = replace(new_chat(source.options), folder=source.folder, leaf=tree.leaf)
+        self.history.trees[chat.id] = tree
+        for message in tree.all():
+            self.history.archive.put_message(chat.id, message)
+        self.history.put(replace(chat, title=as_name(f"{source.name} ({word})")))
+        self._show(self._conversation(chat))
 
-    def _remove(self, chat_id: str, message_id: str) -> None:
-        self.history.trees[chat_id].remove(message_id)
-        self.history.archive.remove_message(chat_id, message_id)
+    def _show(self, conversation: Conversation) -> None:
+        self._shown, self._wanted, self.restoring = conversation, conversation.chat.id, False
+        self._remember_shown()
+        self._check_pictures()
+        self._recount()
+        self._changed(self._wanted, _ALL_NEW)
+
+    def _remember_shown(self) -> None:
+        if self._settings.current.last_chat != self.chat.id:
+            self._settings.update(last_chat=self.chat.id)
+
+    def _changed(self, chat_id: str, change: Change) -> None:
+        if chat_id != self.chat.id:
+            change &= Change.CHATS
+        elif change & (Change.MESSAGES | Change.OPENED):
+            self.messages = self._shown.tree.view(marks=not self._whole_tokens)
+        elif change & Change.REPLY and self._shown.runner:
+            self.messages[-1] = self._shown.tree.with_branch(self._shown.runner.turn.reply)
+        if change:
+            self._on_change(change)
+
+    def _abandon(self, conversation: Conversation) -> None:
+        conversation.naming.give_way()
+        conversation.tell_turn(Abandon())
+
+    def _forget(self, chat_id: str) -> None:
+        self._open.pop(chat_id, None)
+        self.models().forget_chat(chat_id)  # again, since a reply that was stopping may have saved a cache
+
+    def _check_pictures(self) -> None:
+        shown = self._shown
+        shown.notices = {finding: None for finding in shown.notices if finding.cause != notices.NO_VISION}
+        if self.model and "vision" not in self.model.capabilities and blobs_of(shown.tree.path()):
+            shown.notices[notices.pictures_unseen(self.model.name)] = None
+
+    def _recount(self) -> None:
+        """Clears the marks on messages that had left the prompt, if they fit again."""
+        shown, context, path = self._shown, self._context, self._shown.tree.path()
+
+        def counted(job: Job[int]) -> None:
+            with suppress(Cancelled, RadeonChatError):
+                if context == self._context and context_use.leaves_room_to_reply(job.result(), context):
+                    self._recounted = (path[-1].id, job.result())
+                    shown.notices = {each: None for each in shown.notices if each.cause != notices.TRIMMED}
+                    shown.announce(Change.MESSAGES | Change.FINDINGS)
+
+        if not self.busy and context_use.needs_recount(path, context):
+            tools = [tool for tool in self.toolbox.tools if tool.id in self.chat.options.tools]
+            with suppress(RadeonChatError):
+                counting = start_job(partial(context_use.recount, shown.materials(), path, tools))
+                counting.add_done_callback(lambda job: self._post(partial(counted, job)))

@@ -3,43 +3,46 @@
 import logging
 import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from radeonchat.base import folders
 from radeonchat.base.files import aside_name, describe_os_error
 from radeonchat.base.findings import Finding, RadeonChatError
+from radeonchat.base.jobs import as_failure
 from radeonchat.chat.chats import Chat
-from radeonchat.chat.database import Damaged, is_damage
 from radeonchat.chat.messages import ChatMessage
 from radeonchat.chat.presets import Options
-from radeonchat.chat.store import Store
+from radeonchat.chat.storage.database import Damaged, is_damage, migrate
+from radeonchat.chat.storage.store import Store
+from radeonchat.documents import delete_index
 
 SAVE_SECONDS = 0.3  # well inside the one second that a crash may cost
 RETRY_SECONDS = 3.0
 
 T = TypeVar("T")
+Write = Callable[[Store], object]
 log = logging.getLogger(__name__)
 
 
 class Archive:
     def __init__(
-        self, path: Path, on_damage: Callable[[Finding], None], on_saving: Callable[[Finding | None], None]
+        self, on_damage: Callable[[Finding], None], on_saving: Callable[[Finding | None], None]
     ) -> None:
         """`on_saving` hears why saving fails, and None once it works. Both come on another thread."""
-        self._path, self._on_damage, self._on_saving = path, on_damage, on_saving
+        self.path = folders.data_dir() / "chats.sqlite"
+        self._on_damage, self._on_saving = on_damage, on_saving
         self._thread = ThreadPoolExecutor(1, "chats")
         self._lock = threading.Lock()
-        self._unsaved: dict[tuple[str, ...], Callable[[Store], None]] = {}
+        self._unsaved: dict[tuple[str, ...], Write] = {}
+        self._unsaved_blobs: dict[str, bytes] = {}
         self._timer: threading.Timer | None = None
         self._store: Store | None = None
         self._obstacle: Finding | None = None
         self._closed = False
-
-    @property
-    def all_saved(self) -> bool:
-        return not self._unsaved
 
     def put_chat(self, chat: Chat) -> None:
         self._write(("chat", chat.id), lambda store: store.put_chat(chat))
@@ -49,6 +52,11 @@ class Archive:
             # It has to come after any of the chat's messages that still wait.
             self._unsaved.pop(("chat", chat_id), None)
         self._write(("chat", chat_id), lambda store: store.remove_chat(chat_id))
+        self.remove_index(chat_id)
+
+    def remove_index(self, chat_id: str) -> None:
+        """The one in which the chat's long files are searched."""
+        self._thread.submit(delete_index, chat_id)
 
     def put_message(self, chat_id: str, message: ChatMessage) -> None:
         self._write(("message", chat_id, message.id), lambda store: store.put_message(chat_id, message))
@@ -61,6 +69,31 @@ class Archive:
 
     def remove_preset(self, name: str) -> None:
         self._write(("preset", name), lambda store: store.remove_preset(name))
+
+    def put_model_options(self, model: str, options: Options | None) -> None:
+        self._write(("model", model), lambda store: store.put_model_options(model, options))
+
+    def put_blob(self, chat_id: str, sha256: str, data: bytes) -> None:
+        """Call it after the write of the message or draft that holds the picture."""
+        with self._lock:
+            self._unsaved_blobs[sha256] = data
+            self._unsaved["blob", chat_id, sha256] = partial(
+                Store.put_blob, chat_id=chat_id, sha256=sha256, data=data
+            )
+        self._save_in(SAVE_SECONDS)
+
+    def release(self, chat_id: str, *, words: bool) -> None:
+        """Erases the pictures that the chat no longer holds, and the `words` of messages that it has lost."""
+        self._write(("release", chat_id, str(words)), lambda store: store.release(chat_id, words=words))
+
+    def blob(self, sha256: str) -> bytes | None:
+        """Waits for the disk, and raises RadeonChatError if that fails."""
+        unsaved = self._unsaved_blobs.get(sha256)
+        return unsaved or self._thread.submit(self._transaction, lambda store: store.blob(sha256)).result()
+
+    def write_now(self, writes: Iterable[Write]) -> Future[list[Exception]]:
+        """In one transaction, which is not tried again. Gives the errors of any writes that were dropped."""
+        return self.use(partial(_carry_out, list(writes)))
 
     def use(self, work: Callable[[Store], T]) -> Future[T]:
         """Runs `work` in one transaction, after the writes so far. Fails with RadeonChatError."""
@@ -82,7 +115,7 @@ class Archive:
         self._thread.submit(self._disconnect)
         self._thread.shutdown()
 
-    def _write(self, key: tuple[str, ...], write: Callable[[Store], None]) -> None:
+    def _write(self, key: tuple[str, ...], write: Write) -> None:
         with self._lock:
             self._unsaved[key] = write
         self._save_in(SAVE_SECONDS)
@@ -106,14 +139,20 @@ class Archive:
         if not writes:
             return True
         try:
-            self._transaction(lambda store: [write(store) for write in writes.values()])
+            dropped = self._transaction(partial(_carry_out, list(writes.values())))
         except RadeonChatError as error:
             self._set_obstacle(_not_saved(error.finding))
             self._save_in(RETRY_SECONDS)
             return False
         with self._lock:
             self._unsaved = {key: new for key, new in self._unsaved.items() if writes.get(key) is not new}
+            waiting = {key[-1] for key in self._unsaved if key[0] == "blob"}
+            self._unsaved_blobs = {key: data for key, data in self._unsaved_blobs.items() if key in waiting}
         self._set_obstacle(None)
+        if dropped:
+            title = "A message or setting could not be saved. Everything else is saved as usual."
+            fix = "Copy what you need of it before you close the window."
+            self._on_damage(Finding("not_saved", title, fix, detail=type(dropped[0]).__name__))
         return True
 
     def _set_obstacle(self, obstacle: Finding | None) -> None:
@@ -131,30 +170,28 @@ class Archive:
                     raise
             self._set_aside()
             return self._attempt(work)
-        except (sqlite3.Error, OSError, Damaged) as error:
+        except Exception as error:
             # A connection stays read-only even after its file has become writable.
             self._disconnect()
-            raise RadeonChatError(_describe(error, self._path)) from error
+            raise RadeonChatError(_describe(error, self.path)) from error
 
     def _attempt(self, work: Callable[[Store], T]) -> T:
-        store = self._store = self._store or Store(self._path)
+        store = self._store = self._store or Store(self.path)
         with store.connection:
             result = work(store)
         if store.unreadable:
             store.unreadable = 0
             title = "A chat, or part of one, is damaged and cannot be shown. The rest is unharmed."
-            self._on_damage(
-                Finding("chat_damaged", title, f"It is left as it is in {self._path}.", "warning")
-            )
+            self._on_damage(Finding("chat_damaged", title, f"It is left as it is in {self.path}.", "warning"))
         return result
 
     def _set_aside(self) -> None:
         self._disconnect()
-        kept = self._path.rename(aside_name(self._path))
+        kept = self.path.rename(aside_name(self.path))
         log.error("the chat database is damaged; kept as %s", kept.name)
         rescued = 0
         try:
-            self._store = Store(self._path)
+            self._store = Store(self.path)
             rescued = self._store.salvage(kept)
         finally:
             outcome = {0: "No chat", 1: "One chat"}.get(rescued, f"{rescued} chats")
@@ -169,9 +206,25 @@ class Archive:
             self._store = None
 
 
+def _carry_out(writes: list[Write], store: Store) -> list[Exception]:
+    """A write that can never work is dropped, so that it does not hold up those after it."""
+    migrate(store.connection)
+    dropped: list[Exception] = []
+    for write in writes:
+        try:
+            write(store)
+        except (ValueError, TypeError, OverflowError, RecursionError, sqlite3.DataError) as error:
+            log.error("a write was dropped: %s", type(error).__name__)
+            dropped.append(error)
+    store.tidy()
+    return dropped
+
+
 def _describe(error: Exception, path: Path) -> Finding:
     if isinstance(error, OSError):
         return describe_os_error(error, path)
+    if not isinstance(error, sqlite3.Error | Damaged):
+        return as_failure(error).finding
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if code == sqlite3.SQLITE_FULL:
         return Finding("disk_full", f"The disk is full: could not write {path}.", "Free some space.")

@@ -1,28 +1,36 @@
-"""Chats as files: Markdown to read, and JSON that can be imported again."""
+"""The JSON file in which chats are exported, and from which they are imported."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from radeonchat.base.files import describe_os_error, replacing
+from radeonchat.base.files import describe_os_error
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.text import format_bytes
 from radeonchat.chat.branches import MessageTree
-from radeonchat.chat.chats import MAX_TITLE, Chat
-from radeonchat.chat.messages import ChatMessage
+from radeonchat.chat.chats import Chat, as_name
+from radeonchat.chat.messages import ChatMessage, blobs_of
+from radeonchat.documents import as_imported
 
 FORMAT_NAME = "radeonchat-chats"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_IMPORT_BYTES = 2**30
 
 
-class WholeChat(Struct, frozen=True):
+class WholeChat(Struct, frozen=True, omit_defaults=True):
     chat: Chat
     messages: tuple[ChatMessage, ...]  # of every branch, oldest first
+    blobs: dict[str, bytes] = {}  # by SHA-256; base64 in the file
+
+    @property
+    def needed_blobs(self) -> set[str]:
+        return blobs_of((*self.messages, self.chat.draft, self.chat.queued))
 
 
 class _File(Struct):
@@ -31,18 +39,13 @@ class _File(Struct):
     chats: list[msgspec.Raw] = []
 
 
-def write_chats(path: Path, chats: Iterable[WholeChat]) -> None:
-    """Markdown for a name that ends in .md, otherwise JSON."""
-    if path.suffix.lower() == ".md":
-        content = "\n".join(map(_markdown, chats)).encode()
-    else:
-        file = _File(FORMAT_NAME, FORMAT_VERSION, [msgspec.Raw(msgspec.json.encode(chat)) for chat in chats])
-        content = msgspec.json.format(msgspec.json.encode(file))
-    try:
-        with replacing(path) as target:
-            target.write(content)
-    except OSError as error:
-        raise RadeonChatError(describe_os_error(error, path)) from error
+def write_chats(target: BinaryIO, chats: Iterable[WholeChat]) -> None:
+    """One chat at a time, since all of their pictures need not fit in memory."""
+    target.write(f'{{"format": "{FORMAT_NAME}", "version": {FORMAT_VERSION}, "chats": ['.encode())
+    for number, chat in enumerate(chats):
+        target.write(b",\n" if number else b"\n")
+        target.write(msgspec.json.format(msgspec.json.encode(chat)))
+    target.write(b"\n]}\n")
 
 
 def read_chats(path: Path) -> Iterator[WholeChat | None]:
@@ -80,27 +83,20 @@ def _checked(raw: msgspec.Raw) -> WholeChat | None:
         whole = msgspec.json.decode(raw, type=WholeChat)
     except (msgspec.DecodeError, RecursionError, UnicodeError):
         return None
-    plain = (replace(message, branch=0, branches=1, left_prompt=False) for message in whole.messages)
-    tree = MessageTree(plain, whole.chat.leaf)
-    chat = replace(whole.chat, title=whole.chat.title[:MAX_TITLE], leaf=tree.leaf, deleted=False)
-    return WholeChat(chat, tree.all())
+    tree = MessageTree(map(_plain, whole.messages), whole.chat.leaf)
+    chat = whole.chat.unqueued()
+    draft = replace(chat.draft, attachments=tuple(map(as_imported, chat.draft.attachments)))
+    title, folder = as_name(chat.title), as_name(chat.folder)
+    chat = replace(chat, title=title, folder=folder, draft=draft, leaf=tree.leaf, deleted=False)
+    needed = whole.needed_blobs
+    sound = {
+        sha256: data
+        for sha256, data in whole.blobs.items()
+        if sha256 in needed and hashlib.sha256(data).hexdigest() == sha256
+    }
+    return WholeChat(chat, tree.all(), sound)
 
 
-def _markdown(whole: WholeChat) -> str:
-    blocks = [f"# {whole.chat.name}"]
-    if system_prompt := whole.chat.options.system_prompt:
-        blocks += ["## System prompt", system_prompt]
-    for message in MessageTree(whole.messages, whole.chat.leaf).path():
-        blocks.append("## You" if message.role == "user" else f"## {message.model or 'Assistant'}")
-        blocks += [f"*Attached: {attachment.name}*" for attachment in message.attachments]
-        if message.reasoning:
-            lines = ["**Reasoning**", "", *message.reasoning.strip().splitlines()]
-            blocks.append("\n".join(f"> {line}".rstrip() for line in lines))
-        blocks.append(_with_fence_closed(message.text))
-    return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def _with_fence_closed(text: str) -> str:
-    """A reply cut off inside code would turn the rest of the file into code."""
-    fences = sum(line.startswith("```") for line in text.splitlines())
-    return f"{text}\n```" if fences % 2 else text
+def _plain(message: ChatMessage) -> ChatMessage:
+    attachments = tuple(map(as_imported, message.attachments))
+    return replace(message.settled(), attachments=attachments, branch=0, branches=1, left_prompt=False)

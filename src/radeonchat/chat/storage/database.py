@@ -19,8 +19,14 @@ MIGRATIONS = (
     CREATE TABLE presets (name TEXT PRIMARY KEY, body TEXT NOT NULL);
     CREATE VIRTUAL TABLE search USING fts5(text, tokenize = 'trigram case_sensitive 1', detail = none);
     """,
+    """
+    CREATE TABLE blobs (sha256 TEXT PRIMARY KEY, data BLOB NOT NULL);
+    CREATE TABLE blob_uses (chat TEXT NOT NULL, sha256 TEXT NOT NULL, PRIMARY KEY (chat, sha256));
+    CREATE TABLE model_options (model TEXT PRIMARY KEY, body TEXT NOT NULL);
+    """,
 )
 
+BUSY_SECONDS = 5.0
 # Checking takes time in proportion to size. Damage in a larger file is found when it is touched.
 _MAX_CHECKED_BYTES = 32 * 2**20
 _MAX_LOST_ROWS_IN_A_ROW = 20_000
@@ -40,7 +46,7 @@ def connect(path: Path) -> sqlite3.Connection:
     path.parent.mkdir(parents=True, exist_ok=True)
     if not path.exists():
         path.touch(0o600)
-    connection = sqlite3.connect(path)
+    connection = sqlite3.connect(path, BUSY_SECONDS)
     try:
         _prepare(connection, path)
     except BaseException:
@@ -49,23 +55,46 @@ def connect(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def _prepare(connection: sqlite3.Connection, path: Path) -> None:
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
+def format_of(connection: sqlite3.Connection) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
     if version > len(MIGRATIONS):
         title = "Your chats were saved by a newer RadeonChat, so they are left alone and nothing is saved."
-        raise RadeonChatError(Finding("newer_format", title, "Update RadeonChat.", detail=str(path)))
-    tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+        raise RadeonChatError(Finding("newer_format", title, "Update RadeonChat."))
+    return version
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """Brings the file to the latest format, in one transaction."""
+    if format_of(connection) == len(MIGRATIONS):
+        return
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        # Read again under the lock, since another process may have got there first.
+        for statement in ";".join(MIGRATIONS[format_of(connection) :]).split(";"):
+            connection.execute(statement)
+        connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _prepare(connection: sqlite3.Connection, path: Path) -> None:
+    with connection:
+        connection.execute("BEGIN")
+        version = format_of(connection)
+        tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
     if not tables.issuperset(("chats", "messages", "presets", "search")) if version else tables:
         raise Damaged
     small = path.stat().st_size <= _MAX_CHECKED_BYTES
     if small and connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
         raise Damaged
     connection.execute("PRAGMA secure_delete = ON")
-    for number, script in enumerate(MIGRATIONS[version:], version + 1):
-        connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+    try:
+        migrate(connection)
+    except sqlite3.OperationalError:
+        # On a full or read-only disk, an older format is read as it is. The next write tries again.
+        if not version:
+            raise
 
 
-def readable_rows(path: Path, table: str, key: str) -> Iterator[tuple[Any, bytes]]:
+def readable_rows(path: Path, table: str, key: str, body: str = "body") -> Iterator[tuple[Any, bytes]]:
     """The key and body of each row of a damaged file that can still be read. Does not change the file."""
     with (
         suppress(sqlite3.Error, UnicodeError),
@@ -73,7 +102,7 @@ def readable_rows(path: Path, table: str, key: str) -> Iterator[tuple[Any, bytes
     ):
         connection.text_factory = lambda raw: raw.decode(errors="replace")
         connection.execute("PRAGMA writable_schema = ON")  # lets SQLite read a file that was cut short
-        query = f"SELECT rowid, {key}, CAST(body AS BLOB) FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 1"
+        query = f"SELECT rowid, {key}, CAST({body} AS BLOB) FROM {table} WHERE rowid > ? ORDER BY 1 LIMIT 1"
         last = lost = 0
         while lost < _MAX_LOST_ROWS_IN_A_ROW:
             try:

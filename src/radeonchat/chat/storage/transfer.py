@@ -1,0 +1,185 @@
+"""Exporting and importing. Both wait for the disk, and raise RadeonChatError."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from radeonchat.base.digest import digest
+from radeonchat.base.files import describe_os_error, replacing
+from radeonchat.base.findings import Finding, RadeonChatError, failure
+from radeonchat.base.text import format_bytes
+from radeonchat.chat.chats import Chat, in_order
+from radeonchat.chat.messages import ChatMessage
+from radeonchat.chat.storage import exchange
+from radeonchat.chat.storage.archive import Archive, Write
+from radeonchat.chat.storage.exchange import WholeChat
+from radeonchat.chat.storage.store import Store
+
+# Small transactions, so that a reply being written is still saved on time.
+_WRITES_AT_ONCE = 500
+
+
+class Export:
+    """What cannot be read is left out, and then named: an export is never silently partial."""
+
+    def __init__(self, archive: Archive, in_memory: Mapping[str, Sequence[ChatMessage]]) -> None:
+        """The messages `in_memory`, by chat, are rescued when the database fails."""
+        self._archive, self._in_memory = archive, in_memory
+        self._gaps: dict[str, None] = {}
+
+    def every_chat(self, known: Iterable[Chat] = ()) -> list[Chat]:
+        """The stored chats, with the `known` ones in place of their stored versions."""
+        chats = {chat.id: chat for chat in known}
+        try:
+            stored, unreadable = self._archive.use(lambda store: (store.chats(), store.unreadable)).result()
+        except RadeonChatError as error:
+            if not chats:
+                raise
+            self._gaps[f"Your other chats could not be read. {error.finding.message}"] = None
+            return in_order(chats.values())
+        if unreadable:
+            self._gaps[f"Damaged chats were left out: {unreadable}."] = None
+        return in_order(({chat.id: chat for chat in stored} | chats).values())
+
+    def write(self, chats: Sequence[Chat], path: Path) -> Finding:
+        """Markdown for a name that ends in .md, otherwise JSON."""
+        if path.resolve() == self._archive.path.resolve():
+            raise failure("invalid_request", f"{path} is the database itself.", "Choose another name.")
+        saved = self._archive.save().result()
+        wholes = (WholeChat(chat, self._messages(chat, saved)) for chat in chats)
+        as_json = path.suffix.lower() != ".md"
+        try:
+            with replacing(path) as target:
+                if as_json:
+                    exchange.write_chats(target, map(self._with_blobs, wholes))
+                else:
+                    from radeonchat.chat.storage.markdown import as_markdown
+
+                    target.write("\n".join(map(as_markdown, wholes)).encode())
+                size = target.tell()
+        except OSError as error:
+            raise RadeonChatError(describe_os_error(error, path)) from error
+        if self._gaps:
+            title = f"{path.name} was written with {_chats(len(chats))}, but it is not complete."
+            raise failure("export_incomplete", title, " ".join(self._gaps))
+        title = f"Exported {_chats(len(chats))} to {path}."
+        if as_json and size > exchange.MAX_IMPORT_BYTES:
+            fix = (
+                f"Over {format_bytes(exchange.MAX_IMPORT_BYTES)} cannot be imported: export fewer at a time."
+            )
+            return Finding("exported", title, fix, "warning")
+        return Finding("exported", title, severity="info")
+
+    def _messages(self, chat: Chat, saved: bool) -> tuple[ChatMessage, ...]:
+        try:
+            if saved or chat.id not in self._in_memory:
+                messages, unreadable = self._archive.use(
+                    lambda s: (s.messages(chat.id), s.unreadable)
+                ).result()
+                if unreadable:
+                    self._gaps[f"Part of “{chat.name}” is damaged, and was left out."] = None
+                return tuple(messages)
+        except RadeonChatError:
+            if chat.id not in self._in_memory:
+                raise
+        return tuple(message.settled() for message in self._in_memory[chat.id])
+
+    def _with_blobs(self, whole: WholeChat) -> WholeChat:
+        blobs = {}
+        for sha256 in sorted(whole.needed_blobs):
+            try:
+                data = self._archive.blob(sha256)
+            except RadeonChatError:
+                data = None
+            if data:
+                blobs[sha256] = data
+            else:
+                self._gaps[f"A picture in “{whole.chat.name}” could not be read."] = None
+        return replace(whole, blobs=blobs)
+
+
+class Import(Struct):
+    """Never overwrites: a chat that differs from the one here comes in as a copy, once."""
+
+    added: list[Chat] = []
+    already_here: int = 0
+    damaged: int = 0
+    lost_pictures: int = 0
+
+    def run(self, archive: Archive, path: Path) -> Finding:
+        wholes = exchange.read_chats(path)
+        taken = archive.use(Store.taken_ids).result()
+        batch = _Batch(archive, self)
+        for whole in wholes:
+            if whole is None:
+                self.damaged += 1
+                continue
+            # The id of a copy follows from its original's, so the next import finds it.
+            chat_id = whole.chat.id
+            while chat_id in taken or not chat_id:
+                if taken.get(chat_id) and batch.holds(chat_id, whole):
+                    self.already_here += 1
+                    break
+                chat_id = digest("copy of", chat_id)
+            else:
+                taken[chat_id] = True
+                self.lost_pictures += len(whole.needed_blobs - whole.blobs.keys())
+                batch.add(replace(whole, chat=replace(whole.chat, id=chat_id)))
+        batch.write()
+        return self._report()
+
+    def _report(self) -> Finding:
+        counts = {
+            "Already here": self.already_here,
+            "Damaged, and left out": self.damaged,
+            "Pictures that were missing or damaged": self.lost_pictures,
+        }
+        notes = " ".join(f"{label}: {count}." for label, count in counts.items() if count)
+        title = f"Imported {_chats(len(self.added))}."
+        return Finding("imported", title, notes, "warning" if self.damaged or self.lost_pictures else "info")
+
+
+class _Batch:
+    """Gathers the writes of several chats into one transaction, since each costs a wait for the disk."""
+
+    def __init__(self, archive: Archive, tally: Import) -> None:
+        self._archive, self._tally = archive, tally
+        self._writes: list[Write] = []
+        self._chats: list[Chat] = []
+        self._size = 0
+
+    def holds(self, chat_id: str, whole: WholeChat) -> bool:
+        self.write()
+        stored = self._archive.use(lambda store: store.messages(chat_id)).result()
+        return {(m.id, m.text) for m in whole.messages} <= {(m.id, m.text) for m in stored}
+
+    def add(self, whole: WholeChat) -> None:
+        for write, size in _writes(whole):
+            if len(self._writes) >= _WRITES_AT_ONCE or self._size > 2**18:
+                self.write()
+            self._writes.append(write)
+            self._size += size
+        self._chats.append(whole.chat)
+
+    def write(self) -> None:
+        if self._writes:
+            self._tally.damaged += len(self._archive.write_now(self._writes).result())
+        self._tally.added += self._chats
+        self._writes, self._chats, self._size = [], [], 0
+
+
+def _writes(whole: WholeChat) -> Iterator[tuple[Write, int]]:
+    """Each with its rough size. The chat comes last, so that it is listed only once it is whole."""
+    for sha256, data in whole.blobs.items():
+        yield partial(Store.put_blob, chat_id=whole.chat.id, sha256=sha256, data=data), len(data)
+    for message in whole.messages:
+        size = len(message.text) + sum(len(attachment.text) for attachment in message.attachments)
+        yield partial(Store.put_message, chat_id=whole.chat.id, message=message), size
+    yield partial(Store.put_chat, chat=whole.chat), 0
+
+
+def _chats(count: int) -> str:
+    return "1 chat" if count == 1 else f"{count:,} chats"
