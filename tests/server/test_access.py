@@ -10,6 +10,7 @@ import httpx2
 import openai
 import pytest
 
+from radeonchat.base import folders
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.server import ALL_ADDRESSES, ApiService
 from tests.support.api import PATIENCE, Api, user
@@ -49,7 +50,47 @@ def test_a_key_guards_every_route():
             api.client.with_options(api_key="secre").models.list()
         assert api.http.get("/health").status_code == 401
         assert api.http.get("/health", headers={"authorization": b"Bearer \xe9"}).status_code == 401
-        assert api.service.recent[0].outcome == "invalid_api_key"
+        assert api.latest.outcome == "invalid_api_key"
+        assert api.anthropic.models.list().data == api.ollama.list().models == []
+        assert api.http.get("/api/tags", headers={"x-api-key": "wrong"}).status_code == 401
+
+
+def test_the_right_key_may_use_any_host_but_no_other_origin():
+    with closing(Api(key="secret")) as api:
+        docker = {"host": "host.docker.internal:8765", "x-api-key": "secret"}
+        assert api.http.get("/v1/models", headers=docker).status_code == 200
+        assert api.http.get("/v1/models", headers=docker | {"x-api-key": "no"}).status_code == 403
+        assert api.http.get("/v1/models", headers=docker | {"origin": "https://a.example"}).status_code == 403
+
+
+@pytest.mark.parametrize(
+    "origin", ["app://obsidian.md", "vscode-webview://abc", "tauri://localhost", "https://listed.example"]
+)
+def test_desktop_apps_and_listed_pages_may_ask_and_read(origin):
+    with closing(Api(key="secret")) as api:
+        api.settings.update(api_origins=("HTTPS://Listed.example:443/page", "*"))
+        page = {"origin": origin, "sec-fetch-site": "cross-site"}
+        asking = api.http.options("/api/chat", headers=page | {"access-control-request-headers": "x-api-key"})
+        assert (asking.status_code, asking.headers["access-control-allow-headers"]) == (204, "x-api-key")
+        for key, status in (("secret", 200), ("wrong", 401)):
+            answer = api.http.get("/v1/models", headers=page | {"x-api-key": key})
+            assert (answer.status_code, answer.headers["access-control-allow-origin"]) == (status, origin)
+        for other in ("https://listed.example.net", "http://listed.example", "https://app", "null"):
+            assert (
+                api.http.get("/v1/models", headers={"origin": other, "x-api-key": "secret"}).status_code
+                == 403
+            )
+
+
+@pytest.mark.parametrize(
+    "stored", [b'{"api_key": "secret",}', b'{"api_key": 123456}', b'{"api_key": "secret", "gpu": "\xfc"}']
+)
+def test_damaged_settings_never_open_an_api_that_had_a_key(stored):
+    folders.config_dir().mkdir(parents=True)
+    (folders.config_dir() / "settings.json").write_bytes(stored)
+    for _start in range(2):
+        with closing(Api(key=None)) as api:
+            assert api.http.get("/v1/models").status_code == 401
 
 
 def test_what_keeps_it_from_starting(empty_api):
@@ -73,6 +114,7 @@ def test_it_starts_again_on_the_same_port(empty_api):
 
 def test_the_serve_command(smol_model):
     command = [sys.executable, "-m", "radeonchat", "serve", smol_model, "--context", "256", "--json"]
+    command += ["--parallel", "2", "--origin", "https://notes.example/app"]
     environment = os.environ | {"RADEONCHAT_API_KEY": "secret"}
     with subprocess.Popen([*command, "--port", "0"], stdout=subprocess.PIPE, env=environment) as server:
         try:
@@ -80,7 +122,8 @@ def test_the_serve_command(smol_model):
             with httpx2.Client(base_url=url, timeout=PATIENCE, trust_env=False) as http:
                 assert http.get("/health").status_code == 401
                 http.headers["authorization"] = "Bearer secret"
-                assert http.get("/health").json()["context"] == 256
+                health = http.get("/health", headers={"origin": "https://notes.example"}).json()
+                assert (health["context"], health["slots"]) == (256, 2)
                 reply = http.post("/v1/chat/completions", json={"messages": user("Hi"), "max_tokens": 1})
                 assert reply.json()["usage"]["completion_tokens"] == 1
             clash = subprocess.run([*command, "--port", str(url.port)], capture_output=True)

@@ -1,18 +1,15 @@
 """The official client against the real model."""
 
 import json
-import subprocess
-import sys
 from typing import Literal
 
 import openai
 import pydantic
 import pytest
 
-from tests.support.api import ENDLESS, user
+from tests.support.api import CITY, ENDLESS, user, with_metadata
 
 QUESTION = "What is the capital of France?"
-CITY = {"type": "object", "properties": {"city": {"enum": ["Paris", "Oslo"]}}, "required": ["city"]}
 TOOLS = [
     {"type": "function", "function": {"name": "get_weather", "description": "Weather", "parameters": CITY}},
     {"type": "function", "function": {"name": "get_time"}},
@@ -52,6 +49,7 @@ def test_chat_whole_and_streamed(api):
     assert (last.choices[0].finish_reason, usage.choices, usage.id) == ("stop", [], first.id)
     assert usage.usage.total_tokens == whole.usage.prompt_tokens + whole.usage.completion_tokens
     assert usage.usage.prompt_tokens_details.cached_tokens > 0
+    assert last.timings["predicted_n"] == whole.timings["predicted_n"] == whole.usage.completion_tokens
 
 
 def test_a_stream_ends_with_done(api):
@@ -160,10 +158,9 @@ def test_half_a_surrogate_pair_is_replaced(api):
 
 def test_reasoning_comes_apart(empty_api, smol_model, tmp_path):
     template = "{{ messages[-1].content }}\n{% if enable_thinking is not false %}<think>{% endif %}"
-    thinker = tmp_path / "thinker.gguf"
-    script = [sys.executable, "-m", "gguf.scripts.gguf_new_metadata", "--chat-template", template]
-    subprocess.run([*script, smol_model, thinker], check=True, capture_output=True)
-    api = empty_api.load(thinker)
+    api = empty_api.load(
+        with_metadata(smol_model, tmp_path / "t.gguf", {"tokenizer.chat_template": template})
+    )
     options = {"max_tokens": 5, "logit_bias": ENDLESS}
     message = api.chat(QUESTION, **options).choices[0].message
     assert message.reasoning_content and not message.content

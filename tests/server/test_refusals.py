@@ -5,11 +5,9 @@ import json
 import openai
 import pytest
 
-from radeonchat.base import folders
-from radeonchat.server.bodies import MAX_BODY_BYTES, MAX_DEPTH, MAX_VALUES
-from radeonchat.server.translation import MAX_SCHEMA_BYTES
-from tests.support.api import user
-from tests.support.shapes import write_shape
+from radeonchat.server.dialects.translation import MAX_SCHEMA_BYTES, MAX_TEXT_CHARACTERS
+from radeonchat.server.http.bodies import MAX_BODY_BYTES, MAX_DEPTH, MAX_VALUES
+from tests.support.api import user, with_metadata
 
 
 def schema(value):
@@ -24,7 +22,10 @@ def tool(name="f", **function):
     ("options", "named"),
     [
         ({"n": 2}, "n"),
-        ({"logprobs": True}, "logprobs"),
+        ({"top_logprobs": 21}, "top_logprobs"),
+        ({"temprature": 1}, "temprature"),
+        ({"guided_regex": "a+"}, "guided_regex"),
+        ({"modalities": ["text", "audio"]}, "modalities"),
         ({"grammar": "root ::= x"}, "grammar"),
         ({"functions": [{"name": "f"}]}, "functions"),
         ({"temperature": -1}, "temperature"),
@@ -39,23 +40,16 @@ def tool(name="f", **function):
         ({"messages": [{"role": "robot", "content": "Hi"}]}, "messages[0].role"),
         ({"messages": [{"role": "user"}]}, "messages[0].content"),
         (
-            {"messages": user([{"type": "image_url", "image_url": {"url": "data:,"}}])},
+            {"messages": user([{"type": "input_audio", "input_audio": {}}])},
             "messages[0].content[0]",
         ),
-        (
-            {"messages": [{"role": "assistant", "tool_calls": [{"id": "1", **tool(arguments="{")}]}]},
-            "messages[0].tool_calls[0].function.arguments",
-        ),
-        ({"reasoning_effort": "high"}, "reasoning_effort"),
-        ({"chat_template_kwargs": {"style": 1}}, "chat_template_kwargs"),
+        ({"chat_template_kwargs": {"messages": []}}, "chat_template_kwargs"),
         ({"response_format": {"type": "xml"}}, "response_format.type"),
         ({"response_format": {"type": "json_schema"}}, "response_format.json_schema"),
         (schema({"not": {}}), "response_format"),
         (schema({"description": "x" * MAX_SCHEMA_BYTES}), "response_format"),
         ({"tools": [tool(), tool()]}, "tools"),
         ({"tools": [tool('a"b')]}, "tools[0].function.name"),
-        ({"tools": [tool(parameters={"type": "string"})]}, "tools"),
-        ({"tools": [tool(parameters={"properties": {"a": {"if": {}}}})]}, "tools"),
         ({"tools": [tool()], "tool_choice": tool("g")}, "tool_choice"),
         ({"tool_choice": "required"}, "tool_choice"),
     ],
@@ -67,9 +61,7 @@ def test_a_parameter_is_refused_by_name(api, options, named):
     assert named in refusal.value.body["message"]
 
 
-@pytest.mark.parametrize(
-    "options", [{"suffix": "x"}, {"best_of": 2}, {"logprobs": 0}, {"prompt": ["a", "b"]}]
-)
+@pytest.mark.parametrize("options", [{"best_of": 2}, {"logprobs": 21}, {"prompt": ["a", "b"]}])
 @pytest.mark.filterwarnings("ignore:deprecated")
 def test_a_parameter_of_text_completion_is_refused_by_name(api, options):
     with pytest.raises(openai.BadRequestError) as refusal:
@@ -101,6 +93,7 @@ def test_parameters_that_change_nothing_pass(api):
         (b'{"temperature": NaN}', "not finite"),
         (b'{"a":' * (MAX_DEPTH + 1) + b"1" + b"}" * (MAX_DEPTH + 1), "nested"),
         (b"[" * 100_000, "nested"),
+        (b"[" + b"{}," * 2_000_000, "values"),
         (json.dumps({"metadata": [0] * MAX_VALUES}).encode(), "values"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -111,15 +104,15 @@ def test_a_malformed_body(api, body, words):
 
 
 def test_a_body_that_is_too_large(api):
-    body = b" " * (MAX_BODY_BYTES + 1)
-    for content in (body, iter([body])):  # with a length, and chunked
+    body, wordy = b" " * (MAX_BODY_BYTES + 1), json.dumps({"prompt": "a" * (MAX_TEXT_CHARACTERS + 1)})
+    for content in (body, iter([body]), wordy):  # with a length, and chunked
         response = api.http.post("/v1/completions", content=content)
         assert (response.status_code, response.json()["error"]["code"]) == (413, "request_too_large")
 
 
 def test_unknown_routes(api):
     with pytest.raises(openai.NotFoundError, match="The API has"):
-        api.client.embeddings.create(model="any", input="a")
+        api.client.files.list()
     assert api.http.get("/v1/chat/completions").status_code == 405
 
 
@@ -131,9 +124,8 @@ def test_without_a_model(empty_api):
     assert (refusal.value.status_code, refusal.value.code) == (503, "no_model")
 
 
-def test_another_model_of_the_library_is_not_passed_off(empty_api, smol_model):
-    folders.models_dir().mkdir(parents=True)
-    write_shape("tiny-llama", folders.models_dir() / "other.gguf")
-    empty_api.runtime.select(smol_model).result()
-    with pytest.raises(openai.NotFoundError, match="not the model in use"):
-        empty_api.chat("Hi", model="other")
+def test_a_failure_names_no_parameter_that_is_not_at_fault(empty_api, tiny, tmp_path):
+    template = {"tokenizer.chat_template": "{{ raise_exception('No tools here') }}"}
+    with pytest.raises(openai.BadRequestError, match="No tools here") as refusal:
+        empty_api.load(with_metadata(tiny(), tmp_path / "strict.gguf", template)).chat("Hi")
+    assert (refusal.value.code, refusal.value.param) == ("template_error", None)

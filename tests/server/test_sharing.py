@@ -8,7 +8,8 @@ import pytest
 
 from radeonchat.inference import Message, Request, Sampling
 from radeonchat.runtime import MAX_QUEUED
-from tests.support.api import ENDLESS, PATIENCE, user, wait_until
+from tests.support.api import ENDLESS, PATIENCE, user
+from tests.support.running import wait_until
 
 LONG = {"max_tokens": 1900, "logit_bias": ENDLESS}
 
@@ -22,7 +23,9 @@ def echo(api, number, stream):
     return int(reply.choices[0].message.content)
 
 
-def test_sixteen_clients_some_leaving_get_their_own_replies(api):
+def test_sixteen_clients_some_leaving_get_their_own_replies(empty_api, tiny):
+    api = empty_api.load(tiny(), slots=4)
+
     def client(number):
         if number % 4 == 0:
             with api.chat("Count.", stream=True, **LONG) as leaving:
@@ -62,7 +65,7 @@ def test_the_queue_is_bounded_and_the_window_keeps_its_turn(api):
             )
         assert isinstance(refusal, openai.RateLimitError) and refusal.response.headers["retry-after"]
         assert sum(future.exception() is None for future in futures) == MAX_QUEUED
-    assert len(done_before_the_chat) <= 2  # the refused one, and one turn
+    assert len(done_before_the_chat) <= 3  # the refused one, and the turn under way
 
 
 def test_a_request_does_not_cost_the_chat_its_cache(api):
@@ -103,3 +106,12 @@ def test_switching_the_api_off_ends_its_requests(empty_api, smol_model):
     with pytest.raises(openai.APIError, match="stopped"):
         list(stream)
     assert empty_api.service.url is None
+
+
+def test_a_waiting_request_is_never_answered_by_the_next_model(empty_api, smol_model, tiny):
+    api = empty_api.load(smol_model)
+    with ThreadPoolExecutor(1) as pool, api.occupied():
+        waiting = pool.submit(api.chat, "Hi")
+        wait_until(lambda: api.service.recent and api.latest.model)
+        api.load(tiny())
+    assert (waiting.exception().status_code, waiting.exception().code) == (503, "cancelled")

@@ -1,7 +1,7 @@
-"""The OpenAI-compatible API over the runtime. Starlette and uvicorn are imported only when it starts."""
+"""The HTTP API over the runtime. Starlette and uvicorn are imported only when it starts."""
 
 from radeonchat.server.activity import Exchange
-from radeonchat.server.addresses import ALL_ADDRESSES, LOOPBACK, is_loopback
-from radeonchat.server.service import ApiService, new_key
+from radeonchat.server.http.addresses import ALL_ADDRESSES, LOOPBACK, is_loopback, parse_origin
+from radeonchat.server.service import ApiService
 
-__all__ = ["ALL_ADDRESSES", "LOOPBACK", "ApiService", "Exchange", "is_loopback", "new_key"]
+__all__ = ["ALL_ADDRESSES", "LOOPBACK", "ApiService", "Exchange", "is_loopback", "parse_origin"]

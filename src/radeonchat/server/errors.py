@@ -1,53 +1,44 @@
-"""Failures in the shape that OpenAI's clients expect."""
+"""The HTTP status and the code of each cause. Dialects give them their shape."""
 
-from typing import Any
+from radeonchat.base.findings import Cancelled, Finding, RadeonChatError, failure
+from radeonchat.base.jobs import as_failure
 
-from starlette.responses import JSONResponse, Response
-
-from radeonchat.base.findings import Finding
-
-_BY_CAUSE = {
-    "prompt_too_long": (400, "context_length_exceeded"),
-    "invalid_request": (400, "invalid_request"),
-    "template_error": (400, "template_error"),
-    "no_template": (400, "no_template"),
-    "busy": (429, "rate_limit_exceeded"),
-    "no_model": (503, "no_model"),
+_STATUSES = {
+    **dict.fromkeys(("invalid_json", "invalid_value", "invalid_request", "unsupported_parameter"), 400),
+    **dict.fromkeys(("prompt_too_long", "template_error", "no_template", "no_vision"), 400),
+    "invalid_api_key": 401,
+    **dict.fromkeys(("host_not_allowed", "origin_not_allowed"), 403),
+    **dict.fromkeys(("model_not_found", "no_embedder", "unknown_url"), 404),
+    "wrong_method": 405,
+    "request_timeout": 408,
+    "request_too_large": 413,
+    "busy": 429,
+    **dict.fromkeys(("no_model", "cancelled", "too_many_connections"), 503),
 }
-_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+_CODES = {
+    "prompt_too_long": "context_length_exceeded",
+    "busy": "rate_limit_exceeded",
+    "wrong_method": "unknown_url",
+}
 
 
-class ApiError(Exception):
-    def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
-        super().__init__(message)
-        self.status, self.code, self.param = status, code, param
-
-    def body(self) -> dict[str, Any]:
-        kind = _TYPES.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")
-        return {"error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}}
-
-    def response(self) -> Response:
-        return JSONResponse(self.body(), self.status, _HEADERS.get(self.status))
+def finding_of(error: Exception) -> Finding:
+    if isinstance(error, Cancelled):
+        return Finding("cancelled", "RadeonChat stopped this request, changed its model or is closing.")
+    return as_failure(error).finding
 
 
-def invalid(param: str, problem: str) -> ApiError:
-    return ApiError(400, "invalid_value", f"`{param}` {problem}.", param)
+def status_of(finding: Finding) -> int:
+    return _STATUSES.get(finding.cause, 400 if finding.param else 500)
 
 
-def unsupported(param: str, problem: str = "is not supported") -> ApiError:
-    return ApiError(400, "unsupported_parameter", f"`{param}` {problem}.", param)
+def code_of(finding: Finding) -> str:
+    return _CODES.get(finding.cause, finding.cause)
 
 
-def no_model() -> ApiError:
-    return ApiError(503, "no_model", "No model is chosen. Choose one in RadeonChat's window.")
+def invalid(param: str, problem: str) -> RadeonChatError:
+    return failure("invalid_value", f"`{param}` {problem}.", param=param)
 
 
-def stopped() -> ApiError:
-    return ApiError(503, "cancelled", "RadeonChat stopped this request, changed its model or is closing.")
-
-
-def from_finding(finding: Finding) -> ApiError:
-    status, code = _BY_CAUSE.get(finding.cause, (500, finding.cause))
-    named = (name for name in ("response_format", "tools", "logit_bias") if name in finding.title)
-    return ApiError(status, code, finding.message, next(named, None) if status == 400 else None)
+def unsupported(param: str, problem: str = "is not supported") -> RadeonChatError:
+    return failure("unsupported_parameter", f"`{param}` {problem}.", param=param)

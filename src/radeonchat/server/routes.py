@@ -1,126 +1,170 @@
 """The API's routes."""
 
+import asyncio
 import time
+from collections.abc import Callable
+from functools import partial
 
-import msgspec
+from msgspec import Struct
 from starlette.applications import Starlette
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
 from starlette.requests import Request as HttpRequest
-from starlette.responses import JSONResponse, Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
+from starlette.types import Scope
 
 from radeonchat import __version__
+from radeonchat.base.findings import Finding, failure
 from radeonchat.base.settings import SettingsStore
-from radeonchat.models import ModelInfo
+from radeonchat.inference import Vectors
 from radeonchat.runtime import Runtime
+from radeonchat.server import listings
 from radeonchat.server.activity import Activity
-from radeonchat.server.completions import Completions, Prepared
-from radeonchat.server.errors import ApiError, no_model
-from radeonchat.server.model_names import ModelNames
-from radeonchat.server.parameters import ChatParameters, Common, TextParameters, read_parameters
-from radeonchat.server.shapes import ChatShape, Json, TextShape
-from radeonchat.server.translation import chat_request, text_request
+from radeonchat.server.catalogue import Catalogue
+from radeonchat.server.completions import Completions
+from radeonchat.server.dialects import Dialect, Note
+from radeonchat.server.dialects.anthropic import AnthropicDialect, anthropic_error
+from radeonchat.server.dialects.embeddings import (
+    Embedding,
+    OlderOllamaEmbedding,
+    OllamaEmbedding,
+    OpenAiEmbedding,
+)
+from radeonchat.server.dialects.ollama import OllamaChat, OllamaGenerate, ollama_error
+from radeonchat.server.dialects.openai import ChatDialect, TextDialect, openai_error
+from radeonchat.server.dialects.parameters import read_parameters
+from radeonchat.server.dialects.responses import ResponsesDialect
+from radeonchat.server.dialects.wire import json_response
+from radeonchat.server.health import health
+from radeonchat.server.http.access import AccessCheck
+from radeonchat.server.http.bodies import read_body
+from radeonchat.server.http.gate import Gate, record_of
+from radeonchat.server.jobs import CLIENT, OpenJobs
+
+OLLAMA_VERSION = (
+    "0.12.11"  # clients decide by it what to send: the first with all that we answer, logprobs last
+)
+
+
+class _Named(Struct):
+    model: str = ""
+    name: str = ""  # as older clients of Ollama say it
 
 
 class Routes:
-    def __init__(self, runtime: Runtime, settings: SettingsStore, activity: Activity) -> None:
-        self._runtime = runtime
-        self._names = ModelNames(settings)
-        self._created = int(time.time())
-        self._chat = Completions(runtime, activity, self._prepare_chat)
-        self._text = Completions(runtime, activity, self._prepare_text)
-        routes = [
-            Route("/chat/completions", self._chat, methods=["POST"]),
-            Route("/completions", self._text, methods=["POST"]),
+    """Starlette runs a handler that is not a coroutine on a thread, where it may wait for the disk."""
+
+    def __init__(
+        self, runtime: Runtime, settings: SettingsStore, activity: Activity, access: AccessCheck
+    ) -> None:
+        self._runtime, self.jobs = runtime, OpenJobs()
+        self._catalogue = catalogue = Catalogue(lambda: runtime.state, settings)
+
+        def completing(path: str, dialect: Callable[[Note], Dialect]) -> Route:
+            return Route(path, Completions(dialect, runtime, catalogue, self.jobs), methods=["POST"])
+
+        def embedding(path: str, kind: type[Embedding]) -> Route:
+            return Route(path, partial(self._embed, kind), methods=["POST"])
+
+        versioned = [
+            completing("/chat/completions", ChatDialect),
+            completing("/completions", TextDialect),
+            completing("/responses", ResponsesDialect),
+            completing("/messages", AnthropicDialect),
+            Route("/messages/count_tokens", self._count_tokens, methods=["POST"]),
+            embedding("/embeddings", OpenAiEmbedding),
             Route("/models", self._models),
             Route("/models/{name:path}", self._model),
-            Route("/health", self._health),
+            Route("/health", lambda _request: json_response(*health(runtime.state))),
         ]
-        # Programs differ on whether the address that they are given ends in /v1.
+        ollama = [
+            completing("/chat", OllamaChat),
+            completing("/generate", OllamaGenerate),
+            embedding("/embed", OllamaEmbedding),
+            embedding("/embeddings", OlderOllamaEmbedding),
+            Route("/tags", lambda _request: json_response(listings.ollama_tags(catalogue.offers()))),
+            Route("/ps", lambda _request: json_response(listings.ollama_running(catalogue.offers()))),
+            Route("/show", self._show, methods=["POST"]),
+            Route(
+                "/version", lambda _: json_response({"version": OLLAMA_VERSION, "radeonchat": __version__})
+            ),
+        ]
+        greeting = Route("/", lambda _request: PlainTextResponse("RadeonChat is running"))
         self.app = Starlette(
-            routes=[Mount("/v1", routes=routes), *routes], exception_handlers={HTTPException: _no_route}
+            # Programs differ on whether the address that they are given ends in /v1.
+            routes=[Mount("/v1", routes=versioned), Mount("/api", routes=ollama), *versioned, greeting],
+            middleware=[Middleware(Gate, activity, access, _error_response)],
+            exception_handlers={HTTPException: _no_route},
         )
 
-    def cancel_all(self) -> None:
-        self._chat.cancel_all()
-        self._text.cancel_all()
+    async def _count_tokens(self, http: HttpRequest) -> Response:
+        record = record_of(http.scope)
+        find_model = partial(self._catalogue.chat_model, note=record.note)
+        request = await asyncio.to_thread(
+            AnthropicDialect(record.note).parse, await read_body(http), find_model
+        )
+        record.prompt_tokens = await self.jobs.result(self._runtime.count(request), http.receive)
+        return json_response({"input_tokens": record.prompt_tokens})
 
-    def _chosen_model(self, given: Common) -> ModelInfo:
-        model = self._runtime.state.model
-        if model is None:
-            raise no_model()
-        self._names.check(given.model, model)
-        return model
+    async def _embed(self, kind: type[Embedding], http: HttpRequest) -> Response:
+        record, began = record_of(http.scope), time.perf_counter()
+        given = await asyncio.to_thread(read_parameters, await read_body(http), kind, record.note)
+        texts, model = (
+            given.texts(),
+            await asyncio.to_thread(self._catalogue.embedder, given.model, record.note),
+        )
+        record.model, vectors = model.name, Vectors((), 0)
+        if texts:
+            job = self._runtime.embed(model, texts, client=CLIENT, truncate=given.truncate)
+            vectors = await self.jobs.result(job, http.receive)
+        record.prompt_tokens = vectors.tokens
+        return Response(
+            await asyncio.to_thread(given.answer, model.name, vectors, began), media_type="application/json"
+        )
 
-    def _prepare_chat(self, body: bytes) -> Prepared:
-        given = read_parameters(body, ChatParameters)
-        model = self._chosen_model(given)
-        shape = ChatShape(model.name, with_usage=_wants_usage(given))
-        return chat_request(given, model.chat_template or ""), shape, given.stream
+    async def _show(self, http: HttpRequest) -> Response:
+        note, body = record_of(http.scope).note, await read_body(http)
 
-    def _prepare_text(self, body: bytes) -> Prepared:
-        given = read_parameters(body, TextParameters)
-        model, request = self._chosen_model(given), text_request(given)
-        echo = request.prompt if given.echo and request.prompt else ""
-        return request, TextShape(model.name, with_usage=_wants_usage(given), echo=echo), given.stream
+        def describe() -> Response:
+            given = read_parameters(body, _Named, note)
+            return json_response(
+                listings.ollama_show(self._catalogue.described(given.model or given.name, note))
+            )
 
-    def _listing(self) -> list[Json]:
-        state = self._runtime.state
-        if state.model is None:
-            return []
-        entry = {
-            "id": state.model.name,
-            "object": "model",
-            "created": self._created,
-            "owned_by": "radeonchat",
-        }
-        return [entry | {"context_length": state.loaded and state.loaded.placement.context}]
+        return await asyncio.to_thread(describe)
 
-    async def _models(self, request: HttpRequest) -> Response:
-        return JSONResponse({"object": "list", "data": self._listing()})
+    def _models(self, http: HttpRequest) -> Response:
+        listing = listings.anthropic_list if _is_anthropic(http.scope) else listings.openai_list
+        return json_response(listing(self._catalogue.offers()))
 
-    async def _model(self, request: HttpRequest) -> Response:
-        for entry in self._listing():
-            if entry["id"] == request.path_params["name"]:
-                return JSONResponse(entry)
-        return ApiError(
-            404, "model_not_found", "That model is not in use. See /v1/models.", "model"
-        ).response()
-
-    async def _health(self, request: HttpRequest) -> Response:
-        state = self._runtime.state
-        model, loaded = state.model, state.loaded
-        idle = "unloaded" if state.phase == "idle" else "loading"
-        health = {
-            "status": "ok" if loaded else idle if model else "no_model",
-            "version": __version__,
-            "model": model and model.name,
-            "summary": state.summary,
-            "backend": loaded and loaded.backend,
-            "device": loaded and loaded.device_name,
-            "fell_back": loaded and loaded.fell_back,
-            "layers": loaded and loaded.placement.layers,
-            "total_layers": loaded and loaded.placement.total_layers,
-            "context": loaded and loaded.placement.context,
-            "placement": loaded and msgspec.to_builtins(msgspec.structs.asdict(loaded.placement)),
-            "findings": [
-                {
-                    "cause": finding.cause,
-                    "title": finding.title,
-                    "fix": finding.fix,
-                    "severity": finding.severity,
-                }
-                for finding in state.findings
-            ],
-        }
-        return JSONResponse(health, 200 if model else 503)
+    def _model(self, http: HttpRequest) -> Response:
+        entry = listings.anthropic_entry if _is_anthropic(http.scope) else listings.openai_entry
+        for offer in self._catalogue.offers():
+            if offer.name == http.path_params["name"]:
+                return json_response(entry(offer))
+        raise failure("model_not_found", "That model is not on offer.", "See /v1/models.", param="model")
 
 
-def _wants_usage(given: Common) -> bool:
-    return bool(given.stream_options and given.stream_options.include_usage)
+def _is_anthropic(scope: Scope) -> bool:
+    return scope["path"].removeprefix("/v1").startswith("/messages") or "anthropic-version" in Headers(
+        scope=scope
+    )
+
+
+def _error_response(scope: Scope, finding: Finding) -> Response:
+    if scope["path"].startswith("/api/"):
+        return ollama_error(finding)
+    return anthropic_error(finding) if _is_anthropic(scope) else openai_error(finding)
 
 
 async def _no_route(request: HttpRequest, error: Exception) -> Response:
-    status = error.status_code if isinstance(error, HTTPException) else 404
-    message = "The API has POST /v1/chat/completions and /v1/completions, and GET /v1/models and /health."
-    return ApiError(status, "unknown_url", message).response()
+    if isinstance(error, HTTPException) and error.status_code == 405:
+        raise failure("wrong_method", f"This route does not take {request.method}.")
+    title = (
+        "The API has POST /v1/chat/completions, /v1/completions, /v1/responses, /v1/embeddings and"
+        " /v1/messages; GET /v1/models and /health; and Ollama's /api/chat, generate, embed, tags, show,"
+        " ps and version."
+    )
+    raise failure("unknown_url", title)

@@ -1,22 +1,18 @@
 """Starts and stops the API, on a thread of its own."""
 
 import re
-import secrets
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from radeonchat.base.findings import Finding, RadeonChatError, failure
 from radeonchat.base.settings import SettingsStore
 from radeonchat.server.activity import Activity, Exchange
-from radeonchat.server.addresses import is_loopback, listen, url_of
+from radeonchat.server.http.addresses import is_loopback, listen, url_of
 
 if TYPE_CHECKING:
     from radeonchat.runtime import Runtime
-    from radeonchat.server.http_server import HttpServer
-
-
-def new_key() -> str:
-    return f"rc-{secrets.token_urlsafe(24)}"
+    from radeonchat.server.http.connections import HttpServer
 
 
 class ApiService:
@@ -30,10 +26,15 @@ class ApiService:
         self._activity = Activity()
         self._lock = threading.RLock()
         self._server: HttpServer | None = None
+        self._listeners: list[Callable[[], None]] = []
 
     @property
     def recent(self) -> tuple[Exchange, ...]:
         return self._activity.newest_first()
+
+    def subscribe(self, callback: Callable[[], None]) -> None:
+        """It is called when `url` has changed, on the thread that changed it."""
+        self._listeners.append(callback)
 
     def apply(self) -> None:
         """Starts afresh or stops, as the settings now say."""
@@ -64,6 +65,11 @@ class ApiService:
             server, self._server, self.url, self.problem = self._server, None, None, None
             if server is not None:
                 server.close()
+                self._announce()
+
+    def _announce(self) -> None:
+        for listener in self._listeners.copy():
+            listener()
 
     def _start(self, host: str, port: int, key: str) -> str:
         if not re.fullmatch("[!-~]*", key):
@@ -74,13 +80,14 @@ class ApiService:
         if not key and not is_loopback(host):
             title = "The API needs a key before other computers may use it."
             raise failure("api_key_required", title, "Set a key, or keep the API to this computer.")
-        from radeonchat.server.access import AccessCheck
-        from radeonchat.server.http_server import HttpServer
+        from radeonchat.server.http.access import AccessCheck
+        from radeonchat.server.http.connections import HttpServer
         from radeonchat.server.routes import Routes
 
-        routes = Routes(self.runtime, self._settings, self._activity)
-        guarded = AccessCheck(routes.app, self._activity, key=key, loopback=is_loopback(host))
+        access = AccessCheck(self._settings, key=key, loopback=is_loopback(host))
+        routes = Routes(self.runtime, self._settings, self._activity, access)
         listener = listen(host, port)
-        self._server = HttpServer(guarded, listener, on_closing=routes.cancel_all)
+        self._server = HttpServer(routes.app, listener, on_closing=routes.jobs.cancel_all)
         self.url = url_of(listener)
+        self._announce()
         return self.url

@@ -17,8 +17,8 @@ from PySide6.QtWidgets import (
 )
 
 from radeonchat.base.findings import Finding
-from radeonchat.base.settings import SettingsStore
-from radeonchat.server import ALL_ADDRESSES, LOOPBACK, ApiService, Exchange, is_loopback, new_key
+from radeonchat.base.settings import SettingsStore, new_api_key
+from radeonchat.server import ALL_ADDRESSES, LOOPBACK, ApiService, Exchange, is_loopback
 from radeonchat.ui import theme
 from radeonchat.ui.background import run_in_background
 from radeonchat.ui.widgets import (
@@ -123,7 +123,7 @@ class ApiDialog(QDialog):
         return pages
 
     def _make_key(self) -> None:
-        self.key.setText(new_key())
+        self.key.setText(new_api_key())
         self._change(api_key=self.key.text())
 
     def _change(self, **changes: Any) -> None:

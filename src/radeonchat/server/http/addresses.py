@@ -1,7 +1,8 @@
-"""Where the API listens."""
+"""Where the API listens, and the addresses of those who call it."""
 
 import errno
 import ipaddress
+import re
 import socket
 
 from radeonchat.base.findings import failure
@@ -9,12 +10,27 @@ from radeonchat.base.findings import failure
 LOOPBACK = "127.0.0.1"
 ALL_ADDRESSES = "0.0.0.0"
 
+_ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*://(?:[a-z0-9_.-]+|\[[0-9a-f:]+\])(?::[0-9]{1,5})?)(/.*)?")
+_DEFAULT_PORT = re.compile(r"(http://.*):80|(https://.*):443")
+
 
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def parse_origin(address: str) -> str:
+    """The origin of a page's address, as a browser sends it."""
+    found = _ORIGIN.fullmatch(address.strip().lower())
+    if not found:
+        title = f"“{address[:100]}” is not the address of a web page."
+        raise failure(
+            "api_address", title, "Give it in full, such as http://localhost:3000, with no wildcard."
+        )
+    usual = _DEFAULT_PORT.fullmatch(found[1])
+    return usual[1] or usual[2] if usual else found[1]
 
 
 def listen(host: str, port: int) -> socket.socket:

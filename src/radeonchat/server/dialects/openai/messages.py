@@ -1,0 +1,101 @@
+"""The messages and tools of a chat completion."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from radeonchat.inference import Image, Message, Role, ToolCall
+from radeonchat.server.dialects.parameters import ToolName
+from radeonchat.server.dialects.pictures import picture
+from radeonchat.server.dialects.translation import arguments_text, function_tool, joined
+from radeonchat.server.dialects.wire import Json
+from radeonchat.server.errors import invalid, unsupported
+
+
+class Function(Struct):
+    name: ToolName
+    description: str | None = None
+    parameters: Json | None = None
+    strict: bool | None = None
+
+
+class Tool(Struct):
+    function: Function
+    type: Literal["function"] | None = None
+
+    def offered(self) -> Json:
+        function = self.function
+        return function_tool(function.name, function.description, function.parameters, function.strict)
+
+
+class ImageUrl(Struct):
+    url: str
+
+
+class Part(Struct):
+    type: str
+    text: str | None = None
+    refusal: str | None = None
+    image_url: ImageUrl | str | None = None
+
+
+class CalledFunction(Struct):
+    name: str | None = None
+    arguments: Any = None
+
+
+class PastCall(Struct):
+    function: CalledFunction
+    id: str | None = None
+
+    def call(self) -> ToolCall:
+        return ToolCall(self.id or "", self.function.name or "", arguments_text(self.function.arguments))
+
+
+class ChatMessage(Struct):
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: str | list[Part] | None = None
+    name: str | None = None
+    refusal: str | None = None
+    reasoning_content: str | None = None
+    reasoning: Any = None  # the same, as Ollama and OpenRouter name it
+    tool_calls: list[PastCall] | None = None
+    tool_call_id: str | None = None
+    function_call: CalledFunction | None = None
+
+
+_ROLES: dict[str, Role] = {
+    "system": "system", "developer": "system", "user": "user", "assistant": "assistant",
+    "tool": "tool", "function": "tool",
+}  # fmt: skip
+
+
+def message(given: ChatMessage, place: str) -> Message:
+    calls = given.tool_calls or ([PastCall(given.function_call)] if given.function_call else [])
+    if given.content is None and given.role in ("system", "developer", "user"):
+        raise invalid(f"{place}.content", "is missing")
+    if calls and given.role != "assistant":
+        raise invalid(f"{place}.tool_calls", "belongs only in an assistant's message")
+    if isinstance(given.content, list):
+        pieces = [_piece(part, f"{place}.content[{index}]") for index, part in enumerate(given.content)]
+    else:
+        pieces = [given.content or given.refusal or ""]
+    if given.name and given.role == "user":
+        text = pieces.pop(0) if pieces and isinstance(pieces[0], str) else ""
+        pieces.insert(0, f"{given.name}: {text}")
+    return Message(
+        _ROLES[given.role],
+        joined(pieces),
+        given.reasoning_content or (given.reasoning if isinstance(given.reasoning, str) else ""),
+        tuple(call.call() for call in calls),
+        given.tool_call_id or "",
+    )
+
+
+def _piece(part: Part, place: str) -> str | Image:
+    if part.image_url is not None:
+        return picture(part.image_url if isinstance(part.image_url, str) else part.image_url.url, place)
+    text = part.refusal if part.text is None else part.text
+    if text is None:
+        raise unsupported(place, f"({part.type[:40]}) holds no text or picture; only those work")
+    return text
