@@ -1,8 +1,8 @@
-"""The entry point: chooses between the command line, the window and the worker."""
+"""The entry point: chooses between the command line, the window and their child processes."""
 
 import sys
 
-from radeonchat.base.program import COMMANDS, TRAY_FLAG, WORKER_FLAG
+from radeonchat.base.program import COMMANDS, READER_FLAG, TRAY_FLAG, WORKER_FLAG
 
 
 def main() -> int:
@@ -12,6 +12,10 @@ def main() -> int:
         from radeonchat.worker.main import serve
 
         return serve()
+    if first == READER_FLAG:
+        from radeonchat.documents.formats.child import serve_orders
+
+        return serve_orders()
     if first in COMMANDS or (first.startswith("-") and first != TRAY_FLAG):
         from radeonchat.cli.main import run
 

@@ -1,12 +1,10 @@
 """Files for the model: documents as text, pictures, and the search of what is too long to send whole."""
 
-from radeonchat.documents.attachment import Attachment, Source, as_imported
+from radeonchat.documents.attachment import Attachment, Reading, Source, as_imported
 from radeonchat.documents.decoding import Decoded, decode, encoding_guessed
 from radeonchat.documents.pictures import no_vision, read_picture
 from radeonchat.documents.prompt import Retrieval, with_attachments
 from radeonchat.documents.reading import (
-    Reading,
-    decoded_text,
     picture_reading,
     read_attachment,
     read_attachments,
@@ -23,7 +21,6 @@ __all__ = [
     "Source",
     "as_imported",
     "decode",
-    "decoded_text",
     "delete_index",
     "encoding_guessed",
     "no_vision",

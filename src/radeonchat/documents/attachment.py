@@ -6,6 +6,10 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
+from radeonchat.base.findings import Finding
+from radeonchat.documents.decoding import encoding_guessed
+from radeonchat.inference import Image
+
 
 class Attachment(Struct, frozen=True, omit_defaults=True):
     """A document, a picture or a folder. Only a document has text."""
@@ -36,6 +40,23 @@ class Attachment(Struct, frozen=True, omit_defaults=True):
         for number, (start, end) in enumerate(pairwise((*self.page_starts, len(self.text))), 1):
             if first <= number <= last:
                 yield number, self.text[start:end]
+
+
+class Reading(Struct, frozen=True):
+    """Files that were just read."""
+
+    attachments: tuple[Attachment, ...]
+    images: tuple[Image, ...] = ()  # the bytes of those that are pictures
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """For the command line. The window shows the same on the attachments themselves."""
+        findings = [encoding_guessed(item.name, item.encoding) for item in self.attachments if item.encoding]
+        for item in self.attachments:
+            if item.notes:
+                cause = "files_skipped" if item.folder else "attachment_incomplete"
+                findings.append(Finding(cause, f"{item.name}: {' '.join(item.notes)}", severity="warning"))
+        return tuple(findings)
 
 
 class Source(Struct, frozen=True):

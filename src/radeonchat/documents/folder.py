@@ -21,7 +21,7 @@ class Listing(Struct, frozen=True):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return tuple(f"Skipped ({reason}): {some_of(names)}" for reason, names in self.skipped.items())
+        return tuple(f"Skipped ({reason}): {some_of(names)}." for reason, names in self.skipped.items())
 
 
 def some_of(names: list[str]) -> str:

@@ -4,6 +4,7 @@ import codecs
 import re
 from typing import BinaryIO, Literal
 
+from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.documents import pictures
 
 Kind = Literal["picture", "pdf", "package", "old office", "html", "text", "binary"]
@@ -13,7 +14,7 @@ _OFFICE_97 = b"\xd0\xcf\x11\xe0"  # also the wrapper of a newer file with a pass
 _PACKAGES = (".docx", ".xlsx", ".pptx", ".epub")
 _ARCHIVES = (".zip", ".jar", ".whl", ".apk")
 # Control characters that text does not use. Logs do hold NULs, bells, backspaces and escapes.
-_CONTROLS = re.compile(rb"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
+_CONTROLS = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 _SAMPLE_BYTES = 8192
 
 
@@ -33,6 +34,16 @@ def kind_of(file: BinaryIO, suffix: str) -> Kind:
     if head and suffix in (".pdf", *_PACKAGES):
         return "pdf" if suffix == ".pdf" else "package"
     is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
-    if not is_wide and b"\0" in head and len(_CONTROLS.findall(head)) > len(head.replace(b"\0", b"")) / 50:
+    if not is_wide and b"\0" in head and has_many_controls(head.decode("latin-1")):
         return "binary"
     return "html" if suffix in (".html", ".htm", ".xhtml") else "text"
+
+
+def has_many_controls(text: str) -> bool:
+    sample = text[:_SAMPLE_BYTES].replace("\0", "")
+    return len(_CONTROLS.findall(sample)) > len(sample) / 50
+
+
+def not_text(name: str) -> RadeonChatError:
+    fix = "Attach text, source code, a picture, or a PDF, DOCX, XLSX, PPTX or EPUB."
+    return failure("attachment_binary", f"{name} is a binary file, not text that a model can read.", fix)

@@ -11,12 +11,19 @@ MAX_CHARACTERS = 4_000_000  # about a million tokens, the longest context of any
 MAX_CHARACTERS_IN_ALL = 8_000_000  # in one message; its draft is saved whole as the user types
 MAX_TEXT_FILE_BYTES = 16 * MIB
 MAX_DOCUMENT_BYTES = 200 * MIB  # also of a picture
-MAX_DOCX_XML_BYTES = 64 * MIB
-MAX_PDF_SECONDS = 120
+MAX_XML_BYTES = 64 * MIB
+MAX_XML_ELEMENTS = 3_000_000
+MAX_READING_BYTES = 768 * MIB
+MAX_READING_SECONDS = 120  # of processor time
 MAX_PIXELS = 80_000_000
 MAX_FOLDER_FILES = 10_000
 MAX_FOLDER_ENTRIES = 100_000  # skipped ones included
 MAX_FOLDER_CHARACTERS = 100_000_000
+
+
+def seconds_to_read(file_size: int) -> float:
+    """A small file that takes long is one that expands hugely."""
+    return min(3.5 + 15 * file_size / MIB, MAX_READING_SECONDS)
 
 
 def too_large(name: str, reason: str) -> RadeonChatError:

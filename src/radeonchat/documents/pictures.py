@@ -38,7 +38,7 @@ def picture_format(head: bytes) -> str | None:
 
 def no_vision(model_name: str) -> Finding:
     fix = "Choose a model that can see, or remove the pictures."
-    return Finding("no_vision", f"{model_name} cannot see pictures.", fix, action="open_models")
+    return Finding("no_vision", f"{model_name} cannot see pictures.", fix, action="pick_vision_model")
 
 
 def read_picture(data: bytes, name: str) -> Image:

@@ -1,48 +1,29 @@
 """Opens files as attachments, and refuses what no model could read."""
 
 import io
+import os
 import re
 import stat
+import threading
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
 
-from msgspec import Struct
-
 from radeonchat.base.files import describe_os_error
-from radeonchat.base.findings import Finding, RadeonChatError, failure
+from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.text import without_surrogates
 from radeonchat.documents import limits
-from radeonchat.documents.attachment import Attachment
-from radeonchat.documents.decoding import check_encoding, decode, encoding_guessed
+from radeonchat.documents.attachment import Attachment, Reading
+from radeonchat.documents.decoding import check_encoding, decode
 from radeonchat.documents.folder import list_folder
-from radeonchat.documents.kinds import Kind, kind_of
+from radeonchat.documents.formats.messages import Order
+from radeonchat.documents.kinds import has_many_controls, kind_of, not_text
 from radeonchat.documents.pictures import picture_with_notes
-from radeonchat.inference import Image
+from radeonchat.documents.reader_process import ReaderProcess
 
 # What a terminal would act on, in saved logs: colours, cursor moves, struck-over letters, and padding.
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]{0,32}[@-~]|[^\n\x08]?\x08|[\0\a]+")
-
-
-class Reading(Struct, frozen=True):
-    attachments: tuple[Attachment, ...]
-    images: tuple[Image, ...] = ()  # the bytes of those that are pictures
-
-    @property
-    def findings(self) -> tuple[Finding, ...]:
-        return tuple(finding for item in self.attachments for finding in findings_of(item))
-
-
-def findings_of(attachment: Attachment) -> list[Finding]:
-    """What the window shows on the attachment itself."""
-    findings = [encoding_guessed(attachment.name, attachment.encoding)] if attachment.encoding else []
-    if attachment.notes:
-        cause = "files_skipped" if attachment.folder else "attachment_incomplete"
-        joint = "; " if attachment.folder else " "
-        findings.append(
-            Finding(cause, f"{attachment.name}: {joint.join(attachment.notes)}", severity="warning")
-        )
-    return findings
 
 
 def read_attachments(
@@ -53,10 +34,11 @@ def read_attachments(
     if encoding is not None:
         check_encoding(encoding)
     whole = Reading(())
-    for path in paths:
-        reading = _read(path, encoding)
-        whole = Reading(whole.attachments + reading.attachments, whole.images + reading.images)
-        limits.check_attachments(whole.attachments)
+    with closing(Reader()) as reader:
+        for path in paths:
+            reading = reader.read(path, encoding, scans_as_pictures=scans_as_pictures)
+            whole = Reading(whole.attachments + reading.attachments, whole.images + reading.images)
+            limits.check_attachments(whole.attachments)
     return whole
 
 
@@ -69,19 +51,40 @@ def picture_reading(data: bytes, name: str) -> Reading:
     return _picture(io.BytesIO(data), name)
 
 
-def _picture(file: BinaryIO, name: str) -> Reading:
-    image, notes = picture_with_notes(file, name)
-    return Reading((Attachment(name, "", image.sha256, image.media_type, notes),), (image,))
+class Reader:
+    """Reads one file after another, with one child process for them all. Close it afterwards."""
 
+    def __init__(self, cancelling: threading.Event | None = None) -> None:
+        self._process = ReaderProcess(cancelling)
+        self.close = self._process.close
 
-def decoded_text(data: bytes) -> str | None:
-    decoded = decode(data)
-    return decoded.text if decoded else None
+    def read(
+        self,
+        path: Path,
+        encoding: str | None = None,
+        *,
+        scans_as_pictures: bool = False,
+        markup: bool = False,
+    ) -> Reading:
+        """With `markup`, a web page is read as its source."""
+        try:
+            reading = self._read(path, _name_of(path), encoding, markup)
+        except OSError as error:
+            raise RadeonChatError(describe_os_error(error, path)) from error
+        except RadeonChatError as error:
+            if scans_as_pictures and error.finding.cause == "attachment_scanned":
+                return self.pages_as_pictures(path)
+            raise
+        first = reading.attachments[0]
+        if not (first.text or first.blob or first.folder):
+            raise failure("attachment_empty", f"{first.name} has no text in it.", "Choose another file.")
+        return reading
 
+    def pages_as_pictures(self, pdf: Path, pages: tuple[int, int] | None = None) -> Reading:
+        order = Order(os.fsencode(pdf), _name_of(pdf), "pages as pictures", pages=pages)
+        return self._process.read(order, pdf.stat().st_size)
 
-def _read(path: Path, encoding: str | None) -> Reading:
-    name = without_surrogates(path.name or str(path))
-    try:
+    def _read(self, path: Path, name: str, encoding: str | None, markup: bool) -> Reading:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
             return Reading((_folder(path.resolve()),))
@@ -93,17 +96,33 @@ def _read(path: Path, encoding: str | None) -> Reading:
             kind = kind_of(file, path.suffix)
             if kind == "picture":
                 return _picture(file, name)
-            document = _document(file, name, kind, status.st_size, encoding)
-    except OSError as error:
-        raise RadeonChatError(describe_os_error(error, path)) from error
-    limits.check_length(name, len(document.text))
-    if not document.text:
-        raise failure("attachment_empty", f"{name} has no text in it.", "Choose another file.")
-    return Reading((document,))
+            if kind == "old office":
+                title = f"{name} is in an old Office format, or is protected by a password."
+                raise failure(
+                    "attachment_unreadable", title, "Save it as DOCX, XLSX or PPTX, with no password."
+                )
+            if kind == "binary" and not encoding:
+                raise not_text(name)
+            limit = limits.MAX_DOCUMENT_BYTES if kind in ("pdf", "package") else limits.MAX_TEXT_FILE_BYTES
+            limits.check_size(name, status.st_size, limit)
+            if kind == "pdf" or kind == "package" or (kind == "html" and not markup):
+                reading = self._process.read(Order(os.fsencode(path), name, kind, encoding), status.st_size)
+                if kind != "html" or reading.attachments[0].text:  # a page of only scripts is source code
+                    return reading
+            return Reading((_text(file.read(limit), name, encoding),))
+
+
+def _name_of(path: Path) -> str:
+    return without_surrogates(path.name or str(path))
+
+
+def _picture(file: BinaryIO, name: str) -> Reading:
+    image, notes = picture_with_notes(file, name)
+    return Reading((Attachment(name, "", image.sha256, image.media_type, notes),), (image,))
 
 
 def _folder(root: Path) -> Attachment:
-    name, listing = without_surrogates(root.name or str(root)), list_folder(root)
+    name, listing = _name_of(root), list_folder(root)
     if without_surrogates(str(root)) != str(root):
         raise failure("attachment_unreadable", f"The path of {name} is not valid text.", "Rename the folder.")
     if not listing.files:
@@ -112,24 +131,12 @@ def _folder(root: Path) -> Attachment:
     return Attachment(name, "", notes=listing.notes, folder=str(root))
 
 
-def _document(file: BinaryIO, name: str, kind: Kind, size: int, encoding: str | None) -> Attachment:
-    text: str | None = None
-    guessed = ""
-    if kind == "old office":
-        title = f"{name} is in an old Office format, or is protected by a password."
-        raise failure("attachment_unreadable", title, "Save it as a DOCX, XLSX or PPTX with no password.")
-    if kind in ("pdf", "package"):
-        from radeonchat.documents.formats.pdf import pdf_text
-        from radeonchat.documents.formats.word import word_text
-
-        limits.check_size(name, size, limits.MAX_DOCUMENT_BYTES)
-        text = (pdf_text if kind == "pdf" else word_text)(file, name)
-    elif kind != "binary" or encoding:
-        limits.check_size(name, size, limits.MAX_TEXT_FILE_BYTES)
-        if decoded := decode(file.read(limits.MAX_TEXT_FILE_BYTES), encoding):
-            text, guessed = decoded.text, decoded.guessed
-    if text is None:
-        fix = "Attach text, source code, a picture, or a PDF, DOCX, XLSX, PPTX or EPUB."
-        raise failure("attachment_binary", f"{name} is a binary file, not text that a model can read.", fix)
-    text = re.sub("\r\r?\n?", "\n", _TERMINAL_CODES.sub("", without_surrogates(text)))
-    return Attachment(name, text.rstrip().lstrip("\n"), encoding=guessed)
+def _text(data: bytes, name: str, encoding: str | None) -> Attachment:
+    decoded = decode(data, encoding)
+    if decoded.guessed and has_many_controls(decoded.text):
+        raise not_text(name)
+    text = re.sub("\r\r?\n|\r", "\n", _TERMINAL_CODES.sub("", without_surrogates(decoded.text)))
+    limits.check_length(name, len(text))
+    is_ill_fitting = encoding and "\ufffd" in text
+    notes = (f"Some of its bytes mean nothing in {encoding}, and stand as \ufffd.",) if is_ill_fitting else ()
+    return Attachment(name, text.rstrip().lstrip("\n"), notes=notes, encoding=decoded.guessed)

@@ -1,1 +1,1 @@
-"""One reader for each kind of document. Each is imported when a file needs it."""
+"""One reader for each kind of document. They run in a child process, under limits of time and memory."""

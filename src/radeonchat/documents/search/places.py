@@ -19,7 +19,11 @@ def index_path(chat: str, attachments: Sequence[Attachment] = ()) -> Path:
 
 
 def delete_index(chat: str) -> None:
-    delete_file(index_path(chat))
+    """With no chat, those of the command line."""
+    path = index_path(chat)
+    with suppress(OSError):
+        for each in [path] if chat else list(path.parent.glob("ask-*.sqlite")):
+            delete_file(each)
 
 
 def delete_file(path: Path) -> None:

@@ -21,7 +21,7 @@ from radeonchat.documents import limits
 from radeonchat.documents.attachment import Attachment, Source
 from radeonchat.documents.folder import list_folder, some_of
 from radeonchat.documents.prompt import Retrieval, with_attachments
-from radeonchat.documents.reading import read_attachment
+from radeonchat.documents.reading import Reader
 from radeonchat.documents.search import places, ranking
 from radeonchat.documents.search.index import Index
 from radeonchat.inference import Inference, Message, ModelRef, Request
@@ -153,11 +153,14 @@ class _Search:
     def _read_folders(self, index: Index) -> dict[str, tuple[Attachment, ...]]:
         stamps: set[str] = set()
         roots = dict.fromkeys(item.folder for item in self._attachments if item.folder)
-        folders = {root: self._read_folder(Path(root), index, stamps) for root in roots}
+        with closing(Reader(self._job.cancelling)) as reader:
+            folders = {root: self._read_folder(Path(root), reader, index, stamps) for root in roots}
         index.keep_files(stamps)
         return folders
 
-    def _read_folder(self, root: Path, index: Index, stamps: set[str]) -> tuple[Attachment, ...]:
+    def _read_folder(
+        self, root: Path, reader: Reader, index: Index, stamps: set[str]
+    ) -> tuple[Attachment, ...]:
         try:
             paths = list_folder(root.resolve()).files
         except OSError as error:
@@ -167,7 +170,7 @@ class _Search:
         for done, (name, path) in enumerate(paths.items()):
             self._report(f"Reading {root.name}", done / len(paths))
             stamps.add(stamp := _stamp(name, path))
-            files.append(index.file(stamp, partial(_read_in_folder, name, path)))
+            files.append(index.file(stamp, partial(_read_in_folder, reader, name, path)))
             if (characters := characters + len(files[-1].text)) > limits.MAX_FOLDER_CHARACTERS:
                 raise limits.too_large(root.name, f"it has over {limits.MAX_FOLDER_CHARACTERS:,} characters")
         for cause, what, concerned in (
@@ -235,9 +238,9 @@ def _stamp(name: str, path: Path) -> str:
     return digest(name, path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def _read_in_folder(name: str, path: Path) -> Attachment:
+def _read_in_folder(reader: Reader, name: str, path: Path) -> Attachment:
     """A file that is refused has no text, and the reason as its note."""
     try:
-        return replace(read_attachment(path), name=name)
+        return replace(reader.read(path).attachments[0], name=name)
     except RadeonChatError as error:
         return Attachment(name, "", notes=() if error.finding.cause == "attachment_empty" else (str(error),))

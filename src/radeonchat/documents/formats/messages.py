@@ -1,0 +1,23 @@
+"""What passes between the app and its reader, as one line of JSON each."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from radeonchat.base.findings import Finding
+from radeonchat.documents.attachment import Reading
+
+
+class Order(Struct, frozen=True):
+    path: bytes  # since a name need not be valid text
+    name: str
+    kind: Literal["pdf", "package", "html", "pages as pictures"]
+    encoding: str | None = None
+    pages: tuple[int, int] | None = None
+
+
+class News(Struct, frozen=True):
+    """With neither field, it says that the document is of a sound size, and only needs more time."""
+
+    reading: Reading | None = None
+    refusal: Finding | None = None

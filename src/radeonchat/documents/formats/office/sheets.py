@@ -1,0 +1,99 @@
+"""The sheets of an XLSX as tables, with the values that Excel last showed."""
+
+import datetime
+import re
+from contextlib import ExitStack, closing
+from itertools import repeat
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+from openpyxl.utils import range_boundaries
+
+from radeonchat.documents.formats import output
+from radeonchat.documents.formats.output import Output
+from radeonchat.documents.formats.package import Package
+
+_LEFT_OUT = {
+    "xl/media/": output.PICTURES_LEFT_OUT,
+    "xl/charts/": output.CHARTS_LEFT_OUT,
+    "xl/embeddings/": output.OBJECTS_LEFT_OUT,
+    "xl/comments": "The comments on its cells are left out.",
+}
+_FORMULA = re.compile(rb"<(\w+:)?f[ >]")
+_MERGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_HIDDEN_LINE = re.compile(rb'<(\w+:)?(row|col) [^>]*hidden="(1|true)"')
+_SHIFTED = re.compile(rb'vertAlign val="su')
+# What a number format adds that carries meaning: a currency, or a unit in quotes.
+_UNIT = re.compile(r'\[\$([^-\]]+)[^\]]*\]|\[[^\]]*\]|_.|"([^"]*)"|([$€£¥₹])')
+
+
+def read_sheets(package: Package, main: str, path: Path, out: Output) -> None:
+    for prefix, note in _LEFT_OUT.items():
+        if any(part.startswith(prefix) for part in package.parts):
+            out.note(note)
+    relations = package.relations(main)
+    parts = {s.get("name"): relations[s.attrib["link"]].target for s in package.xml(main).iter("sheet")}
+    shared = b"".join(map(package.read, package.related(main, "sharedStrings")))
+    with ExitStack() as stack:
+
+        def workbook(*, values: bool) -> Any:
+            file = stack.enter_context(path.open("rb"))
+            book = openpyxl.load_workbook(file, True, data_only=values, keep_links=False)
+            return stack.enter_context(closing(book))
+
+        formulas = None
+        for sheet in workbook(values=True).worksheets:
+            if sheet.sheet_state != "visible":
+                out.note(f"The hidden sheet “{sheet.title}” is left out.")
+                continue
+            source = package.read(parts[sheet.title])
+            if _HIDDEN_LINE.search(source):
+                out.note("Its hidden rows and columns are included.")
+            if _SHIFTED.search(source) or _SHIFTED.search(shared):
+                out.note("Raised or lowered text in its cells stands on the line: 10⁶ reads as 106.")
+            if has_formulas := _FORMULA.search(source):
+                formulas = formulas or workbook(values=False)
+            out.add(f"## Sheet: {sheet.title}", apart=True)
+            _write(sheet, formulas[sheet.title] if formulas and has_formulas else None, source, out)
+
+
+def _write(sheet: Any, formulas: Any, source: bytes, out: Output) -> None:
+    merges = (range_boundaries(area.decode()) for area in _MERGE.findall(source))
+    last_rows = {(top, left): bottom or 0 for left, top, _, bottom in merges}
+    merged: dict[int, tuple[int, str]] = {}  # by column: the last row, and the text
+    for each in filter(None, (sheet, formulas)):
+        each.reset_dimensions()  # some programs write a wrong size
+    written = formulas.iter_rows(values_only=True) if formulas else repeat(())
+    for number, (row, sources) in enumerate(zip(sheet.iter_rows(), written, strict=False), 1):
+        cells = {column: _shown(cell) for column, cell in enumerate(row, 1) if cell.value is not None}
+        for column, formula in enumerate(sources, 1):
+            if formula is not None and column not in cells and row[column - 1].data_type != "str":
+                cells[column] = str(getattr(formula, "text", formula))
+                out.note("Some formulas were saved without their results, and stand as formulas.")
+        merged = {column: merge for column, merge in merged.items() if merge[0] >= number}
+        from_above = {column: output.from_above(text) for column, (_, text) in merged.items()}
+        merged |= {
+            at: (last_rows[number, at], text) for at, text in cells.items() if (number, at) in last_rows
+        }
+        if cells:
+            cells = from_above | cells
+            out.add(output.table_row(cells.get(column, "") for column in range(1, max(cells) + 1)))
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
+    if not isinstance(value, int | float):
+        return output.struck(str(value)) if cell.font.strike else str(value)
+    form = (cell.number_format or "").partition(";")[0]
+    digits, unit = _UNIT.sub("", form), "".join("".join(groups) for groups in _UNIT.findall(form)).strip()
+    if "%" in digits:
+        text = f"{value * 100:.15g}%"
+    else:
+        text = f"{value:.15g}".zfill(len(digits) if set(digits) == {"0"} else 0)  # as in a postcode
+    text = f"{text} {unit}".strip()
+    return output.struck(text) if cell.font.strike else text

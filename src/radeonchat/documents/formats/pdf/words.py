@@ -1,0 +1,159 @@
+"""Where each word and each upright line of a page stands."""
+
+import ctypes
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
+
+import pypdfium2.raw as pdfium
+
+from radeonchat.documents.formats.symbols import from_font
+
+# The dots that lead to a page number count as one word.
+_WORD = re.compile(r"\.(?: \.){4,}|[^\s\x02\ufffe]*[\x02\ufffe]|\S+")
+# PDFium marks a hyphen at the end of a line, and gives 0 for a letter that it cannot name.
+_SPELLING = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+_SPELLING |= dict.fromkeys(range(0x20), "\ufffd") | {0x02: "-", 0xFFFE: "-", 0xAD: "-"}
+_MONOSPACE = re.compile("mono(?!type)|courier|consol|cmtt|sftt|menlo|typewriter", re.IGNORECASE)
+_MOST_OBJECTS = 5000  # more than this make a drawing, not a table
+_MOST_SEGMENTS = 2000
+
+
+@dataclass(slots=True, eq=False)
+class Word:
+    """Measured along its own direction of writing, with y upwards."""
+
+    text: str
+    left: float
+    right: float
+    y: float  # of the baseline
+    size: float
+    order: int  # of drawing
+    font: str
+    after_space: bool
+    shift: int = 0  # 1 if it is raised above its line, -1 if lowered
+
+    @property
+    def is_monospace(self) -> bool:
+        return bool(_MONOSPACE.search(self.font))
+
+
+class Rule(NamedTuple):
+    x: float
+    bottom: float
+    top: float
+
+
+class _Setting(NamedTuple):
+    angle: int
+    y: float
+    size: float
+    font: str
+
+
+class PageWords:
+    def __init__(self, text_page: Any) -> None:
+        self._page = page = text_page.raw
+        self.by_direction: dict[int, list[Word]] = defaultdict(list)  # in degrees
+        self.has_unknown_letters = False
+        self._matrix, self._box = pdfium.FS_MATRIX(), pdfium.FS_RECTF()
+        self._x, self._y = ctypes.c_double(), ctypes.c_double()
+        self._font = ctypes.create_string_buffer(128)
+        letter = pdfium.FPDFText_GetUnicode
+        text = "".join([chr(min(letter(page, at), 0x10FFFF)) for at in range(text_page.count_chars())])
+        # Each call into PDFium is costly, so words that were drawn together share one look at their setting.
+        run_start, setting = 0, None
+        for found in _WORD.finditer(text):
+            start, end = found.span()
+            if not (setting and self._is_one_run(run_start, end)):
+                run_start, setting = start, self._setting(start) if self._is_one_run(start, end) else None
+            if setting:
+                self._add(found[0], start, setting, after_space=True)
+                continue
+            for each, group in groupby(range(start, end), key=self._setting):  # as in H₂O
+                places = list(group)
+                self._add(text[places[0] : places[-1] + 1], places[0], each, after_space=places[0] == start)
+
+    def _is_one_run(self, start: int, end: int) -> bool:
+        return end - start == 1 or bool(pdfium.FPDFText_CountRects(self._page, start, end - start) == 1)
+
+    def _setting(self, at: int) -> _Setting:
+        page, matrix = self._page, self._matrix
+        pdfium.FPDFText_GetMatrix(page, at, matrix)
+        pdfium.FPDFText_GetCharOrigin(page, at, self._x, self._y)
+        size = pdfium.FPDFText_GetFontSize(page, at)
+        angle = round(math.degrees(math.atan2(matrix.b * size, matrix.a * size)) / 5) * 5 % 360
+        scale = (matrix.a * matrix.d - matrix.b * matrix.c) / (math.hypot(matrix.a, matrix.b) or 1)
+        length = pdfium.FPDFText_GetFontInfo(page, at, self._font, len(self._font), None)
+        font = self._font.value.decode("latin-1") if 0 < length <= len(self._font) else ""
+        if pdfium.FPDFText_HasUnicodeMapError(page, at) == 1:
+            self.has_unknown_letters = True
+        y = turned(self._x.value, self._y.value, angle)[1]
+        return _Setting(angle, round(y, 1), round(abs(size * scale), 1), font)
+
+    def _add(self, text: str, start: int, setting: _Setting, *, after_space: bool) -> None:
+        (angle, y, size, font), box = setting, self._box
+        pdfium.FPDFText_GetLooseCharBox(self._page, start, box)
+        corners = [(box.left, box.bottom), (box.right, box.top)]
+        if len(text) > 1:
+            pdfium.FPDFText_GetLooseCharBox(self._page, start + len(text) - 1, box)
+            corners += (box.left, box.bottom), (box.right, box.top)
+            if not angle and box.top <= corners[0][1] + 0.1 and box.left == corners[0][0]:
+                angle, y = 270, box.left  # Chinese or Japanese, written downwards
+        edges = sorted([turned(*corner, angle)[0] if angle else corner[0] for corner in corners])
+        if size < 1.5:  # a Type 3 font has a scale of its own
+            size = max(size, (edges[-1] - edges[0]) / len(text) * 2, 0.1)
+        text = "…" if text.startswith(". . . . .") else text.translate(_SPELLING)
+        if not text.isascii():
+            whole = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            text = from_font(whole, font, private_only=True)
+            self.has_unknown_letters |= "\ufffd" in text
+        if math.isfinite(y + size + sum(edges)):
+            self.by_direction[angle].append(
+                Word(text, edges[0], edges[-1], y, size, start, font, after_space)
+            )
+
+
+def turned(x: float, y: float, angle: int) -> tuple[float, float]:
+    if not angle:
+        return x, y
+    cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+    return x * cos + y * sin, y * cos - x * sin
+
+
+def rules_of(page: Any, angle: int) -> list[Rule]:
+    """The drawn lines that stand upright, for text that runs at this angle."""
+    count, rules = pdfium.FPDFPage_CountObjects(page.raw), []
+    matrix, x, y = pdfium.FS_MATRIX(), ctypes.c_float(), ctypes.c_float()
+    for index in range(count if count <= _MOST_OBJECTS else 0):
+        path = pdfium.FPDFPage_GetObject(page.raw, index)
+        if not 2 <= (segments := pdfium.FPDFPath_CountSegments(path)) <= _MOST_SEGMENTS:
+            continue
+        pdfium.FPDFPageObj_GetMatrix(path, matrix)
+        points = []
+        for number in range(segments):
+            segment = pdfium.FPDFPath_GetPathSegment(path, number)
+            pdfium.FPDFPathSegment_GetPoint(segment, x, y)
+            on_page = (
+                matrix.a * x.value + matrix.c * y.value + matrix.e,
+                matrix.b * x.value + matrix.d * y.value + matrix.f,
+            )
+            is_line = pdfium.FPDFPathSegment_GetType(segment) == pdfium.FPDF_SEGMENT_LINETO
+            points.append((*turned(*on_page, angle), is_line))
+        if _is_shading(path, [point[0] for point in points]):
+            continue
+        for (x1, y1, _), (x2, y2, is_line) in pairwise(points):
+            if is_line and abs(x1 - x2) < 0.5 and abs(y1 - y2) > 5:
+                rules.append(Rule(x1, min(y1, y2), max(y1, y2)))
+    return rules
+
+
+def _is_shading(path: Any, xs: list[float]) -> bool:
+    """A filled area, such as a highlight. Only a thin one is a line."""
+    fill, stroke = ctypes.c_int(), ctypes.c_int()
+    pdfium.FPDFPath_GetDrawMode(path, fill, stroke)
+    return not stroke.value and max(xs) - min(xs) > 3

@@ -1,0 +1,97 @@
+"""Has documents parsed by a child process, which is ended if one takes too much time or memory.
+
+A parser can crash or run away on a bad file, and nothing can stop it from inside.
+"""
+
+import os
+import queue
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from typing import IO, cast
+
+import msgspec
+
+from radeonchat.base.findings import Cancelled, RadeonChatError, failure
+from radeonchat.base.program import READER_FLAG
+from radeonchat.base.children import start_child
+from radeonchat.base.text import MIB, format_bytes
+from radeonchat.documents import limits
+from radeonchat.documents.attachment import Reading
+from radeonchat.documents.formats.messages import News, Order
+
+_POLL_SECONDS = 0.02
+_STALLED_SECONDS = 600  # on the clock, for a drive that has stopped answering
+
+
+class ReaderProcess:
+    """Starts at the first order, and serves further ones until it is closed."""
+
+    def __init__(self, cancelling: threading.Event | None = None) -> None:
+        self._cancelling = cancelling or threading.Event()
+        self._child: subprocess.Popen[bytes] | None = None
+        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def read(self, order: Order, file_size: int) -> Reading:
+        child = self._child = self._child or self._start()
+        try:
+            news = self._watch(child, order, file_size)
+        except BaseException:
+            self.close()
+            raise
+        if news.refusal:
+            raise RadeonChatError(news.refusal)
+        return cast(Reading, news.reading)
+
+    def close(self) -> None:
+        if child := self._child:
+            self._child = None
+            child.kill()
+            child.wait()
+            with suppress(OSError):
+                cast(IO[bytes], child.stdin).close()
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        child = start_child(READER_FLAG, os.environ, stderr=subprocess.DEVNULL)
+        lines = self._lines = queue.SimpleQueue()
+
+        def listen() -> None:
+            with cast(IO[bytes], child.stdout) as pipe:
+                for line in pipe:
+                    lines.put(line)
+            lines.put(b"")
+
+        threading.Thread(target=listen, name="reader", daemon=True).start()
+        return child
+
+    def _watch(self, child: "subprocess.Popen[bytes]", order: Order, file_size: int) -> News:
+        import psutil
+
+        allowed, deadline = limits.seconds_to_read(file_size), time.monotonic() + _STALLED_SECONDS
+        peak = 0
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(child.pid)
+            before = sum(process.cpu_times()[:2])  # processor time, so that a busy computer refuses nothing
+            pipe = cast(IO[bytes], child.stdin)
+            pipe.write(msgspec.json.encode(order) + b"\n")
+            pipe.flush()
+            while not self._cancelling.is_set():
+                with suppress(queue.Empty):
+                    if not (line := self._lines.get(timeout=_POLL_SECONDS)).endswith(b"\n"):
+                        break
+                    if (news := msgspec.json.decode(line, type=News)) != News():
+                        return news
+                    allowed = limits.MAX_READING_SECONDS
+                if (peak := max(peak, process.memory_info().rss)) > limits.MAX_READING_BYTES:
+                    break
+                if sum(process.cpu_times()[:2]) - before > allowed or time.monotonic() > deadline:
+                    raise limits.too_large(order.name, f"it unpacks to over {allowed:.0f} seconds of work")
+        if self._cancelling.is_set():
+            raise Cancelled
+        if peak > 200 * MIB:  # also when the system's own limit ended it first
+            raise limits.too_large(
+                order.name, f"it needs over {format_bytes(limits.MAX_READING_BYTES)} to unpack"
+            )
+        title = f"{order.name} is damaged: its reader crashed."
+        raise failure("attachment_unreadable", title, "Download or export it again.")
