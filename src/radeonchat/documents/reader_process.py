@@ -13,9 +13,9 @@ from typing import IO, cast
 
 import msgspec
 
+from radeonchat.base.children import start_child
 from radeonchat.base.findings import Cancelled, RadeonChatError, failure
 from radeonchat.base.program import READER_FLAG
-from radeonchat.base.children import start_child
 from radeonchat.base.text import MIB, format_bytes
 from radeonchat.documents import limits
 from radeonchat.documents.attachment import Reading
