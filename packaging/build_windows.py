@@ -6,6 +6,7 @@ from pathlib import Path
 
 import wine
 from build_engine import windows_engine
+from dependencies import REDISTRIBUTABLE, packages
 from notices import write_notices
 from toolbox import (
     DIST,
@@ -46,6 +47,7 @@ def freeze() -> Path:
         sys.exit("PyInstaller failed.")
     app = (WORK / "radeonchat").rename(WORK / NAME)
     shutil.copytree(windows_engine(), app / "_internal" / "engine")
+    shutil.copytree(packages("windows") / REDISTRIBUTABLE, app / "_internal" / REDISTRIBUTABLE)
     write_notices("windows", app)
     return app
 

@@ -9,7 +9,7 @@ from toolbox import ROOT
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=("linux", "windows", "pip", "amd", "agents"))
+    parser.add_argument("kind", choices=("linux", "windows", "pip", "amd", "dlls", "wheels", "agents"))
     parser.add_argument("steps", nargs="*", help="only these, on what an earlier run installed")
     arguments = parser.parse_args()
     sys.path.append(str(ROOT))  # for tests.support

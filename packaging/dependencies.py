@@ -6,13 +6,19 @@ import sys
 from pathlib import Path
 
 from build_engine import source
-from toolbox import HOME, PROJECT, cached, run
+from toolbox import HOME, PROJECT, cached, conda_environment, run
 
 PYINSTALLER = "pyinstaller==6.22.3"
 BINDINGS_NEED = ("diskcache==5.6.3", "typing_extensions")
 # pip judges requirements by the system that it runs on, so it misses those for Windows alone.
-WINDOWS_ONLY = ("colorama==0.4.6", "pefile==2024.8.26", "pywin32-ctypes==0.2.3")
+WINDOWS_ONLY = ("colorama==0.4.6", "pywin32==311", "truststore", "pywin32-ctypes==0.2.3")
 FOR_WINDOWS = ("--platform=win_amd64", "--python-version=3.11")
+REDISTRIBUTABLE = "redistributable"  # where engines/windows_libraries.py looks for what an engine lacks
+
+
+def llvm_openmp() -> Path:
+    """Upstream's ROCm engine for Windows may import an OpenMP runtime that only Visual Studio has."""
+    return conda_environment(HOME / "windows-openmp", "llvm-openmp", platform="win-64")
 
 
 def packages(system: str) -> Path:
@@ -26,8 +32,13 @@ def packages(system: str) -> Path:
         target = ["--target", folder, *(FOR_WINDOWS if windows else ())]
         run(sys.executable, "-m", "pip", "install", *options, *target, *wheels)
         shutil.copytree(source() / "llama_cpp", folder / "llama_cpp")
+        if windows:
+            (folder / REDISTRIBUTABLE).mkdir()
+            shutil.copy(llvm_openmp() / "Library/bin/libomp.dll", folder / REDISTRIBUTABLE)
 
-    return cached(HOME / f"{system}-packages", wheels if windows else (wheels, sys.version), install)
+    return cached(
+        HOME / f"{system}-packages", (wheels, REDISTRIBUTABLE) if windows else (wheels, sys.version), install
+    )
 
 
 def link_as_site_packages(site_packages: Path, system: str) -> None:

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import wine
 from build_engine import source
-from dependencies import packages
+from dependencies import llvm_openmp, packages
 from frozen.contents import CARRIED_FROM_SYSTEM
 from toolbox import RESOURCES, ROOT, require_debian_packages
 
 Notice = tuple[str, str]
-NOT_SHIPPED = {"altgraph", "pefile", "pip", "pywin32-ctypes", "qtpy", "setuptools", "tk", "ucrt", "wheel"}
+NOT_SHIPPED = {"altgraph", "pip", "pywin32-ctypes", "qtpy", "setuptools", "tk", "ucrt", "wheel"}
 LICENCE_FILE = re.compile(r"licen[cs]e|copying|notice", re.IGNORECASE)
 COMMON_LICENCES = Path("/usr/share/common-licenses")
 FONTS = ("fonts-dejavu-core", "fonts-stix")
@@ -60,7 +60,10 @@ def _linux_python() -> Iterator[Notice]:
 
 
 def _windows_python() -> Iterator[Notice]:
-    for record in sorted((wine.python() / "conda-meta").glob("*.json")):
+    for record in [
+        *sorted(wine.python().glob("conda-meta/*.json")),
+        *llvm_openmp().glob("conda-meta/llvm-openmp-*"),
+    ]:
         package = json.loads(_read(record))
         if package["name"] not in NOT_SHIPPED:
             files = sorted(Path(package["extracted_package_dir"], "info", "licenses").rglob("*"))

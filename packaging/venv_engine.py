@@ -39,6 +39,7 @@ def install_ready_engine() -> bool:
     from radeonchat.base.findings import RadeonChatError
     from radeonchat.cli.output import note, show_progress
     from radeonchat.engines.install import fetch_engine
+    from radeonchat.hardware import detect
 
     note("Setting up: looking for a ready-made Vulkan engine.")
     with tempfile.TemporaryDirectory() as scratch:
@@ -46,6 +47,7 @@ def install_ready_engine() -> bool:
             warnings = fetch_engine(
                 "vulkan",
                 Path(scratch),
+                detect(),
                 lambda progress: show_progress(f"{progress.label}: {progress.summary}"),
                 threading.Event(),
             )

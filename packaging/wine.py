@@ -61,7 +61,10 @@ def _add_icu(system: Path) -> None:
     run(f"{MINGW}-gcc-posix", "-shared", "-o", system / "icuuc.dll", exports)
 
 
-def run_python(*arguments: object, env: Mapping[str, str] | None = None) -> int:
+def python_command(
+    *arguments: object, env: Mapping[str, str] | None = None
+) -> tuple[list[str], dict[str, str]]:
+    """And its environment. It fails at start unless its standard streams are pipes or devices."""
     prefix = cached(PREFIX, "win10", make_prefix)
     link_as_site_packages(python() / "Lib" / "site-packages", "windows")
     settings = {
@@ -70,10 +73,15 @@ def run_python(*arguments: object, env: Mapping[str, str] | None = None) -> int:
         "PYTHONUTF8": "1",
         "WINEPATH": windows_path(python() / "Library" / "bin"),
     }
-    # Under Wine, Python fails at start unless its standard streams are pipes or devices.
+    command = ["wine", str(python() / "python.exe"), *map(str, arguments)]
+    return command, os.environ | environment(prefix) | settings | dict(env or {})
+
+
+def run_python(*arguments: object, env: Mapping[str, str] | None = None) -> int:
+    command, variables = python_command(*arguments, env=env)
     with subprocess.Popen(
-        ["wine", python() / "python.exe", *map(str, arguments)],
-        env=os.environ | environment(prefix) | settings | dict(env or {}),
+        command,
+        env=variables,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -27,7 +27,7 @@ jobs:
           path: |
             /tmp/radeonchat-build/*/vulkan-engine*
             /tmp/radeonchat-build/smol
-          key: tests-${{ hashFiles('packaging/build_engine.py', 'src/radeonchat/base/program.py') }}
+          key: tests-${{ hashFiles('packaging/build_engine.py', 'src/radeonchat/engines/cmake_flags.toml', 'src/radeonchat/base/program.py') }}
       - run: bash .ci/run
 
   test-windows:
@@ -39,6 +39,25 @@ jobs:
         with:
           python-version: "3.11"
       - run: python start.py --test
+
+  upstream-wheels:
+    if: github.event_name != 'pull_request'
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [ubuntu-24.04, windows-2022]
+        backend: [cpu, vulkan, rocm]
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python packaging/venv_engine.py bindings
+      - run: python -m pip install .
+      - name: Check the wheel's hash, imports, targets and mtmd
+        run: python packaging/check_release.py wheels ${{ matrix.backend }}
 
   build:
     if: startsWith(github.ref, 'refs/tags/v') || github.event_name == 'workflow_dispatch'

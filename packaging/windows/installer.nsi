@@ -75,7 +75,7 @@ Section
   ${If} ${FileExists} "$1\${UNINSTALLER}"
     !insertmacro WaitUntilClosed "$1\${WINDOW}"
     !insertmacro WaitUntilClosed "$1\radeonchat.exe"
-    ExecWait '"$1\${UNINSTALLER}" /S _?=$1'
+    ExecWait '"$1\${UNINSTALLER}" /S /UPGRADE _?=$1'
     Delete "$1\${UNINSTALLER}"
     RMDir "$1"
   ${EndIf}
@@ -118,5 +118,11 @@ Section Uninstall
   DeleteRegKey /ifempty HKCU "Software\Classes\.gguf\OpenWithProgids"
   DeleteRegKey /ifempty HKCU "Software\Classes\.gguf"
   DeleteRegKey HKCU "${UNINSTALL_KEY}"
+  ; The app itself writes this when it is set to start at login, and an upgrade keeps it.
+  ClearErrors
+  ${GetOptions} $CMDLINE /UPGRADE $0
+  ${If} ${Errors}
+    DeleteRegValue HKCU "Software\Microsoft\Windows\CurrentVersion\Run" RadeonChat
+  ${EndIf}
   !insertmacro AnnounceChanges
 SectionEnd

@@ -1,17 +1,18 @@
 """`radeonchat engines`, as a user runs it."""
 
-import importlib.metadata
+import importlib.util
 import json
 import os
 import shutil
 import subprocess
 import sys
-import zipfile
+from pathlib import Path
 
 import pytest
 
+from radeonchat.base.download import sha256_of
 from radeonchat.cli.main import run
-from tests.support.fake_engines import THIS_PLATFORM, engine_files, lay_engine, make_wheel
+from tests.support.fake_engines import engine_files, lay_engine, make_wheel
 
 linux_only = pytest.mark.skipif(sys.platform == "win32", reason="uses Linux libraries")
 
@@ -25,16 +26,10 @@ def engines(*arguments, **options):
 
 @pytest.fixture(scope="module")
 def real_wheel(tmp_path_factory):
-    """The wheel that pip installed, packed again."""
-    package = importlib.metadata.distribution("llama-cpp-python")
-    path = (
-        tmp_path_factory.mktemp("wheel") / f"llama_cpp_python-{package.version}-py3-none-{THIS_PLATFORM}.whl"
-    )
-    with zipfile.ZipFile(path, "w") as wheel:
-        for file in package.files:
-            if ".." not in file.parts and file.suffix != ".pyc":
-                wheel.write(file.locate(), file.as_posix())
-    return path
+    """The engine that came with the bindings, packed as a wheel."""
+    folder = Path(importlib.util.find_spec("llama_cpp").origin).with_name("lib")
+    libraries = {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+    return make_wheel(tmp_path_factory.mktemp("wheel"), libraries)
 
 
 def test_a_real_wheel_is_installed_over_a_cut_connection_tested_listed_and_removed(index, real_wheel):
@@ -46,6 +41,7 @@ def test_a_real_wheel_is_installed_over_a_cut_connection_tested_listed_and_remov
     listed = {row["backend"]: row for row in engines("list", "--json")[1]}
     assert list(listed) == ["vulkan", "rocm", "cpu"]
     assert (listed["cpu"]["state"], listed["cpu"]["origin"]) == ("ready", "installed")
+    assert [row["observed"] for row in listed.values()] == [None, None, "passed"]
     assert listed["cpu"]["path"] in engines()[1]
     assert engines("remove", "cpu", "--json")[1]["freed_bytes"] == listed["cpu"]["removable_bytes"] > 0
     assert "Nothing to remove" in engines("remove", "cpu")[1]
@@ -69,6 +65,7 @@ def test_a_real_wheel_on_a_full_disk_is_refused(index, real_wheel, monkeypatch, 
 def test_an_engine_that_does_not_load_is_installed_but_never_called_working(tmp_path):
     status, answer = engines("install", "cpu", "--from", make_wheel(tmp_path, engine_files()), "--json")
     assert (status, answer["passed"], len(answer["findings"])) == (0, False, 1)
+    assert "is passed over" in engines()[1]
 
 
 @linux_only
@@ -98,3 +95,15 @@ def test_inspect(tmp_path):
 def test_mistakes_get_a_cause(tmp_path, arguments, status, cause):
     got, answer = engines(*arguments, "--json", cwd=tmp_path)
     assert (got, answer["error"]["cause"]) == (status, cause)
+
+
+def test_a_download_without_a_published_hash_is_never_installed_in_silence(index, real_wheel):
+    index.publish("cpu/llama-cpp-python", real_wheel, sha256="")
+    (warning,) = engines("install", "cpu", "--json")[1]["findings"]
+    assert warning["cause"] == "unverified_download" and sha256_of(real_wheel) in warning["fix"]
+
+
+def test_downloads_can_be_turned_off(monkeypatch):
+    monkeypatch.setenv("RADEONCHAT_ENGINE_INDEX", "none")
+    status, answer = engines("install", "vulkan", "--json")
+    assert status == 1 and "turned off" in answer["error"]["message"]

@@ -18,6 +18,7 @@ from tests.support.fake_engines import (
     lay_engine,
     lay_rocm,
     make_wheel,
+    write_files,
     write_zip,
 )
 
@@ -252,5 +253,7 @@ def test_nothing_is_downloaded_for_a_card_that_the_wheel_leaves_out(index, tmp_p
 def test_windows_takes_the_wheel_that_carries_its_libraries(index, tmp_path, machine_with):
     libraries = engine_files("rocm", windows=True) | kernel_files(["gfx1102"])
     index.publish("hip-radeon/llama-cpp-python", make_wheel(tmp_path, libraries))
-    install("rocm", machine_with("gfx1102", os="windows"))
+    machine = machine_with("gfx1102", os="windows")
+    write_files(machine.root, {"Windows/System32/amdhip64_7.dll": b""})
+    install("rocm", machine)
     assert (find_engines()[0].folder / "rocblas/library/TensileLibrary_lazy_gfx1102.dat").is_file()

@@ -1,19 +1,22 @@
 import os
 import sys
+import threading
 
 import pytest
 from msgspec.structs import replace
 
 from radeonchat.base.findings import RadeonChatError
-from radeonchat.engines import backend_statuses, discovery, find_engines, launches, store
+from radeonchat.engines import discovery, find_engines, install_from_file, launches, remove_engine, store
 from tests.support.fake_engines import (
     HIP_7,
-    LINUX_WHEEL_TARGETS,
     ROCM_6,
     ROCM_7,
+    engine_files,
+    install,
     kernel_files,
     lay_engine,
     lay_rocm,
+    make_wheel,
     write_files,
 )
 
@@ -21,10 +24,6 @@ pytestmark = [
     pytest.mark.usefixtures("pip_engine"),
     pytest.mark.skipif(sys.platform == "win32", reason="describes Linux machines"),
 ]
-
-
-def install(name, *backends, **details):
-    return lay_engine(store.engine_home(name) / store.LIBRARY_FOLDER, *(backends or [name]), **details)
 
 
 def rocm(machine):
@@ -178,14 +177,6 @@ def test_windows_needs_the_drivers_hip_and_never_gets_an_override(machine_with):
     assert reason("rocm", machine_with("gfx1034", os="windows")).cause == "unsupported_gfx"
 
 
-def test_windows_says_before_the_download_that_the_driver_is_too_old(machine_with):
-    machine = machine_with("gfx1030", os="windows")
-    write_files(machine.root, {"Windows/System32/amdhip64_6.dll": b""})
-    assert "Update Adrenalin first" in backend_statuses(machine, machine.gpus[0])[1].summary
-    write_files(machine.root, {"Windows/System32/amdhip64_7.dll": b""})
-    assert "Adrenalin" not in backend_statuses(machine, machine.gpus[0])[1].summary
-
-
 # ---- The ROCm runtime ----
 
 
@@ -261,61 +252,12 @@ def test_no_swap_without_a_donor_or_a_place_for_the_links(pip_engine, machine_wi
     assert len(rocm(machine)) == 1
 
 
-# ---- Statuses ----
-
-
-def rocm_status(machine):
-    return backend_statuses(machine, next(iter(machine.gpus), None))[1]
-
-
-@pytest.mark.parametrize(
-    ("gfx", "linux", "windows"),
-    [
-        ("gfx1102", "installable", "installable"),
-        ("gfx1031", "installable", "installable"),
-        ("gfx1034", "installable", "buildable"),
-        ("gfx1010", "buildable", "buildable"),
-        ("gfx900", "buildable", "buildable"),
-        ("gfx1036", "buildable", "buildable"),
-        ("gfx803", "unavailable", "unavailable"),
-    ],
-)
-def test_where_rocm_stands_for_each_card(machine_with, gfx, linux, windows):
-    for system, state in (("linux", linux), ("windows", windows)):
-        status = rocm_status(machine_with(gfx, os=system))
-        assert (status.state, bool(status.download_bytes)) == (state, state == "installable")
-        assert state == "installable" or gfx in status.summary
-
-
-def test_only_what_is_missing_is_offered(machine_with):
-    machine = machine_with("gfx1100")
-    vulkan, both, cpu = backend_statuses(machine, machine.gpus[0])
-    assert (vulkan.state, cpu.state, cpu.removable_bytes) == ("installable", "ready", 0)
-    assert "the engine and AMD's ROCm runtime" in both.summary
-    install("rocm", gfx=LINUX_WHEEL_TARGETS)
-    runtime_only = rocm_status(machine)
-    assert runtime_only.state == "installable" and 0 < runtime_only.download_bytes < both.download_bytes
-    lay_rocm(machine.root)
-    assert rocm_status(machine).state == "ready" and rocm_status(machine).removable_bytes
-
-
-def test_rocm_is_unavailable_without_a_gpu_or_without_any_rocblas_for_it(machine_with):
-    assert rocm_status(machine_with()).state == "unavailable"
-    install("rocm", gfx=["gfx900"])
-    lay_rocm((vega := machine_with("gfx900")).root)
-    assert (rocm_status(vega).state, rocm_status(vega).reason.cause) == ("unavailable", "unsupported_gfx")
-
-
-def test_a_download_is_not_offered_for_what_it_cannot_cure(machine_with):
-    install("vulkan")
-    folder = install("rocm", windows=True, needs=HIP_7)
-    write_files(folder, {"libhipblas.dll": b"", "rocblas.dll": b""})
-    old_driver = rocm_status(machine_with("gfx1100", os="windows"))
-    assert old_driver.state == "unavailable" and "driver" in old_driver.summary
-    machine = machine_with("gfx1100")
-    vulkan = backend_statuses(machine, replace(machine.gpus[0], render_access="denied"))[0]
-    assert (vulkan.state, vulkan.reason.cause, vulkan.removable_bytes > 0) == (
-        "unavailable",
-        "gpu_permission",
-        True,
-    )
+def test_another_install_leaves_the_links_that_a_worker_runs_from(tmp_path, machine_with):
+    install("rocm", avx=False)
+    lay_rocm((machine := machine_with("gfx1100")).root)
+    in_use = rocm(machine)[0].engine.folder
+    wheel = make_wheel(tmp_path, engine_files("vulkan"))
+    install_from_file(wheel, "vulkan", machine, lambda _: None, threading.Event())
+    assert rocm(machine)[0].engine.folder != in_use and (in_use / "libggml-hip.so").is_file()
+    remove_engine("rocm")
+    assert not in_use.exists()

@@ -98,7 +98,7 @@ def test_a_card_without_its_driver_is_listed_but_not_preferred(tmp_path, driver)
     machine = detect(lay_out(tmp_path, replace(m.RX_7900_XTX, driver=driver), m.RAPHAEL_IGPU))
     assert [gpu.gfx for gpu in machine.gpus] == ["gfx1036", "gfx1100"]
     assert preferred_gpu(machine, m.RX_7900_XTX.pci).gfx == "gfx1036"
-    assert [finding.cause for finding in machine.findings] == ["gpu_driver_missing"]
+    assert [(one.cause, one.severity) for one in machine.findings] == [("gpu_driver_missing", "warning")]
 
 
 @pytest.mark.parametrize("card", [m.RX_7600_XT, m.STRIX_HALO], ids=["card", "apu"])
@@ -131,7 +131,7 @@ def test_a_card_that_kfd_skipped_keeps_vulkan(tmp_path):
 @pytest.mark.parametrize(
     ("name", "expected", "severity"),
     [
-        ("kfd", (None, "gpu_permission", None), "warning"),
+        ("kfd", (None, "gpu_permission", None), "info"),
         ("renderD128", ("gpu_permission",) * 2 + (None,), "error"),
     ],
 )
@@ -168,6 +168,23 @@ def test_a_containers_limits_count(tmp_path):
         write(tmp_path, f"sys/fs/cgroup/{name}", value)
     machine = detect(tmp_path)
     assert (machine.ram_total, machine.ram_available, machine.cpu_cores) == (4 * GIB, 3 * GIB, 3)
+
+
+@pytest.mark.parametrize(
+    ("mark", "content", "step"),
+    [
+        (".dockerenv", "", "--device"),
+        ("proc/cpuinfo", "processor : 0\nflags : fpu hypervisor", "virtual machine"),
+        ("dev/dxg", "", "Windows version"),
+        ("other", "", "power cable"),
+    ],
+)
+def test_no_gpu_gets_the_one_step_that_fits(tmp_path, mark, content, step):
+    write(lay_out(tmp_path / "root"), mark, content)
+    fix = detect(tmp_path / "root").findings[-1].fix
+    assert [
+        word for word in ("--device", "virtual machine", "Windows version", "power cable") if word in fix
+    ] == [step]
 
 
 def test_no_gpu_and_wsl_are_said(tmp_path):

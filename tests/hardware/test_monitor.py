@@ -93,7 +93,7 @@ def watched(tmp_path):
             self._readings, self.resume = queue.Queue(), queue.Queue()
             self.monitor = Monitor(machine, self._take, interval=0)
             monitors.append(self)
-            self.monitor.watch(self.gpu, pid)
+            self.monitor.watch_all([self.gpu], [pid] if pid else [])
             if pid:
                 self.next()
 
@@ -117,7 +117,7 @@ def watched(tmp_path):
 
     yield Watched
     for each in monitors:
-        each.monitor.watch(None, None)
+        each.monitor.watch_all([], [])
         each.monitor.set_visible(False)
         each.resume.put(None)
         each.monitor.close()
@@ -133,7 +133,7 @@ def test_polling_needs_a_viewer_or_a_model(watched):
     watch.resume.put(None)
     with pytest.raises(queue.Empty):
         watch.next(timeout=0.2)
-    watch.monitor.watch(watch.gpu, PID)
+    watch.monitor.watch_all([watch.gpu], [PID])
     assert watch.next().vram_used == 300 * MIB
 
 

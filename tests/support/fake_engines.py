@@ -9,6 +9,7 @@ import importlib.util
 import io
 import json
 import shutil
+import struct
 import subprocess
 import sys
 import tarfile
@@ -16,6 +17,7 @@ import zipfile
 from pathlib import Path
 
 from radeonchat.base.program import ENGINE_VERSION
+from radeonchat.engines import store
 from radeonchat.engines.index import SOURCE_NAME
 
 GIB = 2**30
@@ -37,6 +39,24 @@ def library_bytes(backend, *, gfx=LINUX_WHEEL_TARGETS, needs=ROCM_7, avx=True):
     return b"\0".join([b"\x7fELF", *marks.get(backend, []), b""])
 
 
+def windows_library(*imports, content=b""):
+    """A 64-bit DLL with no code, whose import table names these DLLs."""
+    start, lookup = 0x1000, 20 * (len(imports) + 1)
+    names = [name.encode().ljust(64, b"\0") for name in imports]
+    table = b"".join(
+        struct.pack("<5I", start + lookup, 0, 0, start + lookup + 16 + 64 * number, start + lookup)
+        for number in range(len(imports))
+    )
+    section = table + bytes(20) + struct.pack("<2Q", 2**63 + 1, 0) + b"".join(names) + b"\0" + content
+    section = section.ljust(-(-len(section) // 512) * 512, b"\0")
+    header = b"MZ".ljust(60, b"\0") + struct.pack("<I4s2H12x2H", 64, b"PE", 0x8664, 1, 240, 0x2022)
+    header += struct.pack(
+        "<H22xQ2I16x2I44xI8x2I112x", 0x20B, 2**32, 0x1000, 512, 2**20, 512, 16, start, lookup
+    )
+    header += struct.pack("<8s4I12xI", b".idata", len(section), start, len(section), 512, 0xC0000040)
+    return header.ljust(512, b"\0") + section
+
+
 def engine_files(*backends, windows=False, **details):
     name = (lambda stem: f"{stem}.dll") if windows else (lambda stem: f"lib{stem}.so")
     files = {name(stem): library_bytes(stem) for stem in ("llama", "ggml", "ggml-base")}
@@ -56,6 +76,10 @@ def write_files(folder, files):
 
 def lay_engine(folder, *backends, **details):
     return write_files(folder, engine_files(*backends, **details))
+
+
+def install(name, *backends, **details):
+    return lay_engine(store.engine_home(name) / store.LIBRARY_FOLDER, *(backends or [name]), **details)
 
 
 def write_zip(path, files):
@@ -145,7 +169,7 @@ def compile_stand_in(
     """Adds a "rocm" or "vulkan" backend that plays `gpu` to an engine made by `link_engine`.
 
     `rocm` is a loadable `lay_rocm` to link to. `fault` is abort, segfault, segfault_if_overridden, hang,
-    no_device, slow_flash_attention or slow_plain_attention.
+    no_device, hidden_by_layer, slow_flash_attention or slow_plain_attention.
     """
     journal = Journal(folder / f"{backend}.journal")
     texts = {

@@ -169,6 +169,7 @@ static const char *registry_name(ggml_backend_reg_t self) { return BACKEND; }
 static ggml_backend_dev_t device_at(ggml_backend_reg_t self, size_t index) { return &device; }
 
 static size_t device_count(ggml_backend_reg_t self) {
+    if (is(FAULT, "hidden_by_layer") && !getenv("DISABLE_LAYER_AMD_SWITCHABLE_GRAPHICS_1")) return 0;
     if (is(BACKEND, "Vulkan")) return !is(FAULT, "no_device") && !getenv("VK_LOADER_DRIVERS_DISABLE");
     const char *hip = getenv("HIP_VISIBLE_DEVICES"), *rocr = getenv("ROCR_VISIBLE_DEVICES");
     if (!hip) hip = getenv("CUDA_VISIBLE_DEVICES");

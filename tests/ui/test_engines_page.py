@@ -8,7 +8,7 @@ import pytest
 from PySide6.QtWidgets import QFileDialog, QLabel, QMessageBox
 
 from radeonchat.base.findings import Cancelled, Finding, failure
-from radeonchat.base.jobs import Job
+from radeonchat.base.jobs import start_job
 from radeonchat.base.settings import SettingsStore
 from radeonchat.engines import store
 from radeonchat.hardware import detect
@@ -67,7 +67,7 @@ def open_page(qtbot, tmp_path, index, monkeypatch):
 def test_each_card_is_told_what_rocm_can_do_for_it(open_page, card, said, buttons):
     page, _ = open_page(card)
     assert said in words(page.cards["rocm"]) and list(page.cards["rocm"].buttons) == buttons
-    assert "MiB" in words(page.cards["vulkan"]) and "Ready" in words(page.cards["cpu"])
+    assert "MiB" in words(page.cards["vulkan"]) and "Not tested yet" in words(page.cards["cpu"])
 
 
 def test_install_retest_and_remove(qtbot, open_page, index, tmp_path, vulkan_engine, engine_source):
@@ -147,8 +147,7 @@ class Racing:
                 raise self._outcome
             return self._outcome
 
-        self.job = Job(work)
-        threading.Thread(target=self.job.run, daemon=True).start()
+        self.job = start_job(work)
         return self.job
 
 

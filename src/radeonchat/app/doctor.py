@@ -12,7 +12,9 @@ from radeonchat.base.findings import Finding
 from radeonchat.base.load_options import Backend
 from radeonchat.base.settings import Settings
 from radeonchat.diagnosis import finding_for
-from radeonchat.engines import BackendStatus, Engine, backend_statuses, find_engines
+from radeonchat.engines import BackendStatus, Engine, backend_status, find_engines
+from radeonchat.engines.offers import WHEEL_HIP
+from radeonchat.engines.rocm_fit import hip_too_old
 from radeonchat.engines.rocm_runtime import RocmRuntime, find_rocm_runtimes
 from radeonchat.hardware import (
     Gpu,
@@ -39,10 +41,13 @@ _SEVERITIES = ("error", "warning", "info")
 class BackendCheck(Struct, frozen=True):
     """One backend's way to one GPU."""
 
-    backend: Backend
-    state: str  # as in BackendStatus
-    reason: Finding | None
+    status: BackendStatus
     usable_bytes: int | None
+
+    @property
+    def reason(self) -> Finding | None:
+        """What an install would not cure."""
+        return None if self.status.state == "installable" else self.status.reason
 
 
 class GpuReport(Struct, frozen=True):
@@ -52,11 +57,10 @@ class GpuReport(Struct, frozen=True):
 
 
 class EngineView(Struct, frozen=True):
-    """The GPUs that a backend's installed engine lists, or why it lists none."""
+    """The GPUs that a backend's installed engine lists."""
 
     backend: Backend
     devices: tuple[Device, ...] = ()
-    problem: Finding | None = None
 
 
 class DoctorReport(Struct, frozen=True):
@@ -75,17 +79,17 @@ def examine(settings: Settings, root: Path | None = None) -> DoctorReport:
     """With `root`, of the Linux machine copied there, and no engine is started."""
     machine = detect(root)
     preferred = preferred_gpu(machine, settings.gpu)
-    gpus = tuple(_gpu_report(gpu, machine) for gpu in sorted(machine.gpus, key=lambda gpu: gpu.index))
     engines = find_engines()
     asked = [
         name for name in _GPU_BACKENDS if root is None and any(name in each.backends for each in engines)
     ]
+    views = tuple(_engine_view(backend, machine, settings) for backend in asked)  # this updates their states
     report = DoctorReport(
         machine=machine,
-        gpus=gpus,
+        gpus=tuple(_gpu_report(gpu, machine) for gpu in sorted(machine.gpus, key=lambda gpu: gpu.index)),
         preferred=preferred,
         engines=engines,
-        views=tuple(_engine_view(backend, machine, settings) for backend in asked),
+        views=views,
         vulkan=vulkan_files(machine),
         rocm=tuple(find_rocm_runtimes(machine)),
         driver_hip=driver_hip_versions(machine) if machine.os == "windows" else (),
@@ -95,30 +99,23 @@ def examine(settings: Settings, root: Path | None = None) -> DoctorReport:
     if root is None:  # this machine's engines say nothing about a copy of another
         findings += _engine_findings(report)
     findings.sort(key=lambda finding: _SEVERITIES.index(finding.severity))
-    once = {finding.title: finding for finding in findings}
-    return msgspec.structs.replace(report, findings=tuple(once.values()))
+    once = {finding.title: finding for finding in reversed(findings)}
+    return msgspec.structs.replace(report, findings=tuple(sorted(once.values(), key=findings.index)))
 
 
 def _engine_view(backend: Backend, machine: Machine, settings: Settings) -> EngineView:
-    problems = []
     for route in find_setups(backend, machine, settings.gpu or None, True, MachineCache(), threading.Event()):
         if not isinstance(route, Finding):
             return EngineView(backend, tuple(target.device for target in route.targets))
-        problems.append(route)
-    return EngineView(backend, problem=problems[0])
+    return EngineView(backend)
 
 
 def _gpu_report(gpu: Gpu, machine: Machine) -> GpuReport:
-    statuses = {status.backend: status for status in backend_statuses(machine, gpu)}
-    routes = tuple(_route(statuses[backend], gpu, machine) for backend in _GPU_BACKENDS)
+    routes = tuple(
+        BackendCheck(backend_status(backend, machine, gpu), usable_bytes(gpu, backend, machine))
+        for backend in _GPU_BACKENDS
+    )
     return GpuReport(gpu, routes, read_once(gpu, machine, with_users=True).users)
-
-
-def _route(status: BackendStatus, gpu: Gpu, machine: Machine) -> BackendCheck:
-    obstacle = backend_obstacle(gpu, status.backend, machine)
-    state = "unavailable" if obstacle else status.state
-    reason = obstacle or (status.reason if state in ("buildable", "unavailable") else None)
-    return BackendCheck(status.backend, state, reason, usable_bytes(gpu, status.backend, machine))
 
 
 def _gpu_findings(report: DoctorReport) -> Iterator[Finding]:
@@ -128,22 +125,22 @@ def _gpu_findings(report: DoctorReport) -> Iterator[Finding]:
     # Where an engine could be asked, its answer beats a guess from files.
     if report.vulkan.rules_out_radeons and not any(view.backend == "vulkan" for view in report.views):
         yield finding_for("vulkan_driver_missing", os=machine.os)
-    if report.driver_hip and 7 not in report.driver_hip and not backend_obstacle(gpu, "rocm", machine):
-        title = f"The graphics driver has HIP {max(report.driver_hip)}, and the ROCm engine needs HIP 7."
-        fix = "Update AMD Software: Adrenalin Edition. Vulkan works without it."
-        yield Finding("rocm_runtime_missing", title, fix, "info")
+    old_hip = report.driver_hip and WHEEL_HIP not in report.driver_hip
+    if old_hip and not backend_obstacle(gpu, "rocm", machine):
+        yield msgspec.structs.replace(hip_too_old(gpu.gfx, ""), severity="info")
 
 
 def _engine_findings(report: DoctorReport) -> Iterator[Finding]:
     if not report.engines:
         yield finding_for("engine_missing", title="No engine is installed.")
         return
-    if report.preferred:
-        severity = "warning" if any(view.devices for view in report.views) else "error"
-        problems = (view.problem for view in report.views if view.problem)
-        yield from (msgspec.structs.replace(problem, severity=severity) for problem in problems)
-    routes = next((each.routes for each in report.gpus if each.gpu == report.preferred), ())
-    states = {route.state for route in routes}
-    if report.preferred and "ready" not in states and "installable" in states:
+    if report.preferred is None:
+        return
+    statuses = [route.status for each in report.gpus if each.gpu == report.preferred for route in each.routes]
+    works = any(status.usable for status in statuses)
+    for status in statuses:
+        if status.reason and any(view.backend == status.backend for view in report.views):
+            yield msgspec.structs.replace(status.reason, severity="warning" if works else "error")
+    if not works and statuses[0].state == "installable":
         title = f"No installed engine can use the {report.preferred.short_name}, so models run on the CPU."
         yield finding_for("engine_missing", title=title, severity="warning")

@@ -69,7 +69,7 @@ def _gpu_section(each: GpuReport, report: DoctorReport) -> Section:
         ("Address", gpu.pci),
         ("Memory", memory),
         ("Driver", ", ".join(filter(None, (gpu.driver, gpu.driver_version))) or UNKNOWN),
-        *((BACKEND_NAMES[route.backend], _route_text(route, gpu)) for route in each.routes),
+        *((BACKEND_NAMES[route.status.backend], _route_text(route, gpu)) for route in each.routes),
     ]
     if each.users:
         named = [f"{user.name} {format_bytes(held_bytes(user, gpu))}" for user in each.users[:_USERS_SHOWN]]
@@ -80,9 +80,9 @@ def _gpu_section(each: GpuReport, report: DoctorReport) -> Section:
 
 
 def _route_text(route: BackendCheck, gpu: Gpu) -> str:
-    if route.state == "unavailable" and route.reason:
+    if route.status.state == "unavailable" and route.reason:
         return route.reason.title
-    words = [f"{STATE_NAMES[route.state]}."]
+    words = [f"{STATE_NAMES[route.status.state]}."]
     if route.reason:
         words.append(route.reason.title)
     if gpu.integrated and route.usable_bytes and not route.reason:

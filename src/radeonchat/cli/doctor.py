@@ -59,8 +59,9 @@ def _report_json(report: DoctorReport) -> dict[str, object]:
 
 def _gpu_json(each: GpuReport) -> dict[str, object]:
     backends = {
-        route.backend: {
-            "state": route.state,
+        route.status.backend: {
+            "state": route.status.availability,
+            "observed": route.status.observed,
             "reason": route.reason.message if route.reason else None,
             "usable_bytes": route.usable_bytes,
         }

@@ -1,8 +1,9 @@
 """`radeonchat engines`: list, install, build, remove and inspect."""
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 import click
 import msgspec
@@ -14,6 +15,9 @@ from radeonchat.base.program import ENGINE_VERSION
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say, show_progress
+
+if TYPE_CHECKING:
+    from radeonchat.app.engine_work import EngineWork, Outcome
 
 _backend_argument = click.argument("backend", type=click.Choice(get_args(Backend), case_sensitive=False))
 _FILE = click.Path(path_type=Path, readable=False)
@@ -38,7 +42,7 @@ def _this_machine() -> tuple[hardware.Machine, hardware.Gpu | None]:
 @command.command("list")
 @json_option
 def list_backends(as_json: bool) -> None:
-    """Show whether each backend is ready, can be installed, or is not for this GPU."""
+    """Show how each backend last fared, or whether it can be installed for this GPU."""
     machine, gpu = _this_machine()
     statuses = engines.backend_statuses(machine, gpu)
     if as_json:
@@ -52,7 +56,7 @@ def list_backends(as_json: bool) -> None:
         say(f"\n{BACKEND_NAMES[status.backend]:<8}{engines.STATE_NAMES[status.state]}. {status.summary}")
         lines = [finding.message for finding in status.notes]
         if status.engine:
-            lines.append(str(status.engine.folder))
+            lines += [str(status.engine.folder), *([status.reason.message] if status.reason else [])]
         elif step := _NEXT_STEPS.get(status.state):
             lines.append(f"radeonchat engines {step} {status.backend}")
         elif status.reason:
@@ -64,7 +68,8 @@ def list_backends(as_json: bool) -> None:
 def _status_json(status: engines.BackendStatus) -> dict[str, object]:
     return {
         "backend": status.backend,
-        "state": status.state,
+        "state": status.availability,
+        "observed": status.observed,
         "summary": status.summary,
         "version": ENGINE_VERSION,
         "path": status.engine and str(status.engine.folder),
@@ -84,19 +89,9 @@ def _status_json(status: engines.BackendStatus) -> dict[str, object]:
 @json_option
 def install(backend: Backend, wheel: Path | None, as_json: bool) -> None:
     """Install a ready-made engine, and test it. For ROCm on Linux, also AMD's runtime if none fits."""
-    machine, gpu = _this_machine()
-    warnings = []
-    try:
-        if wheel:
-            note(f"{wheel.name} is taken on trust: there is no published hash to check a file against.")
-            engines.install_from_file(wheel, backend, machine, _show, threading.Event())
-        else:
-            warnings = engines.install_engine(backend, machine, gpu, _show, threading.Event())
-    finally:
-        show_progress("")
-    for warning in warnings:
-        note(f"Warning: {warning.message}")
-    _test_and_report(backend, "installed", as_json)
+    if wheel:
+        note(f"{wheel.name} is taken on trust: there is no published hash to check a file against.")
+    _add(lambda work: work.install_file(backend, wheel) if wheel else work.install(backend), as_json)
 
 
 @command.command()
@@ -112,33 +107,33 @@ def build(
 ) -> None:
     """Build an engine from source for this computer, and test it. It takes ten minutes to an hour."""
     recipe = engines.prepare_build(backend, *_this_machine(), targets, jobs)
-
-    def show_download(progress: Progress) -> None:
-        if progress.bytes_per_second:  # the log shows the rest
-            _show(progress)
-
-    engines.build_engine(recipe, show_download, note, threading.Event(), source)
-    _test_and_report(backend, "built", as_json)
+    _add(lambda work: work.build(recipe, note, source), as_json)
 
 
 def _show(progress: Progress) -> None:
-    show_progress(f"{progress.label}: {progress.summary}" if progress.done else progress.label)
+    if progress.label != "Compiling":  # the log shows that
+        show_progress(f"{progress.label}: {progress.summary}" if progress.done else progress.label)
 
 
-def _test_and_report(backend: Backend, done: str, as_json: bool) -> None:
-    from radeonchat.cli.running import command_runtime, wait_for
+def _add(add: Callable[["EngineWork"], "Outcome"], as_json: bool) -> None:
+    from radeonchat.app.engine_work import EngineWork
+    from radeonchat.cli.running import command_runtime
 
-    note(f"The {BACKEND_NAMES[backend]} engine is {done}. Testing it.")
-    with command_runtime(SettingsStore(), warm_shaders=False) as runtime:
-        problem = wait_for(runtime.self_test(backend, only_installed=engines.is_installed(backend)))
+    machine, gpu = _this_machine()
+    try:
+        with command_runtime(SettingsStore(), warm_shaders=False) as runtime:
+            outcome = add(EngineWork(runtime, machine, gpu, _show, threading.Event()))
+    finally:
+        show_progress("")
+    for warning in outcome.warnings:
+        note(f"Warning: {warning.message}")
     if as_json:
-        status = next(one for one in engines.backend_statuses(*_this_machine()) if one.backend == backend)
-        findings = findings_json(filter(None, [problem, *status.notes]))
-        print_json(_status_json(status) | {"passed": problem is None, "findings": findings})
-    elif problem:
-        say(f"{BACKEND_NAMES[backend]} is {done}, but does not work yet. {problem.message}")
+        status = engines.backend_status(outcome.backend, machine, gpu)
+        notes = [one for one in status.notes if not outcome.problem or one.cause != outcome.problem.cause]
+        findings = findings_json(filter(None, [outcome.problem, *outcome.warnings, *notes]))
+        print_json(_status_json(status) | {"passed": outcome.problem is None, "findings": findings})
     else:
-        say(f"{BACKEND_NAMES[backend]} is {done} and passed its test.")
+        say(outcome.finding.message)
 
 
 @command.command()
@@ -169,7 +164,10 @@ def inspect(path: Path, as_json: bool) -> None:
         "Backends": contents.backends or ["none"],
         "GPU targets": contents.gfx_targets or unread,
         "rocBLAS kernels": contents.rocblas_targets,
-        "Needs": contents.rocm_libraries,
+        "Needs": sorted(
+            {name for names in (contents.rocm_libraries, *contents.needs.values()) for name in names}
+        ),
+        "Pictures": ["yes" if contents.has_mtmd else "no: it lacks mtmd"] if contents.has_llama else [],
         "System": contents.systems,
         "Version": [f"llama-cpp-python {contents.version}"] if contents.version else [],
         "CPU code": ["with AVX" if contents.has_avx else "without AVX"] if "cpu" in contents.backends else [],

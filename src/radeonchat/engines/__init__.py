@@ -5,7 +5,7 @@ from radeonchat.engines.discovery import Engine, find_engines
 from radeonchat.engines.inspection import Contents, inspect_path
 from radeonchat.engines.install import install_engine, install_from_file, is_installed, remove_engine
 from radeonchat.engines.launch import Launch, launches
-from radeonchat.engines.status import STATE_NAMES, BackendStatus, backend_statuses
+from radeonchat.engines.status import STATE_NAMES, BackendStatus, backend_status, backend_statuses
 
 __all__ = [
     "STATE_NAMES",
@@ -14,6 +14,7 @@ __all__ = [
     "Engine",
     "Launch",
     "Recipe",
+    "backend_status",
     "backend_statuses",
     "build_engine",
     "find_engines",

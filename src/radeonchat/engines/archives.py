@@ -32,6 +32,7 @@ class Member(Struct, frozen=True):
     open: Callable[[], IO[bytes]]
     checksum: int | None = None  # a zip's CRC
     executable: bool = False
+    file: Path | None = None  # where it is not inside an archive
 
 
 @contextmanager
@@ -84,7 +85,10 @@ def _limited(path: Path, members: Iterator[Member]) -> Iterator[Member]:
 
 def file_member(file: Path, root: Path) -> Member:
     return Member(
-        PurePosixPath(file.relative_to(root).as_posix()), file.stat().st_size, lambda: file.open("rb")
+        PurePosixPath(file.relative_to(root).as_posix()),
+        file.stat().st_size,
+        lambda: file.open("rb"),
+        file=file,
     )
 
 

@@ -18,8 +18,8 @@ from radeonchat.base.files import write_atomically
 from radeonchat.base.load_options import Backend
 from radeonchat.base.program import ENGINE_VERSION, is_frozen
 from radeonchat.engines.archives import file_member
+from radeonchat.engines.imports import is_shared_library
 from radeonchat.engines.inspection import Contents, inspect_members
-from radeonchat.engines.names import parse_binary
 from radeonchat.engines.store import BUILT_MARK, LIBRARY_FOLDER, engine_home
 
 Origin = Literal["environment", "installed", "built", "bundled", "pip"]
@@ -36,6 +36,7 @@ class Engine(Struct, frozen=True):
     has_avx: bool = False
     signature: str = ""  # changes when one of its libraries does
     has_mtmd: bool = False  # without it, models cannot see pictures
+    needs: tuple[tuple[str, str], ...] = ()  # a backend, and a library that it imports from elsewhere
 
 
 class _Remembered(Struct, frozen=True):
@@ -71,9 +72,9 @@ def _places() -> Iterator[tuple[Path, Origin]]:
 
 
 def read_engine(folder: Path, origin: Origin) -> Engine | None:
-    files = [file for file in sorted(folder.iterdir()) if _is_library(file)]
+    files = [file for file in sorted(folder.iterdir()) if is_shared_library(file.name) and file.is_file()]
     facts = [(file.name, (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
-    signature = digest(__version__, ENGINE_VERSION, facts)
+    signature = digest(__version__, ENGINE_VERSION, Contents.__struct_fields__, facts)
     contents = _contents(folder, files, signature)
     if not contents.has_llama:
         return None
@@ -86,12 +87,8 @@ def read_engine(folder: Path, origin: Origin) -> Engine | None:
         contents.has_avx,
         signature,
         contents.has_mtmd,
+        tuple((backend, name) for backend, names in contents.needs.items() for name in names),
     )
-
-
-def _is_library(file: Path) -> bool:
-    binary = parse_binary(file.name)
-    return binary is not None and binary.stem != "program" and file.is_file()
 
 
 def _contents(folder: Path, files: list[Path], signature: str) -> Contents:

@@ -8,10 +8,9 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from radeonchat.base.digest import digest
 from radeonchat.engines.discovery import Engine
 from radeonchat.engines.names import parse_binary
-from radeonchat.engines.store import LIBRARY_FOLDER, fast_cpu_home
+from radeonchat.engines.store import LIBRARY_FOLDER, links_home
 
 # Of the variants, the one for every CPU with AVX2. On an older CPU it fails the self-test.
 _DONOR_STEMS = ("ggml-cpu", "ggml-cpu-haswell")
@@ -31,7 +30,7 @@ def with_fast_cpu(engine: Engine, others: Sequence[Engine]) -> tuple[Path, Path]
     if (choice := next(choices, None)) is None:
         return None
     donor, library = choice
-    home = fast_cpu_home() / digest(engine.folder) / digest(engine.signature, donor.signature)
+    home = links_home(engine.folder) / engine.signature / donor.signature
     try:
         with _linking:
             if not home.is_dir():
@@ -64,8 +63,10 @@ def _link_engine(folder: Path, cpu_library: Path, home: Path) -> None:
         except OSError:  # on another drive
             Path(target).symlink_to(original)
 
-    # Older sets of links would keep the files of a replaced engine on the disk.
-    shutil.rmtree(home.parent, ignore_errors=True)
+    # Links to a replaced engine would keep its files on the disk. Those that differ only in the CPU library
+    # stay, because a worker may be running from them.
+    if not home.parent.is_dir():
+        shutil.rmtree(home.parent.parent, ignore_errors=True)
     home.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=home.parent) as scratch:
         staging = Path(scratch, "engine")

@@ -9,6 +9,7 @@ from msgspec import Struct
 from radeonchat.base.findings import failure
 from radeonchat.engines.archives import Member, file_member, members_of
 from radeonchat.engines.gfx import in_order, rocblas_target
+from radeonchat.engines.imports import imports_of, is_shared_library, outside_needs
 from radeonchat.engines.names import parse_binary
 from radeonchat.engines.scanning import Scan, scan
 
@@ -25,6 +26,7 @@ class Contents(Struct, frozen=True):
     has_llama: bool = False
     has_mtmd: bool = False  # the library that reads pictures
     has_avx: bool = False  # in the CPU backend
+    needs: dict[str, tuple[str, ...]] = {}  # by backend: the libraries that it imports and does not carry
 
 
 def inspect_path(path: Path) -> Contents:
@@ -39,15 +41,20 @@ def inspect_path(path: Path) -> Contents:
     return contents
 
 
-def inspect_members(members: Iterable[Member]) -> Contents:
+def inspect_members(members: Iterable[Member], with_needs: bool = True) -> Contents:
     # Wheels hold each library several times, under its versioned names.
     scans: dict[tuple[str, int, object], Scan] = {}
     systems, kernels, stems, version = set[str](), set[str](), set[str](), None
+    imports: dict[str, list[str]] = {}
+    tables: dict[object, list[str]] = {}
     for member in members:
         if record := _WHEEL_RECORD.fullmatch(member.path.parent.name):
             version = record[1]
         if target := rocblas_target(member.path):
             kernels.add(target)
+        if with_needs and is_shared_library(member.path.name):
+            copy = (member.size, member.checksum or member.path)
+            imports[member.path.name] = tables[copy] = tables[copy] if copy in tables else imports_of(member)
         binary = parse_binary(member.path.name)
         if binary is None:
             continue
@@ -68,4 +75,5 @@ def inspect_members(members: Iterable[Member]) -> Contents:
         has_llama="llama" in stems,
         has_mtmd="mtmd" in stems,
         has_avx=any(found.has_avx for found in scans.values()),
+        needs=outside_needs(imports),
     )

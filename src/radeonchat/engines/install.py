@@ -12,10 +12,12 @@ from radeonchat.base.findings import Finding, failure
 from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.engines import index, store
 from radeonchat.engines.discovery import find_engines
+from radeonchat.engines.observations import forget_observations
+from radeonchat.engines.offers import missing_runtime, offer_for
 from radeonchat.engines.rocm_runtime import WHEEL_LIBRARIES, WHEEL_PACKAGES
-from radeonchat.engines.status import missing_runtime, offer_for
 from radeonchat.engines.wheels import check_wheel, is_engine_file, unpack_wheel
-from radeonchat.hardware import THIS_OS, Gpu, Machine
+from radeonchat.engines.windows_libraries import supply_libraries
+from radeonchat.hardware import Gpu, Machine
 
 OnProgress = Callable[[Progress], None]
 
@@ -31,7 +33,7 @@ def install_engine(
     with store.exclusive():
         if offer.wheel:
             with store.replacing_folder(store.engine_home(backend)) as staging:
-                warnings += fetch_engine(backend, staging, on_progress, cancel, machine.os)
+                warnings += fetch_engine(backend, staging, machine, on_progress, cancel)
             store.tidy_after_change(backend)
         if backend == "rocm" and gpu:
             engines = [engine for engine in find_engines() if "rocm" in engine.backends]
@@ -42,13 +44,13 @@ def install_engine(
 
 
 def fetch_engine(
-    backend: Backend, folder: Path, on_progress: OnProgress, cancel: threading.Event, system: str = THIS_OS
+    backend: Backend, folder: Path, machine: Machine, on_progress: OnProgress, cancel: threading.Event
 ) -> list[Finding]:
     """Unpacks upstream's engine into `folder`, and returns warnings that the user must see."""
-    link = index.engine_wheel(backend, system)
+    link = index.engine_wheel(backend, machine.os)
     wheel = _fetch(link, backend, f"Downloading the {BACKEND_NAMES[backend]} engine", on_progress, cancel)
     warnings = _unchecked(link, wheel)
-    _unpack_engine(wheel, folder, backend, system, on_progress, cancel)
+    _unpack_engine(wheel, folder, backend, machine, on_progress, cancel)
     wheel.unlink()
     return warnings
 
@@ -59,7 +61,7 @@ def install_from_file(
     """Uses no network."""
     with store.exclusive():
         with store.replacing_folder(store.engine_home(backend)) as staging:
-            _unpack_engine(wheel, staging, backend, machine.os, on_progress, cancel)
+            _unpack_engine(wheel, staging, backend, machine, on_progress, cancel)
         store.tidy_after_change(backend)
 
 
@@ -76,6 +78,7 @@ def remove_engine(backend: Backend) -> int:
         for folder in folders:
             store.discard(folder)
         store.tidy_after_change(backend)
+    forget_observations(backend)
     return freed
 
 
@@ -100,11 +103,18 @@ def _unchecked(link: index.Link, file: Path) -> list[Finding]:
 
 
 def _unpack_engine(
-    wheel: Path, folder: Path, backend: Backend, system: str, on_progress: OnProgress, cancel: threading.Event
+    wheel: Path,
+    folder: Path,
+    backend: Backend,
+    machine: Machine,
+    on_progress: OnProgress,
+    cancel: threading.Event,
 ) -> None:
     on_progress(Progress(0, None, label="Checking the wheel"))
-    check_wheel(wheel, backend, system)
+    check_wheel(wheel, backend, machine.os)
     unpack_wheel(wheel, folder, is_engine_file, on_progress, cancel)
+    if machine.os == "windows":
+        supply_libraries(folder / store.LIBRARY_FOLDER, machine)
 
 
 def _install_runtime(target: str, on_progress: OnProgress, cancel: threading.Event) -> list[Finding]:

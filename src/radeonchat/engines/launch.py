@@ -13,6 +13,7 @@ from radeonchat.engines.discovery import Engine, chosen_folder, find_engines
 from radeonchat.engines.environment import rocm_variables, tuning_of, worker_environment
 from radeonchat.engines.fast_cpu import with_fast_cpu
 from radeonchat.engines.rocm_fit import RocmFit, no_kernels, rocm_fits, wheel_target
+from radeonchat.engines.windows_libraries import absent_libraries, lacking_libraries
 from radeonchat.hardware import Gpu, Machine, backend_obstacle
 
 _OTHER_VENDORS = {
@@ -28,6 +29,7 @@ class Launch(Struct, frozen=True):
     environment: dict[str, str]  # complete: nothing else is to be inherited
     notes: tuple[Finding, ...]  # for the user to see while it runs
     fingerprint: str  # changes with the engine's files, the ROCm runtime, an override or a tuning variable
+    absent: tuple[str, ...] = ()  # libraries without which it cannot load
 
 
 def launches(backend: Backend, gpus: Sequence[Gpu], machine: Machine) -> tuple[Launch, ...]:
@@ -40,12 +42,25 @@ def launches(backend: Backend, gpus: Sequence[Gpu], machine: Machine) -> tuple[L
         raise RadeonChatError(_no_engine(backend, engines, gpus, machine))
     if backend == "rocm":
         usable = [gpu for gpu in gpus if not backend_obstacle(gpu, backend, machine)]
-        fits = rocm_fits(able, usable, machine)
-        return tuple(launch for fit in fits for launch in _rocm_launches(fit, gpus, engines, machine))
+        found = [
+            one
+            for fit in rocm_fits(able, usable, machine)
+            for one in _rocm_launches(fit, gpus, engines, machine)
+        ]
+        return _loadable(found)
     if backend == "cpu":
         # The user's choice, then AVX, then the fewest GPU libraries to load.
         able.sort(key=lambda one: (one.origin != "environment", not one.has_avx, "rocm" in one.backends))
-    return tuple(_launch(engine, backend, machine, _runtime_folders(engine, machine)) for engine in able)
+    return _loadable(
+        [_launch(engine, backend, machine, _runtime_folders(engine, machine)) for engine in able]
+    )
+
+
+def _loadable(found: Sequence[Launch]) -> tuple[Launch, ...]:
+    """Windows would only say that some module was not found, and never which."""
+    if all(launch.absent for launch in found):
+        raise RadeonChatError(lacking_libraries(found[-1].engine, found[-1].backend, found[-1].absent))
+    return tuple(launch for launch in found if not launch.absent)
 
 
 def _runtime_folders(engine: Engine, machine: Machine) -> tuple[Path, ...]:
@@ -68,7 +83,8 @@ def _launch(
 ) -> Launch:
     environment = worker_environment(engine, backend, machine, library_folders) | (variables or {})
     fingerprint = digest(backend, engine.folder, engine.signature, runtime_facts, tuning_of(environment))
-    return Launch(engine, backend, environment, (*_ignored_choice(engine), *notes), fingerprint)
+    absent = tuple(absent_libraries(engine, backend, machine, library_folders))
+    return Launch(engine, backend, environment, (*_ignored_choice(engine), *notes), fingerprint, absent)
 
 
 def _rocm_launches(

@@ -1,5 +1,6 @@
 """Whether a ROCm engine, a ROCm runtime and a GPU belong together."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from msgspec import Struct
@@ -85,8 +86,10 @@ def _fits_of(engine: Engine, gpus: Sequence[Gpu], machine: Machine) -> list[Rocm
         raise RadeonChatError(no_kernels(gfx, machine, detail))
     found = find_rocm_runtimes(machine, engine.folder)
     complete = [runtime for runtime in found if not runtime.lacks(engine.rocm_libraries)]
+    if complete and gfx == "gfx1151" and machine.os == "linux" and gpus[0].reports_save_area:
+        complete = _for_strix_halo(complete)
     if engine.rocm_libraries and not complete:
-        raise RadeonChatError(_no_runtime(engine, found, machine))
+        raise RadeonChatError(_no_runtime(engine, gfx, found, machine))
     fits = [_fit(engine, runtime, gpus, machine) for runtime in complete] or [
         _fit(engine, None, gpus, machine)
     ]
@@ -95,6 +98,15 @@ def _fits_of(engine: Engine, gpus: Sequence[Gpu], machine: Machine) -> list[Rocm
         detail = "\n".join(f"rocBLAS in {one.home} has {', '.join(one.kernel_targets)}." for one in complete)
         raise RadeonChatError(no_kernels(gfx, machine, detail, engine))
     return sorted(fits, key=lambda fit: fit.disguised)[:_MOST_RUNTIMES]
+
+
+def _for_strix_halo(runtimes: Sequence[RocmRuntime]) -> list[RocmRuntime]:
+    """Leaves out the releases that AMD rules out on kernels with the fix for that chip."""
+    if fitting := [one for one in runtimes if not re.match(r"(6|7\.(0|1|9|10))(\.|$)", one.version)]:
+        return fitting
+    title = f"ROCm {runtimes[0].version} does not work with this GPU on this kernel, which needs 7.2 or 7.11."
+    fix = "Install a newer ROCm, or stay with Vulkan."
+    raise RadeonChatError(Finding("rocm_runtime_missing", title, fix, action="open_engines"))
 
 
 def _fit(engine: Engine, runtime: RocmRuntime | None, gpus: Sequence[Gpu], machine: Machine) -> RocmFit:
@@ -134,16 +146,27 @@ def no_kernels(gfx: str, machine: Machine, detail: str, serving: Engine | None =
     return Finding("unsupported_gfx", title, fix, detail=detail, action="open_engines")
 
 
-def _no_runtime(engine: Engine, found: Sequence[RocmRuntime], machine: Machine) -> Finding:
+def dropped_on_windows(gfx: str | None) -> bool:
+    """HIP 7 for Windows leaves RDNA 2 out, although upstream's wheel has code for it."""
+    return (gfx or "").startswith("gfx103")
+
+
+def hip_too_old(gfx: str | None, detail: str) -> Finding:
+    if dropped_on_windows(gfx):
+        title = "This card's driver lacks the HIP release that the ROCm engine needs."
+        return Finding("rocm_runtime_missing", title, "Use Vulkan, which supports it.", detail=detail)
+    title = "The graphics driver is too old for the ROCm engine."
+    fix = "Update AMD Software: Adrenalin Edition. Vulkan works without that."
+    return Finding("rocm_runtime_missing", title, fix, detail=detail)
+
+
+def _no_runtime(engine: Engine, gfx: str | None, found: Sequence[RocmRuntime], machine: Machine) -> Finding:
     lacking = min((runtime.lacks(engine.rocm_libraries) for runtime in found), key=len, default=None)
     detail = f"The engine in {engine.folder} needs {', '.join(lacking or engine.rocm_libraries)}."
     if machine.os == "windows":
         if lacking and all("amdhip64" in name for name in lacking):
-            title = "The graphics driver is too old for the ROCm engine."
-            return Finding(
-                "rocm_runtime_missing", title, "Update AMD Software: Adrenalin Edition.", detail=detail
-            )
-        return finding_for("rocm_runtime_missing", detail=detail)
+            return hip_too_old(gfx, detail)
+        return finding_for("rocm_runtime_missing", os=machine.os, detail=detail)
     title = "The ROCm engine needs AMD's ROCm runtime, which is not installed."
     if found:
         name = f"ROCm {found[0].version}".strip()

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from radeonchat.engines.gfx import in_order, rocblas_target
 from radeonchat.engines.store import rocm_runtime_home
-from radeonchat.hardware import Machine
+from radeonchat.hardware import Machine, system_folder
 
 # The folders that AMD's wheels unpack to, and the names that upstream's Linux wheel asks of a runtime.
 WHEEL_PACKAGES = ("_rocm_sdk_core", "_rocm_sdk_libraries")
@@ -34,7 +34,7 @@ class RocmRuntime(Struct, frozen=True):
 
 def find_rocm_runtimes(machine: Machine, engine_folder: Path | None = None) -> list[RocmRuntime]:
     """Best first: the one that an engine carries, the app's own, then the system's from the newest down."""
-    driver = _libraries_in(_windows_folder(machine)) if machine.os == "windows" else []
+    driver = _libraries_in(system_folder(machine)) if machine.os == "windows" else []
     found: dict[Path, RocmRuntime] = {}
     for home, folders, on_path in _places(machine, engine_folder):
         files = [file for folder in folders for file in _libraries_in(folder)]
@@ -80,10 +80,6 @@ def _newest_first(folder: Path, pattern: str) -> list[Path]:
     with suppress(OSError):
         return sorted(folder.glob(pattern), key=lambda home: [-int(n) for n in re.findall(r"\d+", home.name)])
     return []
-
-
-def _windows_folder(machine: Machine) -> Path:
-    return Path(os.environ.get("SYSTEMROOT", machine.root / "Windows"), "System32")
 
 
 def _libraries_in(folder: Path) -> list[Path]:

@@ -1,13 +1,13 @@
 """The folders that installed engines live in, and changing them all at once or not at all."""
 
 import os
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from radeonchat.base import folders
+from radeonchat.base.digest import digest
 from radeonchat.base.findings import failure
 from radeonchat.base.load_options import Backend
 from radeonchat.base.program import ENGINE_VERSION
@@ -30,6 +30,11 @@ def fast_cpu_home() -> Path:
     return engines_root() / "with-fast-cpu"
 
 
+def links_home(engine_folder: Path) -> Path:
+    """Where that engine's sets of links with a faster CPU library are."""
+    return fast_cpu_home() / digest(engine_folder)
+
+
 def rocm_runtime_home() -> Path:
     return engines_root() / "rocm-runtime"
 
@@ -44,12 +49,14 @@ def build_home() -> Path:
 
 def older_homes(backend: Backend) -> list[Path]:
     """What earlier versions of the app installed."""
-    homes = engines_root().glob(f"[0-9]*/{backend}")
-    return [home for home in homes if _numbers(home.parent.name) < _numbers(ENGINE_VERSION)]
+    from packaging.version import InvalidVersion, Version
 
-
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)]
+    older = []
+    for home in engines_root().glob(f"[0-9]*/{backend}"):
+        with suppress(InvalidVersion):
+            if Version(home.parent.name) < Version(ENGINE_VERSION):
+                older.append(home)
+    return older
 
 
 def folders_of(backend: Backend) -> list[Path]:
@@ -95,8 +102,8 @@ def replacing_folder(home: Path) -> Iterator[Path]:
 
 
 def tidy_after_change(backend: Backend) -> None:
-    """The fast-CPU swap's links would keep replaced files on the disk. A launch makes them again."""
-    for folder in (fast_cpu_home(), *older_homes(backend)):
+    """Links to this engine would keep its replaced files on the disk. Another engine's may be in use."""
+    for folder in (links_home(engine_home(backend) / LIBRARY_FOLDER), *older_homes(backend)):
         shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -9,14 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
+from packaging.version import Version
 
 from radeonchat.base.load_options import Backend
 from radeonchat.engines.environment import outside_environment, prepend
 from radeonchat.engines.rocm_runtime import rocm_homes
 from radeonchat.hardware import Machine
 
-MIN_CMAKE = (3, 21)
-MIN_ROCM = (6, 3)
+MIN_CMAKE = Version("3.21")
+MIN_ROCM = Version("6.3")
 
 # Whatever another build left in the shell. What is wanted of it goes on the command line.
 # A compiler cache changes no result, so it stays.
@@ -46,8 +47,9 @@ def find_toolchain(backend: Backend, machine: Machine) -> Toolchain:
         {name: value for name, value in outside_environment().items() if not _LEFTOVERS.fullmatch(name)}
     )
     tools.cmake = shutil.which("cmake") or ""
-    if _numbers(_output_of(tools, tools.cmake, "--version")) < MIN_CMAKE:
-        tools.missing.append(f"CMake {_dotted(MIN_CMAKE)} or newer")
+    release = re.search(r"\d+\.\d+", _output_of(tools, tools.cmake, "--version"))
+    if not release or Version(release[0]) < MIN_CMAKE:
+        tools.missing.append(f"CMake {MIN_CMAKE} or newer")
     # Visual Studio's own generator ignores the choice of compiler, and so builds ROCm without ROCm.
     if machine.os == "linux" and not shutil.which("ninja") and shutil.which("make"):
         tools.flags.append("-GUnix Makefiles")
@@ -102,8 +104,8 @@ def _add_rocm(tools: Toolchain, machine: Machine) -> None:
     home = next((home for home, version in versions.items() if version >= MIN_ROCM), None)
     if home is None:
         product = "AMD's HIP SDK" if machine.os == "windows" else "ROCm's development files (rocm-hip-sdk)"
-        found = f" ({_dotted(max(versions.values()))} is installed)" if versions else ""
-        tools.missing.append(f"{product} of version {_dotted(MIN_ROCM)} or newer{found}")
+        found = f" ({max(versions.values())} is installed)" if versions else ""
+        tools.missing.append(f"{product} of version {MIN_ROCM} or newer{found}")
         return
     tools.environment |= {"HIP_PATH": str(home), "HIP_PLATFORM": "amd"}
     # A distribution's clang knows where its device libraries are, and looks elsewhere once this is set.
@@ -127,11 +129,11 @@ def _add_rocm(tools: Toolchain, machine: Machine) -> None:
         tools.define("CMAKE_HIP_COMPILER", _first(folders, "clang++", "clang"), "ROCm's clang (rocm-llvm)")
 
 
-def _hip_version(home: Path) -> tuple[int, ...]:
-    with suppress(OSError):
+def _hip_version(home: Path) -> Version | None:
+    with suppress(OSError, ValueError):
         header = (home / "include/hip/hip_version.h").read_text("latin-1")
-        return tuple(map(int, re.findall(r"define HIP_VERSION_M(?:AJ|IN)OR\s+(\d+)", header)))
-    return ()
+        return Version(".".join(re.findall(r"define HIP_VERSION_M(?:AJ|IN)OR\s+(\d+)", header)))
+    return None
 
 
 def _first(folders: Sequence[Path], *names: str) -> Path | None:
@@ -156,11 +158,3 @@ def _output_of(tools: Toolchain, *command: str) -> str:
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
     return ""
-
-
-def _numbers(text: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", text)[:2]))
-
-
-def _dotted(version: tuple[int, ...]) -> str:
-    return ".".join(map(str, version))

@@ -28,9 +28,8 @@ def check_wheel(wheel: Path, backend: Backend, system: str) -> None:
         title = f"{wheel} is a folder, not a wheel."
         raise failure("bad_archive", title, f"{fix} LLAMA_CPP_LIB_PATH names a folder to use as it is.")
     with members_of(wheel) as members:
-        contents = inspect_members(
-            member for member in members if is_engine_file(member.path) or member.path.name == "METADATA"
-        )
+        wanted = (one for one in members if is_engine_file(one.path) or one.path.name == "METADATA")
+        contents = inspect_members(wanted, with_needs=False)
     version, platforms = _from_file_name(wheel.name)
     version = contents.version or version
     if version is None or not contents.has_llama:

@@ -1,5 +1,7 @@
 """What the OS and the chip allow each backend: whether it can run, and with how much memory."""
 
+from msgspec.structs import replace
+
 from radeonchat.base.findings import Finding
 from radeonchat.base.text import GIB
 from radeonchat.diagnosis import finding_for
@@ -7,6 +9,14 @@ from radeonchat.hardware.cards import target_info
 from radeonchat.hardware.machine import Gpu, Machine
 
 _USE_VULKAN = "Use Vulkan."
+_PASS_DEVICES = "Start this container with --device /dev/dri --device /dev/kfd."
+_NO_GPU_FIXES = {
+    "wsl": "Use the Windows version of RadeonChat: Linux inside Windows has no direct access to the card.",
+    "container": _PASS_DEVICES,
+    "virtual_machine": "This is a virtual machine. Run RadeonChat outside it, or pass a card through to it.",
+    "linux": "If one is fitted, check its power cable, and that the firmware settings leave it turned on.",
+    "windows": "If one is fitted, install the current AMD Software: Adrenalin Edition, and restart.",
+}
 
 
 def backend_obstacle(gpu: Gpu, backend: str, machine: Machine) -> Finding | None:
@@ -26,8 +36,26 @@ def backend_obstacle(gpu: Gpu, backend: str, machine: Machine) -> Finding | None
             return finding_for("gpu_permission", os=machine.os, title=title)
         if access == "missing":
             title = f"{path} does not exist here, so {loss} the {gpu.short_name}."
-            return finding_for("gpu_device_missing", os=machine.os, title=title)
+            fix = _PASS_DEVICES if machine.enclosure == "container" else "Update the kernel, and restart."
+            return finding_for("gpu_device_missing", title=title, fix=fix)
     return None
+
+
+def why_no_gpu(machine: Machine) -> Finding | None:
+    """With the one step that fits this computer. None if the system shows a GPU that an engine could use."""
+    if not machine.gpus:
+        fix = _NO_GPU_FIXES[machine.enclosure or machine.os]
+        return finding_for("no_gpu_found", title="The system shows no graphics card.", fix=fix)
+    obstacles = [backend_obstacle(gpu, "vulkan", machine) for gpu in machine.gpus]
+    return obstacles[0] if all(obstacles) else None
+
+
+def unusable_cards(machine: Machine) -> list[Finding]:
+    """Why each graphics card cannot be used, where only integrated GPUs can."""
+    cards = [backend_obstacle(gpu, "vulkan", machine) for gpu in machine.gpus if not gpu.integrated]
+    if why_no_gpu(machine) or not all(cards):
+        return []
+    return [replace(obstacle, severity="warning") for obstacle in cards if obstacle]
 
 
 def _driver_obstacle(gpu: Gpu, machine: Machine) -> Finding:

@@ -25,8 +25,10 @@ def preferred_gpu(machine: Machine, chosen: str | None = None) -> Gpu | None:
     return next((gpu for gpu in usable if gpu.pci == address), usable[0] if usable else None)
 
 
-def match_gpu(gpus: Sequence[Gpu], pci: str | None, description: str) -> Gpu | None:
-    """By address; without one, by name, if only one GPU fits."""
+def match_gpu(gpus: Sequence[Gpu], pci: str | None, description: str, luid: int | None = None) -> Gpu | None:
+    """By Windows' id or the address; without either, by name, if only one GPU fits."""
+    if luid and (same := [gpu for gpu in gpus if gpu.luid == luid]):
+        return same[0]
     if pci:
         address = normal_address(pci)
         if same := [gpu for gpu in gpus if gpu.pci == address]:

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from radeonchat.base.findings import Finding
-from radeonchat.diagnosis import finding_for
-from radeonchat.hardware.backends import backend_obstacle
+from radeonchat.base.findings import Finding, Severity
+from radeonchat.hardware.backends import backend_obstacle, unusable_cards, why_no_gpu
 from radeonchat.hardware.choice import best_first
 from radeonchat.hardware.machine import Machine
 from radeonchat.hardware.systems import THIS_OS, system_for
@@ -21,10 +20,13 @@ def detect(root: Path | None = None) -> Machine:
 
 
 def _problems(machine: Machine) -> Iterator[Finding]:
-    if not machine.gpus:
-        yield finding_for("no_gpu_found", os=machine.os, title="The system shows no graphics card.")
+    if not machine.gpus and (absent := why_no_gpu(machine)):
+        yield absent
     for gpu in machine.gpus:
         if obstacle := backend_obstacle(gpu, "vulkan", machine):
-            yield obstacle if gpu is machine.gpus[0] else msgspec.structs.replace(obstacle, severity="info")
+            severity: Severity = "warning" if unusable_cards(machine) and not gpu.integrated else "info"
+            yield obstacle if gpu is machine.gpus[0] else msgspec.structs.replace(obstacle, severity=severity)
         elif (obstacle := backend_obstacle(gpu, "rocm", machine)) and obstacle.cause != "unsupported_gfx":
-            yield msgspec.structs.replace(obstacle, severity="warning")
+            # Debian and Ubuntu keep /dev/kfd from every new user, which matters only to one who wants ROCm.
+            severity = "info" if obstacle.cause == "gpu_permission" else "warning"
+            yield msgspec.structs.replace(obstacle, severity=severity)

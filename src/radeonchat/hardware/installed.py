@@ -64,8 +64,13 @@ def driver_hip_versions(machine: Machine) -> tuple[int, ...]:
     return tuple(version for version, name in names.items() if _in_system32(machine, name))
 
 
+def system_folder(machine: Machine) -> Path:
+    """Windows' own libraries, and its drivers'."""
+    return Path(os.environ.get("SYSTEMROOT", machine.root / "Windows"), "System32")
+
+
 def _in_system32(machine: Machine, name: str) -> bool:
-    return files.exists(Path(os.environ.get("SYSTEMROOT", machine.root / "Windows"), "System32", name))
+    return files.exists(system_folder(machine) / name)
 
 
 def _listed(variable: str) -> list[Path]:

@@ -11,6 +11,8 @@ from radeonchat.base.findings import Finding
 Os = Literal["linux", "windows"]
 # Of a Linux device file. "unsupported" is a GPU that the kernel offers no ROCm compute for.
 Access = Literal["ok", "denied", "missing", "unsupported"]
+# What stands between this system and the hardware.
+Enclosure = Literal["wsl", "container", "virtual_machine"]
 
 _VENDORS = {0x1002: "amd", 0x10DE: "nvidia", 0x8086: "intel"}
 
@@ -34,6 +36,7 @@ class Gpu(Struct, frozen=True):
     kfd_id: int | None = None
     uuid: str | None = None  # "GPU-" and 16 hex digits, for ROCR_VISIBLE_DEVICES
     rocm_pool_bytes: int | None = None
+    reports_save_area: bool = False  # the kernel tells ROCm how much room a paused queue needs
     render_node: str | None = None  # "renderD128"
     render_access: Access = "ok"
     compute_access: Access = "ok"
@@ -56,6 +59,7 @@ class Machine(Struct, frozen=True):
     findings: tuple[Finding, ...] = ()
     root: Path = Path("/")
     os_version: str = ""
+    enclosure: Enclosure | None = None
 
 
 class GpuUser(Struct, frozen=True):

@@ -71,9 +71,6 @@ class Monitor:
         self._thread = threading.Thread(target=self._run, name="monitor", daemon=True)
         self._thread.start()
 
-    def watch(self, gpu: Gpu | None, pid: int | None) -> None:
-        self.watch_all([gpu] if gpu else [], [pid] if pid else [])
-
     def watch_all(self, gpus: Iterable[Gpu], pids: Iterable[int]) -> None:
         """Each round reads each GPU in this order, or the machine alone if there is none."""
         with self._changed:

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Generic, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -11,20 +13,13 @@ from radeonchat.base import folders
 from radeonchat.base.files import write_atomically
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import Backend
+from radeonchat.diagnosis import has_trait
+from radeonchat.engines.observations import forget_observations
 from radeonchat.runtime.loading.ladder import MAX_SMALLER_PLANS
 
 FAILURES_TO_REMEMBER = 2
-# Faults of an engine on a GPU. Anything else may pass by itself, and is tried again every time.
-_LASTING = frozenset(
-    {
-        "engine_crashed",
-        "engine_hung",
-        "wrong_results",
-        "unsupported_gfx",
-        "gpu_memory_fault",
-        "illegal_instruction",
-    }
-)
+
+T = TypeVar("T")
 
 
 class Failure(Struct, frozen=True):
@@ -47,22 +42,24 @@ class Learned(Struct):
     race_offers: set[str] = set()
 
 
-class MachineCache:
-    def __init__(self) -> None:
-        self._path = folders.cache_dir() / "machine.json"
-        self._lock = threading.RLock()
-        self._learned, self._stamp = Learned(), 0
+class LearnedFile(Generic[T]):
+    """A JSON file in the cache folder. One that is damaged or cannot be written costs only what it knew."""
 
-    def read(self) -> Learned:
+    def __init__(self, path: Path, kind: type[T]) -> None:
+        self._path, self._kind = path, kind
+        self._lock = threading.RLock()
+        self._learned, self._stamp = kind(), 0
+
+    def read(self) -> T:
         """Reads the file again if another process, such as `radeonchat bench`, has written it."""
         with self._lock, suppress(OSError, ValueError, msgspec.DecodeError):
             if (stamp := self._path.stat().st_mtime_ns) != self._stamp:
                 self._stamp = stamp
-                self._learned = msgspec.json.decode(self._path.read_bytes(), type=Learned)
+                self._learned = msgspec.json.decode(self._path.read_bytes(), type=self._kind)
         return self._learned
 
     @contextmanager
-    def editing(self) -> Iterator[Learned]:
+    def editing(self) -> Iterator[T]:
         with self._lock:
             before = msgspec.json.encode(learned := self.read())
             yield learned
@@ -70,10 +67,18 @@ class MachineCache:
                 with suppress(OSError):
                     write_atomically(self._path, after)
 
-    def forget_tests(self) -> None:
+
+class MachineCache(LearnedFile[Learned]):
+    def __init__(self) -> None:
+        super().__init__(folders.cache_dir() / "machine.json", Learned)
+
+    def forget_tests(self, backend: Backend | None = None) -> None:
+        """Of one backend, whose keys start with its name, or of all."""
+        forget_observations(backend)
         with self.editing() as learned:
-            learned.passed.clear()
-            learned.failures.clear()
+            for results in (learned.passed, learned.failures):
+                for key in [key for key in results if key.startswith(backend or "")]:
+                    del results[key]
 
     def forget_tuning(self) -> None:
         with self.editing() as learned:
@@ -94,7 +99,7 @@ class MachineCache:
         try:
             yield
         except RadeonChatError as error:
-            if error.finding.cause in _LASTING:
+            if has_trait(error.finding.cause, "lasting"):  # anything else may pass by itself
                 repeats = earlier.count if earlier and earlier.finding.cause == error.finding.cause else 0
                 with self.editing() as learned:
                     learned.failures[key] = Failure(repeats + 1, error.finding)

@@ -109,6 +109,7 @@ def _with_amd_details(gpu: Gpu, root: Path, folder: Path, device: int | None, no
         kfd_id=node.gpu_id if node else None,
         uuid=node.uuid if node else None,
         rocm_pool_bytes=min(pool, page_limit) if pool and page_limit and pool > (vram or pool) else pool,
+        reports_save_area=bool(node and node.reports_save_area),
         render_node=render_node,
         render_access=_access(root / "dev/dri" / render_node) if render_node else "ok",
         compute_access=_access(root / "dev/kfd") if node else "unsupported",

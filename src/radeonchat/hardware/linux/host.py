@@ -9,7 +9,7 @@ from radeonchat.diagnosis import finding_for
 from radeonchat.hardware.linux import files
 from radeonchat.hardware.linux.gpus import find_gpus
 from radeonchat.hardware.linux.sensors import GpuSensors
-from radeonchat.hardware.machine import Gpu, Machine
+from radeonchat.hardware.machine import Enclosure, Gpu, Machine
 
 
 class Linux:
@@ -22,6 +22,7 @@ class Linux:
             files.pairs(block, ":") for block in files.text(self._root / "proc/cpuinfo").split("\n\n")
         ]
         total, available = self.memory()
+        enclosure = self._enclosure(processors[0].get("flags", "").split())
         return Machine(
             os="linux",
             gpus=tuple(find_gpus(self._root, kernel)),
@@ -29,9 +30,10 @@ class Linux:
             ram_available=available or 0,
             cpu_cores=self._usable_cores([processor for processor in processors if "processor" in processor]),
             cpu_name=" ".join(processors[0].get("model name", "").split()),
-            findings=(finding_for("wsl"),) if files.exists(self._root / "dev/dxg") else (),
+            findings=(finding_for("wsl"),) if enclosure == "wsl" else (),
             root=self._root,
             os_version=kernel,
+            enclosure=enclosure,
         )
 
     def memory(self) -> tuple[int | None, int | None]:
@@ -54,6 +56,13 @@ class Linux:
 
     def sensors(self, gpu: Gpu) -> GpuSensors:
         return GpuSensors(gpu, self._root)
+
+    def _enclosure(self, cpu_flags: list[str]) -> Enclosure | None:
+        if files.exists(self._root / "dev/dxg"):
+            return "wsl"
+        if any(files.exists(self._root / mark) for mark in (".dockerenv", "run/.containerenv")):
+            return "container"
+        return "virtual_machine" if "hypervisor" in cpu_flags else None
 
     def _usable_cores(self, processors: list[dict[str, str]]) -> int:
         if sys.platform == "linux" and self._root == Path("/"):

@@ -19,6 +19,7 @@ class Node(Struct, frozen=True):
     device: int | None
     uuid: str | None
     pool_bytes: int | None
+    reports_save_area: bool
 
 
 def gpu_nodes(root: Path) -> list[Node]:
@@ -46,6 +47,7 @@ def _node(folder: Path) -> Node | None:
         device=values.get("device_id"),
         uuid=f"GPU-{unique:016x}" if unique else None,
         pool_bytes=sum(files.to_number(size) or 0 for size in sizes) or None,
+        reports_save_area={"cwsr_size", "ctl_stack_size"} <= values.keys(),
     )
 
 

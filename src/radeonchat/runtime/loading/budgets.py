@@ -35,6 +35,8 @@ def _from_os(gpu: Gpu, backend: Backend, machine: Machine) -> GpuBudget | None:
         return None
     used = read_once(gpu, machine, None).vram_used or 0
     carve_out = gpu.vram_bytes or 0
+    # ROCm on Linux uses one pool, and a larger one than the carve-out is all system RAM.
+    all_ram = backend == "rocm" and machine.os == "linux" and total > carve_out
     return GpuBudget(
         id=gpu.pci,
         name=gpu.short_name,
@@ -45,10 +47,7 @@ def _from_os(gpu: Gpu, backend: Backend, machine: Machine) -> GpuBudget | None:
         vendor=gpu.vendor,
         gfx=gpu.gfx,
         bandwidth_gbps=gpu.bandwidth_gbps,
-        # ROCm on Linux uses one pool, and a larger one than the carve-out is all system RAM.
-        dedicated_bytes=max(0, carve_out - used)
-        if gpu.integrated and (backend != "rocm" or total <= carve_out)
-        else 0,
+        dedicated_bytes=max(0, carve_out - used) if gpu.integrated and not all_ram else 0,
     )
 
 

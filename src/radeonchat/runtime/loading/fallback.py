@@ -7,15 +7,13 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding
 from radeonchat.base.load_options import BACKEND_NAMES, Backend, LoadOptions
-from radeonchat.hardware import Machine
+from radeonchat.diagnosis import has_trait
+from radeonchat.engines.observations import last_observed
+from radeonchat.hardware import Machine, unusable_cards, why_no_gpu
 from radeonchat.planning import Plan
 from radeonchat.runtime.loading.attempt import Running
-from radeonchat.runtime.loading.ladder import TOO_LARGE
 from radeonchat.runtime.loading.setups import Target
 from radeonchat.runtime.state import Loaded
-
-# An automatic choice passes over a backend that simply is not there without calling that a fallback.
-ABSENT = frozenset({"engine_missing", "cpu_only_build", "wrong_vendor_build", "no_gpu_found"})
 
 
 class Setback(NamedTuple):
@@ -39,10 +37,20 @@ def explain_outcome(
     given_up = (
         [] if wanted_cpu else [s for s in setbacks if s.plan is None and _matters(s, first, options, on_cpu)]
     )
-    findings = [_gave_up(setback, loaded, options) for setback in given_up]
+    machine = running.setup.machine
+    no_gpu = why_no_gpu(machine) if on_cpu and options.backend is None else None
+    if no_gpu and given_up and all(has_trait(s.finding.cause, "absent") for s in given_up):
+        given_up = [given_up[0]._replace(finding=no_gpu)]  # no engine would help
+    findings = [_gave_up(setback, loaded, options, not no_gpu) for setback in given_up]
+    if not wanted_cpu and options.device is None:
+        findings += [
+            replace(card, title=f"Running on {'the CPU' if on_cpu else loaded.device_name}. {card.title}")
+            for card in unusable_cards(machine)
+            if not any(card.title in finding.title for finding in findings)
+        ]
     shrunk = {s.finding.cause: s for s in reversed(setbacks) if s.plan and s.backend == running.setup.backend}
     findings += [_shrank(setback, loaded) for setback in shrunk.values()]
-    if on_cpu and not wanted_cpu and not findings:
+    if on_cpu and not wanted_cpu and not given_up and not shrunk:
         title = "Running on the CPU. The GPU has too little free memory for any of this model's layers."
         fix = "Close other programs that use the GPU, or choose a smaller model."
         findings.append(Finding("no_layers_offloaded", title, fix, action="refit"))
@@ -65,7 +73,7 @@ def _matters(setback: Setback, first: Backend, options: LoadOptions, on_cpu: boo
     """Why a backend cannot run is not worth a banner if nobody asked for it or installed it."""
     if setback.backend == options.backend or (on_cpu and setback.backend == first):
         return True
-    return setback.installed and setback.finding.cause not in ABSENT
+    return setback.installed and not has_trait(setback.finding.cause, "absent")
 
 
 def _passed_over(running: Running, pci: str | None) -> Finding:
@@ -73,14 +81,18 @@ def _passed_over(running: Running, pci: str | None) -> Finding:
     if any(target.budget.id == pci for target in running.setup.targets):
         title = f"{opening} The GPU at {pci} has too little free memory."
         return Finding("out_of_vram", title, "Close the programs that use it.", "warning", action="refit")
+    if reason := last_observed(running.setup.launch, running.setup.chosen).reason:
+        return replace(reason, title=f"{opening} {reason.title}", severity="warning")
     title = f"{opening} The engine does not see the GPU at {pci}."
     return Finding("no_gpu_found", title, "Check that card's driver.", "warning", action="open_doctor")
 
 
-def _gave_up(setback: Setback, loaded: Loaded, options: LoadOptions) -> Finding:
+def _gave_up(setback: Setback, loaded: Loaded, options: LoadOptions, any_gpu: bool) -> Finding:
     finding, name = setback.finding, BACKEND_NAMES[setback.backend]
     now = "the CPU" if loaded.backend == "cpu" else BACKEND_NAMES[loaded.backend]
-    named = name in finding.title or (options.backend is None and finding.cause in ABSENT)
+    named = name in finding.title or (
+        options.backend is None and (has_trait(finding.cause, "absent") or not any_gpu)
+    )
     if loaded.backend != "cpu" and finding.cause == "unsupported_gfx":
         # That cause's own advice is to use the backend that is now in use.
         fix = f"Nothing more is needed. The Engines page shows whether {name} can be had for this card."
@@ -93,7 +105,7 @@ def _gave_up(setback: Setback, loaded: Loaded, options: LoadOptions) -> Finding:
         if named
         else f"Running on {now}, not {name}. {finding.title}",
         severity="error" if loaded.backend == "cpu" else "warning",
-        action=finding.action or ("refit" if finding.cause in TOO_LARGE else "open_doctor"),
+        action=finding.action or ("refit" if has_trait(finding.cause, "too_large") else "open_doctor"),
     )
 
 

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import BACKEND_NAMES
-from radeonchat.diagnosis import finding_for
-from radeonchat.runtime.loading.ladder import MODEL_FAULTS
+from radeonchat.diagnosis import finding_for, has_trait
+from radeonchat.engines.observations import Observation, note
 from radeonchat.runtime.loading.setups import EngineSetup, Target
 from radeonchat.runtime.machine_cache import MachineCache
 from radeonchat.runtime.process.worker_process import WorkerProcess
@@ -47,12 +47,31 @@ def switches_needed(
 ) -> dict[str, str]:
     """The variables with which this engine computes correctly on that GPU; usually none."""
     key = setup.key(target)
-    if key not in records.read().passed:
-        with records.remembering_failures(key):
-            switches = _test(setup, target, cancel)
-        with records.editing() as learned:
-            learned.passed[key] = switches
-    return records.read().passed[key]
+    with _observing(setup, target):
+        if (switches := records.read().passed.get(key)) is None:
+            with records.remembering_failures(key):
+                switches = _test(setup, target, cancel)
+            with records.editing() as learned:
+                learned.passed[key] = switches
+    return switches
+
+
+def note_passed(setup: EngineSetup) -> None:
+    """For the CPU, where a model that has loaded and warmed up is test enough."""
+    note(setup.launch, None, "test", Observation("passed"))
+
+
+@contextmanager
+def _observing(setup: EngineSetup, target: Target | None) -> Iterator[None]:
+    gpu = (target.gpu if target else None) or setup.chosen
+    try:
+        yield
+    except RadeonChatError as error:
+        # Memory that a game holds says nothing about the engine.
+        if error.finding.cause not in ("out_of_vram", "out_of_ram", "worker_killed"):
+            note(setup.launch, gpu, "test", Observation("failed", error.finding))
+        raise
+    note(setup.launch, gpu, "test", Observation("passed"))
 
 
 def workaround_finding(setup: EngineSetup, switches: dict[str, str]) -> Finding:
@@ -66,11 +85,11 @@ def workaround_finding(setup: EngineSetup, switches: dict[str, str]) -> Finding:
 
 
 def check_cpu(setup: EngineSetup, cancel: threading.Event) -> None:
-    with _model_on_cpu() as spec, WorkerProcess(setup.environment) as worker:
+    with _observing(setup, None), _model_on_cpu() as spec, WorkerProcess(setup.environment) as worker:
         rows = _logits(worker, spec, _FULL_PROBE, SELF_TEST_SECONDS, cancel)
-    if not all(math.isfinite(value) for row in rows for value in row):
-        title = "This engine computes wrong results on this CPU."
-        raise RadeonChatError(finding_for("wrong_results", title=title))
+        if not all(math.isfinite(value) for row in rows for value in row):
+            title = "This engine computes wrong results on this CPU."
+            raise RadeonChatError(finding_for("wrong_results", title=title))
 
 
 def _test(setup: EngineSetup, target: Target, cancel: threading.Event) -> dict[str, str]:
@@ -115,6 +134,6 @@ def _logits(
             for row in worker.call(probe, Logits, cancel, patience=patience, stop_seconds=0).rows
         ]
     except RadeonChatError as error:
-        if error.finding.cause in MODEL_FAULTS:  # this model is sound, so the engine is not
+        if has_trait(error.finding.cause, "model_fault"):  # this model is sound, so the engine is not
             raise RadeonChatError(finding_for("engine_crashed", detail=error.finding.detail)) from error
         raise

@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from radeonchat.base.digest import digest
 from radeonchat.base.findings import Finding, RadeonChatError
-from radeonchat.base.load_options import BACKEND_NAMES, Backend, LoadOptions
+from radeonchat.base.load_options import Backend, LoadOptions
 from radeonchat.base.settings import Settings
-from radeonchat.diagnosis import explain, finding_for
 from radeonchat.engines import Launch, launches
+from radeonchat.engines.no_device import why_not_listed
+from radeonchat.engines.observations import Observation, note
 from radeonchat.hardware import Gpu, Machine, backend_obstacle, detect, match_gpu, preferred_gpu
 from radeonchat.models import ModelInfo
 from radeonchat.planning import Budget, GpuBudget
@@ -45,13 +46,14 @@ class EngineSetup(Struct, frozen=True):
     launch: Launch
     targets: tuple[Target, ...]
     budget: Budget
+    machine: Machine
+    chosen: Gpu | None  # the GPU that was asked for, which the engine may not list
 
     def key(self, target: Target) -> str:
         """Changes with anything that could change how this engine behaves on that GPU."""
         switches = sorted(item for item in self.environment.items() if item[0].startswith("GGML_VK_DISABLE"))
         driver = target.gpu.driver_version if target.gpu else None
-        return digest(
-            self.backend,
+        return self.backend + digest(
             self.launch.fingerprint,
             target.budget.id,
             target.device.description,
@@ -81,6 +83,16 @@ class EngineSetup(Struct, frozen=True):
         return environment, names
 
 
+def list_devices(environment: dict[str, str], launch: Launch, cancel: threading.Event) -> tuple[Devices, str]:
+    """By a throwaway worker, with what the engine printed."""
+    with WorkerProcess(environment) as worker:
+        command = ListDevices(ask_vulkan=launch.backend == "vulkan")
+        return worker.call(command, Devices, cancel, patience=LISTING_SECONDS, stop_seconds=0), worker.errors
+
+
+Lister = Callable[[dict[str, str], Launch, threading.Event], tuple[Devices, str]]
+
+
 def find_setups(
     backend: Backend,
     machine: Machine,
@@ -88,6 +100,7 @@ def find_setups(
     several: bool,
     records: MachineCache,
     cancel: threading.Event,
+    lister: Lister = list_devices,
 ) -> Iterator[EngineSetup | Finding]:
     """For each engine of that backend, best first: its setup, or why there is none."""
     chosen = preferred_gpu(machine, device)
@@ -107,13 +120,10 @@ def find_setups(
         if backend == "cpu":
             # A driver that crashes on start-up must not take the last resort with it.
             environment = launch.environment | {"VK_LOADER_DRIVERS_DISABLE": "*", "GGML_DISABLE_VULKAN": "1"}
-            yield EngineSetup(backend, environment, launch, (), cpu_budget(machine))
+            yield EngineSetup(backend, environment, launch, (), cpu_budget(machine), machine, chosen)
             continue
         try:
-            with records.remembering_failures(
-                digest(launch.fingerprint, [(g.pci, g.driver_version) for g in gpus])
-            ):
-                setup = _gpu_route(launch, backend, machine, chosen, device, cancel)
+            setup = _gpu_setup(launch, machine, gpus, device, records, cancel, lister)
         except RadeonChatError as error:
             yield error.finding
         else:
@@ -129,26 +139,35 @@ def find_setups(
             )
 
 
-def _gpu_route(
+def _gpu_setup(
     launch: Launch,
-    backend: Backend,
     machine: Machine,
-    chosen: Gpu | None,
+    wanted: Sequence[Gpu],
     device: str | None,
+    records: MachineCache,
     cancel: threading.Event,
+    lister: Lister,
 ) -> EngineSetup:
-    environment = launch.environment
-    listed, errors = _list_devices(environment, backend, cancel)
-    if not listed.gpus and listed.vulkan_drivers and os.environ.get(_VISIBLE):
-        # With no real GPU to hide, the inherited variable can only mean "use software Vulkan".
-        environment = environment | {_VISIBLE: os.environ[_VISIBLE]}
-        listed, errors = _list_devices(environment, backend, cancel)
-    targets = []
-    for found in (found for found in listed.gpus if found.backend == backend):
-        gpu = None if found.software else match_gpu(machine.gpus, found.pci, found.description)
-        targets.append(Target(found, gpu, device_budget(found, gpu, backend, machine)))
+    """Notes for each wanted GPU whether the engine lists it."""
+    backend, chosen = launch.backend, next(iter(wanted), None)
+    subjects: Sequence[Gpu | None] = wanted or (None,)
+    key = backend + digest(launch.fingerprint, [(gpu.pci, gpu.driver_version) for gpu in wanted])
+    try:
+        with records.remembering_failures(key):
+            environment, targets, errors = _list_targets(launch, machine, chosen, cancel, lister)
+    except RadeonChatError as error:
+        for gpu in subjects:
+            note(launch, gpu, "listing", Observation("failed", error.finding))
+        raise
+    for gpu in subjects:
+        unseen = (
+            Observation("no_gpu", why_not_listed(backend, gpu, machine, errors))
+            if not _lists(targets, gpu)
+            else None
+        )
+        note(launch, gpu, "listing", unseen or Observation())
     if not targets:
-        raise RadeonChatError(_why_no_device(backend, listed, errors, machine, chosen))
+        raise RadeonChatError(why_not_listed(backend, chosen, machine, errors))
 
     def rank(target: Target) -> tuple[int, ...]:
         named = device is not None and device.lower() in (
@@ -165,29 +184,37 @@ def _gpu_route(
         )
 
     ranked = tuple(sorted(targets, key=rank))
-    return EngineSetup(backend, environment, launch, ranked, cpu_budget(machine))
+    return EngineSetup(backend, environment, launch, ranked, cpu_budget(machine), machine, chosen)
 
 
-def _list_devices(
-    environment: dict[str, str], backend: Backend, cancel: threading.Event
-) -> tuple[Devices, str]:
-    with WorkerProcess(environment) as worker:
-        command = ListDevices(ask_vulkan=backend == "vulkan")
-        return worker.call(command, Devices, cancel, patience=LISTING_SECONDS, stop_seconds=0), worker.errors
+def _lists(targets: Sequence[Target], gpu: Gpu | None) -> bool:
+    """A real GPU that could not be matched to the system's may be this one."""
+    return any(not gpu or one.gpu == gpu or not (one.gpu or one.device.software) for one in targets)
 
 
-def _why_no_device(
-    backend: Backend, listed: Devices, errors: str, machine: Machine, gpu: Gpu | None
-) -> Finding:
-    if gpu and (obstacle := backend_obstacle(gpu, backend, machine)):
-        return obstacle
-    if (logged := explain(errors)).cause not in ("none", "unknown", "no_gpu_found") and backend == "rocm":
-        return logged
-    if backend == "vulkan" and (gpu or not listed.vulkan_drivers):
-        return finding_for("vulkan_driver_missing", detail=errors)
-    return finding_for(
-        "no_gpu_found", title=f"{BACKEND_NAMES[backend]} sees no GPU in this computer.", detail=errors
-    )
+def _list_targets(
+    launch: Launch, machine: Machine, chosen: Gpu | None, cancel: threading.Event, lister: Lister
+) -> tuple[dict[str, str], list[Target], str]:
+    """The environment that shows them, the devices, and what the engine printed."""
+    backend = launch.backend
+
+    def attempt(variables: dict[str, str]) -> tuple[dict[str, str], list[Target], str]:
+        listed, errors = lister(environment := launch.environment | variables, launch, cancel)
+        if not listed.gpus and listed.vulkan_drivers and os.environ.get(_VISIBLE) and not variables:
+            # With no real GPU to hide, the inherited variable can only mean "use software Vulkan".
+            return attempt({_VISIBLE: os.environ[_VISIBLE]})
+        targets = []
+        for found in (found for found in listed.gpus if found.backend == backend):
+            gpu = None if found.software else match_gpu(machine.gpus, found.pci, found.description)
+            targets.append(Target(found, gpu, device_budget(found, gpu, backend, machine)))
+        return environment, targets, errors
+
+    first = attempt({})
+    if backend == "vulkan" and machine.os == "windows" and chosen and not _lists(first[1], chosen):
+        # AMD's layer for laptops with two GPUs can hide either of them.
+        second = attempt({"DISABLE_LAYER_AMD_SWITCHABLE_GRAPHICS_1": "1"})
+        return second if _lists(second[1], chosen) else first
+    return first
 
 
 def survey_budget(

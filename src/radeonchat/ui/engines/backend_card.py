@@ -3,7 +3,6 @@
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame, QWidget
 
-from radeonchat.base.findings import Finding
 from radeonchat.base.load_options import BACKEND_NAMES
 from radeonchat.base.text import format_bytes
 from radeonchat.engines import STATE_NAMES, BackendStatus
@@ -17,7 +16,10 @@ _PURPOSES = {
     "cpu": "Needs no GPU. The slowest, and the last resort.",
 }
 _LOOKS: dict[str, tuple[str, Token, Role]] = {
-    "ready": ("check-circle", "ok", "ok"),
+    "passed": ("check-circle", "ok", "ok"),
+    "untested": ("circle-dashed", "muted", "body"),
+    "no_gpu": ("warning", "warning", "warning"),
+    "needs_permission": ("lock-simple", "warning", "warning"),
     "installable": ("download-simple", "accent", "body"),
     "buildable": ("wrench", "accent", "body"),
     "unavailable": ("prohibit", "muted", "muted"),
@@ -28,18 +30,14 @@ _LOOKS: dict[str, tuple[str, Token, Role]] = {
 class BackendCard(QFrame):
     asked = Signal(str, str)  # "install", "from_file", "build" or "remove", and the backend
 
-    def __init__(self, status: BackendStatus, tested: bool, problem: Finding | None) -> None:
-        """`problem` is what its self-test found, if it was `tested`."""
+    def __init__(self, status: BackendStatus, needed: bool) -> None:
+        """`needed` marks the page's one main step."""
         super().__init__()
-        self.status = status
+        self.status, self._needed = status, needed
         self.buttons: dict[str, QWidget] = {}
         widgets.set_surface(self, "card")
-        name = BACKEND_NAMES[status.backend]
-        failed = status.state == "ready" and problem is not None
-        icon, colour, role = _LOOKS["failed" if failed else status.state]
-        state = STATE_NAMES[status.state]
-        if status.state == "ready" and tested:
-            state = "Failed its test" if failed else "Passed its test"
+        name, state = BACKEND_NAMES[status.backend], STATE_NAMES[status.state]
+        icon, colour, role = _LOOKS[status.state]
         self.setAccessibleName(f"{name}: {state}")
         layout = column(
             row(label(name, "heading"), None, IconLabel(icon, colour), label(state, role), spacing=4),
@@ -47,9 +45,7 @@ class BackendCard(QFrame):
             spacing=4,
             margin=16,
         )
-        summary = label(
-            widgets.quote_commands(self._summary(problem if failed else None)), wrap=True, selectable=True
-        )
+        summary = label(widgets.quote_commands(self._summary()), wrap=True, selectable=True)
         widgets.set_tooltip(summary, str(status.engine.folder) if status.engine else "")
         layout.addWidget(summary)
         if actions := self._actions():
@@ -57,21 +53,25 @@ class BackendCard(QFrame):
             layout.addLayout(row(*actions, None))
         self.setLayout(layout)
 
-    def _summary(self, problem: Finding | None) -> str:
+    def _summary(self) -> str:
         status = self.status
-        if status.state == "unavailable" and status.reason:
-            return status.reason.message
+        if status.state == "installable":
+            return status.summary
         if status.state == "buildable":
             return f"{status.summary} With ROCm's development tools, you can build an engine that has them."
-        return " ".join([status.summary, *(one.message for one in (problem, *status.notes) if one)])
+        problems = [one.message for one in (status.reason, *status.notes) if one]
+        return " ".join([status.summary, *problems] if status.engine else problems)
 
     def _actions(self) -> list[QWidget]:
         status = self.status
         offered: list[tuple[str, str, bool]] = []
         if status.state == "installable":
-            offered.append(("install", "Install", True))
-        if status.state != "unavailable" and (status.backend != "cpu" or status.state != "ready"):
-            offered.append(("build", "Build from source", status.state == "buildable"))
+            offered.append(("install", "Install", self._needed))
+        # Another engine would meet the same driver, permission or card.
+        if status.state in ("installable", "buildable", "failed") or (
+            status.usable and status.backend != "cpu"
+        ):
+            offered.append(("build", "Build from source", False))
             offered.append(("from_file", "Install from a file…", False))
         if status.removable_bytes:
             offered.append(("remove", f"Remove ({format_bytes(status.removable_bytes)})", False))

@@ -1,10 +1,9 @@
 """The Engines page. Its work goes on while it is closed."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from msgspec.structs import replace
 from PySide6.QtCore import QCoreApplication, Qt
@@ -12,21 +11,20 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDialog, QFileDialog, QFrame, QMessageBox, QScrollArea, QWidget
 
 from radeonchat import engines
+from radeonchat.app.engine_work import EngineWork, Outcome, needed_engine
 from radeonchat.base.download import Progress
 from radeonchat.base.findings import Finding
-from radeonchat.base.jobs import Job
 from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
+from radeonchat.engines import BackendStatus
 from radeonchat.hardware import Gpu, Machine, preferred_gpu
 from radeonchat.runtime import State
 from radeonchat.ui import theme, widgets
-from radeonchat.ui.background import RuntimeBridge, on_gui_thread, run_in_background, when_done
+from radeonchat.ui.background import RuntimeBridge, on_gui_thread, run_in_background
 from radeonchat.ui.engines.activity import Activity
 from radeonchat.ui.engines.backend_card import BackendCard
 from radeonchat.ui.widgets import Banner, button, column, label, row
-
-T = TypeVar("T")
 
 
 class EnginesDialog(QDialog):
@@ -35,8 +33,8 @@ class EnginesDialog(QDialog):
         self._runtime, self._settings = bridge.runtime, settings
         self._machine: Machine | None = None
         self._gpu: Gpu | None = None
-        self._verdicts: dict[Backend, Finding | None] = {}
         self._stop: Callable[[], object] | None = None  # set while work is under way
+        self._findings: tuple[Finding, ...] = ()
         self._asked = 0
         self.cards: dict[Backend, BackendCard] = {}
         self.banner: Banner | None = None
@@ -74,31 +72,41 @@ class EnginesDialog(QDialog):
         self._machine = None  # the command line may have changed the engines meanwhile
         self._follow(state := self._runtime.state)
         if self._stop is None and not event.spontaneous():
-            sent_here = (one for one in state.findings if one.action in ("open_engines", "retest"))
+            # Their advice is to come here, and each card gives its own.
+            sent_here = (
+                replace(one, fix="") for one in state.findings if one.action in ("open_engines", "retest")
+            )
             self._show_outcome(next(sent_here, self.banner.finding if self.banner else None))
 
     def _follow(self, state: State) -> None:
         if state.machine is None or not self.isVisible():
             return
         gpu = preferred_gpu(state.machine, state.options.device or self._settings.current.gpu)
-        if self._machine is None or gpu != self._gpu:
-            self._machine, self._gpu = state.machine, gpu
+        # A load is an observation too.
+        if self._machine is None or (gpu, state.findings) != (self._gpu, self._findings):
+            self._machine, self._gpu, self._findings = state.machine, gpu, state.findings
             where = f"your {gpu.short_name}" if gpu else "this computer, which shows no GPU"
             self._subject.setText(f"An engine is what runs a model. These are the choices for {where}.")
             self._refresh()
 
     def _refresh(self) -> None:
-        if self._machine:
+        machine, gpu = self._machine, self._gpu
+        if machine:
             self._asked += 1
-            work = partial(engines.backend_statuses, self._machine, self._gpu)
-            run_in_background(self, work, partial(self._show_statuses, self._asked), self._show_outcome)
+            run_in_background(
+                self,
+                lambda: (engines.backend_statuses(machine, gpu), needed_engine(machine, gpu)),
+                partial(self._show_statuses, self._asked),
+                self._show_outcome,
+            )
 
-    def _show_statuses(self, asked: int, statuses: tuple[engines.BackendStatus, ...]) -> None:
+    def _show_statuses(self, asked: int, found: tuple[Sequence[BackendStatus], BackendStatus | None]) -> None:
         if asked != self._asked:
             return
+        statuses, needed = found
         widgets.clear(self._cards)
         for status in statuses:
-            card = BackendCard(status, status.backend in self._verdicts, self._verdicts.get(status.backend))
+            card = BackendCard(status, needed is not None and needed.backend == status.backend)
             card.asked.connect(self._act)
             self.cards[status.backend] = card
             self._cards.addWidget(card)
@@ -111,14 +119,16 @@ class EnginesDialog(QDialog):
         ]:
             widget.setEnabled(self._stop is None)
 
-    def _show_outcome(self, finding: Finding | None) -> None:
+    def _show_outcome(self, finding: Finding | None, *warnings: Finding) -> None:
         widgets.clear(self._outcome)
-        self.banner = Banner(finding, dismissible=True, actions=()) if finding else None
-        if finding and self.banner:
-            self.banner.dismissed.connect(lambda: self._show_outcome(None))
-            self._outcome.addWidget(self.banner)
+        banners = [Banner(one, dismissible=True, actions=()) for one in (finding, *warnings) if one]
+        self.banner = next(iter(banners), None)
+        for banner in banners:
+            banner.dismissed.connect(lambda: self._show_outcome(None))
+            self._outcome.addWidget(banner)
+        if banners:
             self._scroll.verticalScrollBar().setValue(0)
-            widgets.announce(self, finding.message)
+            widgets.announce(self, " ".join(banner.finding.message for banner in banners))
 
     def _show_progress(self, progress: Progress) -> None:
         fraction = progress.done / progress.total if progress.total else None
@@ -127,52 +137,43 @@ class EnginesDialog(QDialog):
 
     # ---- Working ----
 
-    def _begin(self, phase: str, stop: Callable[[], object]) -> None:
-        self._stop = stop
+    def _run(self, phase: str, step: Callable[[EngineWork], Outcome | Finding | None]) -> None:
+        assert self._machine
+        cancel = threading.Event()
+        report = on_gui_thread(self, self._show_progress)
+        work = EngineWork(self._runtime, self._machine, self._gpu, report, cancel)
+        self._stop = cancel.set
         self._show_outcome(None)
         self.activity.start(phase)
         self._enable_buttons()
+        run_in_background(self, partial(step, work), self._finish, self._finish, self._finish)
 
     def _cancel(self) -> None:
         if self._stop:
             self._stop()
 
-    def _finish(self, outcome: Finding | None = None) -> None:
+    def _finish(self, outcome: Outcome | Finding | None = None) -> None:
         self._stop = None
         self.activity.hide()
         self._enable_buttons()
-        self._show_outcome(outcome)
+        if isinstance(outcome, Outcome):
+            self._show_outcome(outcome.finding, *outcome.warnings)
+        else:
+            self._show_outcome(outcome)
         self._refresh()
 
     def _act(self, action: str, backend: Backend) -> None:
-        machine, gpu, cancel = self._machine, self._gpu, threading.Event()
+        machine, gpu, log = self._machine, self._gpu, on_gui_thread(self, self.activity.add_line)
         assert machine
-        report, log = on_gui_thread(self, self._show_progress), on_gui_thread(self, self.activity.add_line)
-
-        def build() -> None:
-            engines.build_engine(engines.prepare_build(backend, machine, gpu), report, log, cancel)
-
-        def run(phase: str, work: Callable[[], object]) -> None:
-            def work_and_look() -> bool:
-                work()
-                return engines.is_installed(backend)
-
-            self._begin(phase, cancel.set)
-            run_in_background(
-                self, work_and_look, partial(self._test_new, backend), self._finish, self._finish
-            )
 
         def install_file(name: str) -> None:
-            run(
-                "Installing", partial(engines.install_from_file, Path(name), backend, machine, report, cancel)
-            )
+            self._run("Installing", lambda work: work.install_file(backend, Path(name)))
 
         if action == "install":
-            run(
-                "Finding the download", partial(engines.install_engine, backend, machine, gpu, report, cancel)
-            )
+            self._run("Finding the download", lambda work: work.install(backend))
         elif action == "build":
-            run("Checking the build tools", build)
+            prepare = partial(engines.prepare_build, backend, machine, gpu)
+            self._run("Checking the build tools", lambda work: work.build(prepare(), log))
         elif action == "from_file":
             chooser = QFileDialog(
                 self, "Choose a wheel of llama-cpp-python", "", "Wheels (*.whl);;All files (*)"
@@ -196,57 +197,10 @@ class EnginesDialog(QDialog):
         box.open()
 
     def _remove(self, backend: Backend) -> None:
-        def work() -> int:
-            # A running worker holds the files: Windows would refuse, and Linux would not free the space.
-            if (loaded := self._runtime.state.loaded) and loaded.backend == backend:
-                self._runtime.unload().result()
-            return engines.remove_engine(backend)
-
-        def removed(freed: int) -> None:
-            self._verdicts.pop(backend, None)
-            self._runtime.refresh()
-            title = f"Removed {BACKEND_NAMES[backend]}, which freed {format_bytes(freed)}."
-            self._finish(Finding("none", title, severity="info"))
-
-        self._begin("Removing", lambda: None)
+        self._run("Removing", lambda work: work.remove(backend))
         self.activity.cancel_button.setEnabled(False)
-        run_in_background(self, work, removed, self._finish, self._finish)
-
-    def _test_new(self, backend: Backend, only_installed: bool) -> None:
-        def tested(problem: Finding | None) -> None:
-            self._verdicts[backend] = problem
-            name = BACKEND_NAMES[backend]
-            if problem:
-                self._finish(
-                    replace(problem, title=f"{name} is installed, but does not work yet. {problem.title}")
-                )
-            else:
-                title, fix = (
-                    f"{name} is installed and passed its test.",
-                    "Models can use it from their next load.",
-                )
-                self._finish(Finding("none", title, fix, "info"))
-
-        self._verdicts.pop(backend, None)
-        self._runtime.refresh()
-        job = self._runtime.self_test(backend, only_installed=only_installed)
-        self._wait(f"Testing {BACKEND_NAMES[backend]}", job, tested)
 
     def _retest(self) -> None:
-        ready = [backend for backend, card in self.cards.items() if card.status.state == "ready"]
-        self._verdicts.clear()
-        self._wait("Starting afresh", self._runtime.retest(), lambda _: self._test_each(ready))
-
-    def _test_each(self, backends: list[Backend]) -> None:
-        def tested(problem: Finding | None) -> None:
-            self._verdicts[backends[0]] = problem
-            self._test_each(backends[1:])
-
-        if backends:
-            self._wait(f"Testing {BACKEND_NAMES[backends[0]]}", self._runtime.self_test(backends[0]), tested)
-        else:
-            self._finish()
-
-    def _wait(self, phase: str, job: Job[T], then: Callable[[T], None]) -> None:
-        self._begin(phase, job.cancel)
-        when_done(self, job, then, self._finish, self._finish)
+        present = [backend for backend, card in self.cards.items() if card.status.engine]
+        if self._machine:
+            self._run("Starting afresh", lambda work: work.retest(present))

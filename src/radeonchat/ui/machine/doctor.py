@@ -49,7 +49,7 @@ class ReportPage(QWidget):
         content = QWidget()
         content.setLayout(self._body)
         area = QScrollArea(widgetResizable=True)
-        area.setAccessibleName("DoctorReport")
+        area.setAccessibleName("Report")
         area.setWidget(content)
         self.again_button = button("Check again", self._check_again, icon="arrow-clockwise")
         self.copy_button = primary_button("Copy report", self._copy, icon="copy")

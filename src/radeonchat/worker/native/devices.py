@@ -1,13 +1,12 @@
 """The GPUs that the engine can use."""
 
 import ctypes
+import os
 from functools import cache
-
-from msgspec.structs import replace
 
 from radeonchat.worker.native import library
 from radeonchat.worker.protocol import Device, Devices
-from radeonchat.worker.vulkan_loader import VulkanDevice, list_vulkan_devices
+from radeonchat.worker.vulkan_loader import list_vulkan_devices, with_loader_facts
 
 _DISCRETE, _INTEGRATED = 1, 2
 
@@ -32,21 +31,6 @@ def list_devices(ask_vulkan: bool) -> Devices:
             pci=properties.pci.decode().lower() if properties.pci else None,
             integrated=properties.type == _INTEGRATED,
         )
-        gpus.append(_with_loader_facts(device, known) if device.backend == "vulkan" else device)
-    return Devices(tuple(gpus), len(known))
-
-
-def _with_loader_facts(device: Device, known: list[VulkanDevice]) -> Device:
-    same = [d for d in known if device.pci in (None, d.pci) and d.name.strip() == device.description]
-    if not same:
-        return device
-    # A card under two drivers is listed twice; like ggml, take RADV.
-    match = max(same, key=lambda candidate: candidate.is_radv)
-    return replace(
-        device,
-        software=match.software,
-        max_allocation=match.max_allocation,
-        # Two identical cards without addresses cannot be told apart here.
-        vulkan_index=match.position if device.pci or len(same) == 1 else None,
-        driver=match.driver,
-    )
+        gpus.append(device)
+    visible = os.environ.get("GGML_VK_VISIBLE_DEVICES", "")
+    return Devices(tuple(with_loader_facts(gpus, known, visible)), len(known))

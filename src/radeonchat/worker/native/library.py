@@ -8,12 +8,20 @@ from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_void_p
 from pathlib import Path
 from typing import Any
 
-import llama_cpp
+
+def _import_bindings() -> Any:
+    if sys.platform == "win32":
+        # The bindings let Windows look in the current folder first, where any ggml.dll would win.
+        ctypes.windll.kernel32.SetDllDirectoryW(os.environ.get("LLAMA_CPP_LIB_PATH", ""))
+    import llama_cpp
+
+    return llama_cpp
+
 
 # The bindings' annotations describe ctypes loosely, so they are used untyped.
-llama: Any = llama_cpp
+llama = _import_bindings()
 
-ENGINE_FOLDER = Path(os.environ.get("LLAMA_CPP_LIB_PATH") or Path(llama_cpp.__file__).parent / "lib")
+ENGINE_FOLDER = Path(os.environ.get("LLAMA_CPP_LIB_PATH") or Path(llama.__file__).parent / "lib")
 _WARNING, _ERROR, _CONTINUED = 3, 4, 5
 _CPU_DEVICE = 0
 
@@ -88,6 +96,8 @@ def start_engine() -> EngineLog:
     # An engine with its backends linked in has registered them already.
     if device_count() == 0:
         _load_modules(os.fsencode(ENGINE_FOLDER))
+    if device_count() == 0:  # the engine would go on to run whatever backends lie in the current folder
+        raise OSError(f"no backends are loaded: none of those in {ENGINE_FOLDER} starts on this computer")
     llama.llama_backend_init()
     return log
 
