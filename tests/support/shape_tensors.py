@@ -3,7 +3,13 @@
 
 def tensor_dimensions(shape):
     tensors = {"token_embd": (shape.vocabulary, shape.width)}
-    tensors["token_embd_norm" if shape.architecture == "lfm2" else "output_norm"] = (shape.width,)
+    tensors["token_embd_norm" if shape.architecture in ("lfm2", "bert") else "output_norm"] = (shape.width,)
+    if shape.architecture == "bert":
+        tensors |= {"position_embd": (shape.context, shape.width)} | _norms(shape, "token_embd_norm.bias")
+    if shape.architecture == "gemma4-assistant":
+        outer = shape.keys["embedding_length_out"]
+        tensors["nextn.pre_projection"] = (shape.width, 2 * outer)
+        tensors |= {"nextn.post_projection": (outer, shape.width), "rope_freqs": (shape.head_size // 2,)}
     if not shape.tied:
         tensors["output"] = (shape.vocabulary, shape.width)
     if shape.architecture == "gemma4":
@@ -13,7 +19,8 @@ def tensor_dimensions(shape):
         tensors["per_layer_proj_norm"] = (per_layer,)
         tensors["rope_freqs"] = (shape.head_size // 2,)
     for block in range(shape.blocks):
-        parts = _norms(shape, "attn_norm") | _BLOCKS[shape.architecture](shape, block)
+        first_norm = {} if shape.architecture == "bert" else _norms(shape, "attn_norm")
+        parts = first_norm | _BLOCKS[shape.architecture](shape, block)
         tensors |= {f"blk.{block}.{name}": dimensions for name, dimensions in parts.items()}
     complete = (".bias", ".ssm_a", ".ssm_d")
     return {name if name.endswith(complete) else f"{name}.weight": size for name, size in tensors.items()}
@@ -97,6 +104,20 @@ def _gemma4(shape, block):
     tensors = _gemma2(shape, block) | _attention(shape, block, head_size) | _head_norms(head_size)
     tensors |= {"inp_gate": (per_layer, shape.width), "proj": (shape.width, per_layer)}
     return tensors | _norms(shape, "post_norm")
+
+
+def _gemma4_head(shape, block):
+    own = ("attn_q", "attn_output", "attn_q_norm", "post_attention_norm", "post_ffw_norm")
+    tensors = _gemma4(shape, block).items()
+    return {name: size for name, size in tensors if name in own or "ffn" in name} | {
+        "layer_output_scale": (1,)
+    }
+
+
+def _bert(shape, block):
+    norms = [f"{name}_output_norm{part}" for name in ("attn", "layer") for part in ("", ".bias")]
+    tensors = _attention(shape, block) | _feed_forward(shape) | _norms(shape, *norms)
+    return {name: size for name, size in tensors.items() if name != "ffn_gate"}
 
 
 def _gpt_oss(shape, block):
@@ -205,6 +226,8 @@ _BLOCKS = {
     "gemma2": _gemma2,
     "gemma3": _gemma3,
     "gemma4": _gemma4,
+    "gemma4-assistant": _gemma4_head,
+    "bert": _bert,
     "gpt-oss": _gpt_oss,
     "mamba": _mamba,
     "granitehybrid": _granite_hybrid,

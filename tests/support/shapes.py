@@ -123,6 +123,19 @@ SHAPES = {
                            keys=_latent(0, 512, 64, 128) | _experts(64, 6, 1408)),
     "mla-5b": Shape("deepseek2", 24, 2048, 10240, 20, 1, 192, 102400, 131072, _Q4,
                     keys=_latent(768, 512, 64, 192) | _experts(16, 4, 1536)),
+    "qwen3.8-27b": Shape("qwen35", 65, 5120, 17408, 24, 4, 256, 248320, 262144, _Q4,
+                         keys=_delta_net(6144, 128, 48, 16) | {"nextn_predict_layers": 1}),
+    "mistral-24b": Shape("llama", 40, 5120, 32768, 32, 8, 128, 131072, 131072, _Q4),
+}
+# Embedders and drafting heads, which cannot chat.
+OTHER_SHAPES = {
+    "tiny-bert": Shape("bert", 2, 128, 256, 4, 4, 32, context=512, tied=True,
+                       keys={"pooling_type": 1, "attention.causal": False,
+                             "attention.layer_norm_epsilon": 1e-12}),
+    "tiny-embedder": Shape("qwen3", 2, 128, 256, 4, 2, 32, context=512, tied=True, keys={"pooling_type": 3}),
+    "tiny-gemma4-head": Shape("gemma4-assistant", 2, 64, 128, 2, 1, 128, tied=True,
+                              keys=_gemma4(2, 2, 64, 64, 2, 0)
+                              | {"embedding_length_out": 128, "nextn_predict_layers": 2}),
 }
 # fmt: on
 
@@ -152,11 +165,13 @@ def write_shape(name: str, path: Path, random: bool = True, **changes) -> Path:
 
 def write_header(name: str, path: Path, **changes):
     """Writes the file up to its weights, and returns each tensor's name, dimensions, type and bytes."""
-    shape = replace(SHAPES[name], **changes)
+    shape = replace((SHAPES | OTHER_SHAPES)[name], **changes)
     writer = gguf.GGUFWriter(path, shape.architecture)
     writer.add_name(name)
     _add_metadata(writer, shape)
     _add_vocabulary(writer, shape.vocabulary)
+    if shape.architecture == "bert":
+        writer.add_token_type_count(2)
     tensors = []
     for key, dimensions in tensor_dimensions(shape).items():
         kind = shape.type if _is_matrix(key, dimensions) else Type.F32
@@ -176,7 +191,7 @@ def _aligned(size):
 
 
 def _is_matrix(key, dimensions):
-    kept_exact = ("conv", "ffn_gate_inp", "norm", "ssm_dt")
+    kept_exact = ("conv", "ffn_gate_inp", "norm", "ssm_dt", "position_embd")
     return key.endswith(".weight") and len(dimensions) > 1 and not any(part in key for part in kept_exact)
 
 
@@ -207,7 +222,8 @@ def _add_metadata(writer, shape):
         keys["attention.head_count_kv"] = shape.kv_heads
         keys["attention.key_length"] = keys["attention.value_length"] = shape.head_size
     for key, value in (keys | shape.keys).items():
-        add = writer.add_array if isinstance(value, list) else writer.add_uint32
+        adders = {list: writer.add_array, bool: writer.add_bool, float: writer.add_float32}
+        add = adders.get(type(value), writer.add_uint32)
         add(f"{shape.architecture}.{key}", value)
 
 

@@ -1,91 +1,66 @@
-"""The prompt cache, judged by the real engine's logits against those of a fresh start."""
+"""The prompt cache, judged by the real engine's probabilities against those of a fresh start."""
 
 import os
-import random
 import threading
 
 import numpy as np
 import pytest
 
-from radeonchat.base.findings import Cancelled
+from radeonchat.worker import protocol
+from radeonchat.worker.cache.checkpoints import thinned
 from radeonchat.worker.cache.disk import DiskStore
-from radeonchat.worker.cache.sequence import TokenSequence
-from radeonchat.worker.native.context import Context
-from radeonchat.worker.native.library import start_engine
-from radeonchat.worker.native.model import Model
-from radeonchat.worker.protocol import LoadSpec
-from radeonchat.worker.spare_cores import SpareCores
+from radeonchat.worker.cache.snapshot import Checkpoint, Snapshot
+from radeonchat.worker.cache.tokens import ImageSpan, Tokens
+from tests.worker.in_process import Worker, ask, assert_as_if_fresh, words
 
-FAMILIES = ["llama", "gemma3", "mamba", "hybrid", "lfm2"]
-LOG = start_engine()
+FAMILIES = ["llama", "gemma3", "mamba", "hybrid", "lfm2", "nextn"]
 
 
-def tokens(count, seed):
-    return random.Random(seed).choices(range(10, 250), k=count)
-
-
-class Engine:
-    def __init__(self, path):
-        spec = LoadSpec(os.fsencode(path), context=4096, micro_batch=128, threads=1)
-        self.model = Model(spec, lambda fraction: None, threading.Event(), dry=False)
-        self.context = Context(self.model, spec, SpareCores())
-        self.sequence = TokenSequence(self.context, self.model.sliding_window, self.model.is_recurrent)
-
-    def read(self, prompt, cancel=None):
-        cached = self.sequence.rewind_for(prompt)
-        self.sequence.read(prompt, lambda fraction: None, cancel or threading.Event())
-        return cached, self.context.logits().copy()
-
-    def write(self, reply):
-        for token in reply:
-            self.sequence.append([token], outputs=1)
-
-
-def assert_fresh(logits, path, prompt):
-    expected = Engine(path).read(prompt)[1]
-    assert np.linalg.norm(logits - expected) < 0.03 * np.linalg.norm(expected)
+def cached_by(worker, *texts, **options):
+    """How much of the prompt was cached. What it leads to must be what a fresh start gives."""
+    return assert_as_if_fresh(worker, ask(*texts, **options)).cached_tokens
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_adding_regenerating_and_editing(tiny, family):
-    path = tiny(family)
-    engine, first, reply = Engine(path), tokens(2000, 1), tokens(300, 2)
-    engine.read(first)
-    engine.write(reply)
+    worker, first = Worker(tiny(family)), words(900, 1)
+    worker.call(ask(first, max_tokens=200))
+    assert cached_by(worker, first, words(50, 2), "Why?") >= 900
+    worker.call(ask(first, words(50, 2), "Why?", max_tokens=200))
+    assert cached_by(worker, first, words(50, 2), "Why?") >= 970
+    assert cached_by(worker, first, words(50, 2), "How?") >= 950
+    assert cached_by(worker, first[:-30] + "Another question") >= 600
 
-    second = first + reply + tokens(40, 3)
-    cached, logits = engine.read(second)
-    assert cached == 2300
-    assert_fresh(logits, path, second)
 
-    engine.write(tokens(300, 4))
-    cached, logits = engine.read(second)
-    assert len(second) - cached <= 12
-    assert_fresh(logits, path, second)
+@pytest.mark.parametrize("family", ["gemma3", "nextn"])
+def test_a_new_question_keeps_the_system_prompt(tiny, family):
+    worker, system = Worker(tiny(family)), words(700, 1)
+    worker.call(ask(words(400, 2), system=system))
+    assert cached_by(worker, words(40, 3), system=system) >= 700
 
-    edited = first[:1900] + tokens(10, 5)
-    assert_fresh(engine.read(edited)[1], path, edited)
+
+def test_a_long_conversation_keeps_its_first_and_latest_checkpoints(tiny):
+    worker, system, texts = Worker(tiny("nextn")), words(300, 1), []
+    for turn in range(12):
+        texts += [words(30, turn), "Yes."]
+        reply = worker.call(ask(*texts[:-1], system=system, max_tokens=2))
+        assert turn == 0 or reply.prompt_tokens - reply.cached_tokens < 80
+    assert cached_by(worker, "A new question", system=system) >= 300
+
+
+def test_crowded_checkpoints_go_first_but_not_those_at_a_turn():
+    lengths = [2800, 3827, *range(3950, 5000, 120)]
+    saved = [Checkpoint(length, np.zeros(8, np.uint8)) for length in lengths]
+    kept = [checkpoint.length for checkpoint in thinned(saved, turns=[2800, 3830, 4200, lengths[-1]])]
+    assert len(kept) == 8
+    assert {2800, 3827, 4190, lengths[-1]} <= set(kept)
 
 
 @pytest.mark.parametrize("back", [1, 60, 190, 200, 260, 500])
 def test_a_sliding_window_is_never_rewound_too_far(tiny, back):
-    engine, text = Engine(tiny("gemma3")), tokens(700, 1)
-    engine.read(text[:20])
-    engine.write(text[20:])
-    prompt = [*text[:-back], 7]
-    assert_fresh(engine.read(prompt)[1], tiny("gemma3"), prompt)
-
-
-@pytest.mark.parametrize("family", ["llama", "gemma3"])
-def test_wrong_guesses_leave_no_trace(tiny, family):
-    engine, text = Engine(tiny(family)), tokens(600, 1)
-    engine.read(text[:100])
-    for token in text[100:-1]:
-        engine.sequence.append([token, *tokens(7, token)], outputs=8)
-        engine.sequence.drop_last(7)
-    cached, logits = engine.read(text)
-    assert cached == 599
-    assert_fresh(logits, tiny(family), text)
+    worker, text = Worker(tiny("gemma3")), words(700, 1)
+    worker.call(ask(prompt=text, max_tokens=1))
+    cached_by(worker, prompt=text[:-back] + "a")
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -97,32 +72,35 @@ def test_an_abort_in_mid_batch_leaves_a_usable_cache(tiny, family):
             self.asked += 1
             return self.asked > 300
 
-    engine, prompt = Engine(tiny(family)), tokens(3000, 1)
-    with pytest.raises(Cancelled):
-        engine.read(prompt, Later())
-    shorter = prompt[: len(engine.sequence.tokens) + 2]
-    assert_fresh(engine.read(shorter)[1], tiny(family), shorter)
+    worker, text = Worker(tiny(family)), words(3000, 1)
+    call = worker.submit(ask(prompt=text))
+    call.cancelling = Later()
+    assert worker.wait(call)[0].finish_reason == "cancelled"
+    read = int(3000 * max(getattr(event, "fraction", 0) for event in call.events))
+    cached_by(worker, prompt=text[: read + 130])
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_snapshot_from_disk_can_be_extended_and_regenerated(tiny, tmp_path, family):
-    engine, store, prompt = Engine(tiny(family)), DiskStore(tmp_path, "model", 2**28), tokens(600, 1)
-    engine.read(prompt)
-    engine.write(reply := tokens(50, 2))
-    assert store.save("chat", engine.sequence.snapshot())
-    for later, at_least in ((prompt + reply + [9], 650), (prompt, 588)):
-        restarted = Engine(tiny(family))
-        restarted.sequence.restore(store.load("chat", later, longer_than=0))
-        cached, logits = restarted.read(later)
-        assert cached >= at_least
-        assert_fresh(logits, tiny(family), later)
+    worker, first = Worker(tiny(family), tmp_path, slots=2), words(600, 1)
+    worker.call(ask("Another client has the first slot"))
+    worker.call(ask(first, max_tokens=100, cache_key="chat"))
+    worker.call(protocol.SaveCache())
+    for later in ([first, "Yes.", "Why?"], [first]):
+        assert cached_by(Worker(tiny(family), tmp_path), *later, cache_key="chat") >= 600
 
 
 @pytest.fixture
-def snapshot(tiny):
-    engine = Engine(tiny())
-    engine.read(tokens(300, 1))
-    return engine.sequence.snapshot()
+def snapshot():
+    tokens, state = Tokens(list(range(300))), np.arange(40_000).astype(np.uint8)
+    tokens.add_image(ImageSpan("ab" * 32, 1, 16, 4))
+    return Snapshot(tokens, state, state[:0], (Checkpoint(200, state[:500]),))
+
+
+def test_a_file_gives_back_all_that_was_saved(tmp_path, snapshot):
+    store = DiskStore(tmp_path, "model", 2**28)
+    store.save("chat", snapshot)
+    np.testing.assert_equal(store.load("chat", snapshot.tokens, 0), snapshot)
 
 
 @pytest.mark.parametrize(
@@ -130,6 +108,7 @@ def snapshot(tiny):
     [
         lambda raw: b"",
         lambda raw: raw[:-1],
+        lambda raw: b"RCPC0001" + raw[8:],
         lambda raw: b"<html>" * 99,
         lambda raw: raw[:-99] + bytes([raw[-99] ^ 1]) + raw[-98:],
         lambda raw: raw[:8] + b"\xff" * 8 + raw[16:],

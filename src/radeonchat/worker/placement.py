@@ -7,7 +7,8 @@ from radeonchat.base.text import MIB
 from radeonchat.worker.protocol import Buffers, LoadSpec, Placement
 
 _BUFFER = re.compile(r"(\S+) +(model|KV|RS|rotation|compute|output) buffer size = +([\d.]+) MiB")
-_KINDS = {"model": "weights", "KV": "cache", "RS": "cache", "rotation": "cache"}
+_EXPERT_CACHE = re.compile(r"(\S+) +(MoE) cache size = +([\d.]+) MiB")
+_KINDS = {"model": "weights", "KV": "cache", "RS": "cache", "rotation": "cache", "MoE": "experts"}
 _LAYER = re.compile(r"load_tensors: layer +(\d+) assigned to device ([^,\s]+)")
 _EXPERTS_IN_RAM = re.compile(r"tensor blk\.(\d+)\.\S*exps\S* .*buffer type overridden to")
 _CACHE_LAYER = re.compile(r"^(?:llama_kv_cache|llama_memory_recurrent)[:,] layer +\d+: dev = (\S+)")
@@ -15,14 +16,15 @@ _CACHE_TOTAL = re.compile(r"^(?:llama_kv_cache|llama_memory_recurrent): size = +
 _NO_FLASH_ATTENTION = re.compile(r"flash_attn += disabled|Flash Attention not supported|forcing off", re.I)
 
 
-def read_placement(log: str, spec: LoadSpec, context: int, *, dry: bool = False) -> Placement:
+def read_placement(log: str, draft_log: str, spec: LoadSpec, context: int, *, dry: bool) -> Placement:
+    """A drafter's buffers are counted with the model's."""
     sizes: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-    for buffer, kind, mib in _BUFFER.findall(log):
+    for buffer, kind, mib in _BUFFER.findall(log + draft_log) + _EXPERT_CACHE.findall(log):
         # Vulkan_Host, CPU_Mapped and the like are all RAM.
         device = buffer if buffer in spec.devices else None
         sizes[device][_KINDS.get(kind, "working")] += round(float(mib) * MIB)
     if dry:
-        for device, size in _unallocated_caches(log).items():
+        for device, size in _unallocated_caches(log + draft_log).items():
             place = sizes[device if device in spec.devices else None]
             place["cache"] += size
     layers = {int(layer): device for layer, device in _LAYER.findall(log)}
@@ -35,6 +37,7 @@ def read_placement(log: str, spec: LoadSpec, context: int, *, dry: bool = False)
         cpu_expert_layers=len(on_gpu & set(map(int, _EXPERTS_IN_RAM.findall(log)))),
         context=context,
         flash_attention=not _NO_FLASH_ATTENTION.search(log),
+        slots=spec.slots,
     )
 
 

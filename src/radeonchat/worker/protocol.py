@@ -31,16 +31,19 @@ class Device(Struct, frozen=True):
     max_allocation: int | None = None
     vulkan_index: int | None = None  # in the loader's own list, as GGML_VK_VISIBLE_DEVICES counts
     driver: str = ""
+    luid: int | None = None  # Windows' id of the adapter
 
 
 class Buffers(Struct, frozen=True):
     weights: int = 0
     cache: int = 0
     working: int = 0
+    experts: int = 0  # copies of those in RAM
+    projector: int = 0  # if it was loaded with the model
 
     @property
     def total(self) -> int:
-        return self.weights + self.cache + self.working
+        return self.weights + self.cache + self.working + self.experts + self.projector
 
 
 class Placement(Struct, frozen=True, tag=True):
@@ -53,6 +56,7 @@ class Placement(Struct, frozen=True, tag=True):
     cpu_expert_layers: int
     context: int
     flash_attention: bool
+    slots: int = 1
 
 
 class DraftSpec(Struct, frozen=True):
@@ -127,6 +131,7 @@ class WarmUp(Struct, frozen=True, tag=True):
 
     # Also runs the batches of a short or a long prompt, so that the driver compiles their shaders.
     shaders: Literal["none", "short", "long"] = "none"
+    when_idle: bool = False  # waits for a quiet moment, and ends early once anything else is asked
 
 
 class Complete(Struct, frozen=True, tag=True):

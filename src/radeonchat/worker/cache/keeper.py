@@ -1,55 +1,139 @@
-"""Keeps a chat's state while another chat, or an API request, has the context."""
+"""Shares the slots out, so that each chat and each client finds its prompt cache again."""
 
-from collections.abc import Sequence
+import itertools
+from dataclasses import dataclass
 
 import psutil
 
 from radeonchat.worker.cache.disk import DiskStore
-from radeonchat.worker.cache.sequence import TokenSequence
-from radeonchat.worker.cache.snapshot import Snapshot, shared_length
+from radeonchat.worker.cache.sequence import Follower, TokenSequence, shared_with
+from radeonchat.worker.cache.snapshot import Snapshot
+from radeonchat.worker.cache.tokens import Tokens
+from radeonchat.worker.native.context import Context
 
-# A shorter prompt is read again faster than it is worth a file.
+# Shorter text is read again faster than it is worth a file.
 MIN_TOKENS_ON_DISK = 256
+_WORTH_KEEPING = 32
+
+
+@dataclass(eq=False)
+class Slot:
+    sequence: TokenSequence
+    busy: bool = False
+    owner: str = ""  # the chat whose cache it holds
+    unsaved: bool = False
+    settled: int = 0  # a prompt that shares this many cells goes on with the same conversation
+    used_at: int = 0
 
 
 class CacheKeeper:
-    def __init__(self, sequence: TokenSequence, disk: DiskStore | None) -> None:
-        self._sequence, self._disk = sequence, disk
-        self._owner = ""
+    def __init__(self, context: Context, follower: Follower | None, disk: DiskStore | None) -> None:
+        self._context, self._disk = context, disk
+        self.slots = [
+            Slot(TokenSequence(context, number, follower)) for number in range(len(context.memories))
+        ]
         self._parked: tuple[str, Snapshot] | None = None  # the last one that the disk did not take
+        self._clock = itertools.count(1)
 
-    def hand_to(self, key: str, prompt: Sequence[int]) -> None:
-        if key == self._owner:
-            return
-        parked = self._parked[1] if self._parked and self._parked[0] == key else None
-        if parked:
-            self._parked = None
-        self.put_away(may_park=True)
-        self._owner = key
-        if not key:
-            return
-        held = shared_length(self._sequence.tokens, prompt)
-        if parked and shared_length(parked.tokens, prompt) > held:
-            self._sequence.restore(parked)
-        elif self._disk and (stored := self._disk.load(key, prompt, longer_than=held)):
-            self._sequence.restore(stored)
+    @property
+    def free_cells(self) -> int:
+        """Cells that slots share are counted for each, so there may be more."""
+        return self._context.size - sum(len(slot.sequence.tokens.ids) for slot in self.slots)
 
-    def put_away(self, *, may_park: bool = False) -> None:
-        key, self._owner = self._owner, ""
-        if not key or not self._sequence.tokens:
-            return
-        size = self._sequence.snapshot_size()
-        long_enough = len(self._sequence.tokens) >= MIN_TOKENS_ON_DISK
-        disk = self._disk if self._disk and long_enough and self._disk.can_hold(size) else None
-        if not (disk or may_park) or size > psutil.virtual_memory().available / 2:
-            return
-        snapshot = self._sequence.snapshot()
-        if not (disk and disk.save(key, snapshot)) and may_park:
-            self._parked = key, snapshot
+    def take(self, key: str, prompt: Tokens, settled: int) -> tuple[Slot, int]:
+        """An idle slot holding as much of `prompt` as can be had, and where `prompt` left what was known."""
+        shared = {slot: shared_with(slot.sequence.tokens, prompt) for slot in self.slots}
+        slot = self._choose(key, shared)
+        parked = self._unpark(key)
+        is_new = slot.owner != key
+        if is_new:
+            self._put_away(slot, may_park=True)
+        slot.busy, slot.owner, slot.unsaved, slot.settled = True, key, True, settled
+        sequence, parted = slot.sequence, max(shared.values())
+        donor = max(self.slots, key=lambda other: other.sequence.forkable(shared[other]))
+        own, lent = sequence.reusable(shared[slot]), donor.sequence.forkable(shared[donor])
+        stored = self._stored(key, parked, prompt, max(own, lent)) if is_new else None
+        if stored and self._restore(slot, stored):
+            parted = shared_with(sequence.tokens, prompt)
+            sequence.rewind(parted)
+        elif lent > own and not stored:
+            sequence.fork(donor.sequence, shared[donor])
+        else:
+            sequence.rewind(shared_with(sequence.tokens, prompt))
+        return slot, parted
+
+    def release(self, slot: Slot) -> None:
+        slot.busy, slot.used_at = False, next(self._clock)
+
+    def evict_oldest(self) -> bool:
+        """Empties an idle slot, saving its chat. False if none holds anything."""
+        held = [slot for slot in self.slots if not slot.busy and slot.sequence.tokens]
+        if held:
+            oldest = min(held, key=lambda slot: slot.used_at)
+            self._put_away(oldest, may_park=True)
+            self.empty(oldest)
+        return bool(held)
+
+    def empty(self, slot: Slot) -> None:
+        slot.sequence.clear()
+        slot.owner, slot.settled = "", 0
+
+    def empty_all(self, *, wipe: bool = False) -> None:
+        for slot in self.slots:
+            self.empty(slot)
+        self._context.clear(wipe=wipe)
+
+    def save_all(self) -> None:
+        for slot in self.slots:
+            self._put_away(slot, may_park=False)
 
     def forget(self, key: str) -> None:
-        if self._owner == key:
-            self._owner = ""
-            self._sequence.clear()
-        if self._parked and self._parked[0] == key:
-            self._parked = None
+        self._unpark(key)
+        for slot in self.slots:
+            if key and slot.owner == key:
+                slot.owner = ""
+                if not slot.busy:
+                    self.empty(slot)
+
+    def _choose(self, key: str, shared: dict[Slot, int]) -> Slot:
+        def merit(slot: Slot) -> tuple[bool, int, bool, int]:
+            # Anything else that it shares with a slot, a prompt can have as a copy.
+            goes_on = not slot.owner and shared[slot] >= slot.settled
+            is_cheap = not slot.owner and len(slot.sequence.tokens) < _WORTH_KEEPING
+            return bool(key) and slot.owner == key, shared[slot] if goes_on else 0, is_cheap, -slot.used_at
+
+        return max((slot for slot in self.slots if not slot.busy), key=merit)
+
+    def _unpark(self, key: str) -> Snapshot | None:
+        if not self._parked or self._parked[0] != key:
+            return None
+        (_, snapshot), self._parked = self._parked, None
+        return snapshot
+
+    def _stored(self, key: str, parked: Snapshot | None, prompt: Tokens, held: int) -> Snapshot | None:
+        if parked and shared_with(parked.tokens, prompt) > held:
+            return parked
+        return self._disk.load(key, prompt, longer_than=held) if key and self._disk else None
+
+    def _restore(self, slot: Slot, snapshot: Snapshot) -> bool:
+        slot.sequence.clear()
+        while self.free_cells < len(snapshot.tokens):
+            if not self.evict_oldest():
+                return False
+        slot.sequence.restore(snapshot)
+        return True
+
+    def _put_away(self, slot: Slot, *, may_park: bool) -> None:
+        tokens = slot.sequence.tokens
+        if not (slot.owner and slot.unsaved and tokens):
+            return
+        size = slot.sequence.snapshot_size()
+        is_dear = len(tokens) >= MIN_TOKENS_ON_DISK or bool(tokens.images)
+        disk = self._disk if self._disk and is_dear and self._disk.can_hold(size) else None
+        if not (disk or may_park) or size > psutil.virtual_memory().available / 2:
+            return
+        snapshot = slot.sequence.snapshot()
+        if disk and disk.save(slot.owner, snapshot):
+            slot.unsaved = slot.busy
+        elif may_park:
+            self._parked = slot.owner, snapshot

@@ -1,25 +1,20 @@
-"""A context's state, copied out of the engine."""
+"""A sequence's state, copied out of the engine."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from radeonchat.worker.cache.tokens import Tokens
+from radeonchat.worker.native.memory import State
 
 
 class Checkpoint(NamedTuple):
-    """The part of the state that cannot be rewound, as it was after `length` tokens."""
+    """The part of the state that cannot be rewound, as it was after `length` cells."""
 
     length: int
-    state: NDArray[np.uint8]
+    state: State
 
 
 class Snapshot(NamedTuple):
-    tokens: list[int]
-    state: NDArray[np.uint8]
-    checkpoint: Checkpoint | None
-
-
-def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
-    different = (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(different, min(len(first), len(second)))
+    tokens: Tokens
+    state: State
+    head_state: State  # a drafting head's; may be empty
+    checkpoints: tuple[Checkpoint, ...]

@@ -14,6 +14,11 @@ class _Override(ctypes.Structure):
     _fields_ = (("pattern", ctypes.c_char_p), ("buffer_type", ctypes.c_void_p))
 
 
+def needs_own_head(spec: LoadSpec) -> bool:
+    """The engine skips a file's drafting head unless it is asked for."""
+    return bool(spec.draft and spec.draft.kind == "mtp" and spec.draft.path is None)
+
+
 class Model:
     def __init__(
         self, spec: LoadSpec, on_progress: Callable[[float], None], cancel: threading.Event, dry: bool
@@ -43,6 +48,7 @@ class Model:
         parameters.progress_callback = self._progress
         parameters.use_extra_bufts = spec.repack
         parameters.no_alloc = dry
+        parameters.load_mtp = needs_own_head(spec)
         if dry or not spec.mmap:
             parameters.load_mode = llama.LLAMA_LOAD_MODE_NONE
         # Named one by one: the engine's own search for parts misses a name that ends in ".GGUF".
@@ -50,6 +56,11 @@ class Model:
         self.handle: int = llama.llama_model_load_from_splits(paths, len(paths), parameters)
         if not self.handle:
             raise Cancelled if cancel.is_set() else failure("engine_error", "The model could not be loaded.")
+        self.blocks: int = llama.llama_model_n_layer(self.handle)
+        self.input_width: int = llama.llama_model_n_embd_inp(self.handle)
+        self.output_width: int = llama.llama_model_n_embd_out(self.handle)
+        self.trained_context: int = llama.llama_model_n_ctx_train(self.handle)
+        self.architecture = self._metadata("general.architecture")
         self.sliding_window: int = llama.llama_model_n_swa(self.handle)
         self.is_recurrent = bool(
             llama.llama_model_is_recurrent(self.handle) or llama.llama_model_is_hybrid(self.handle)
@@ -58,6 +69,15 @@ class Model:
     def chat_template(self, name: str | None = None) -> str | None:
         source: bytes | None = llama.llama_model_chat_template(self.handle, name and name.encode())
         return source.decode(errors="replace") if source else None
+
+    def setting(self, key: str) -> str:
+        """One of the architecture's own keys, as text. Empty if the file lacks it."""
+        return self._metadata(f"{self.architecture}.{key}")
+
+    def _metadata(self, key: str) -> str:
+        value = ctypes.create_string_buffer(256)
+        llama.llama_model_meta_val_str(self.handle, key.encode(), value, len(value))
+        return value.value.decode(errors="replace")
 
     def close(self) -> None:
         llama.llama_model_free(self.handle)

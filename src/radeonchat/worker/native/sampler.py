@@ -6,13 +6,15 @@ otherwise by `best_tokens`. llama.cpp's samplers then choose among those.
 
 import ctypes
 import secrets
+import weakref
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from radeonchat.base.findings import failure
-from radeonchat.inference import Sampling
+from radeonchat.inference import Logprob, Sampling
 from radeonchat.worker.native.context import Context
 from radeonchat.worker.native.library import llama
 from radeonchat.worker.native.vocabulary import Vocabulary
@@ -20,82 +22,113 @@ from radeonchat.worker.shortlist import best_tokens, require_sense
 
 PENALTY_WINDOW = 64
 _CHECK_INTERVAL = 32
+# After this many free tokens, going back to the GPU's shortlist is likely to repay its cost.
+_FREE_RUN = 64
+_IMPOSSIBLE = -9999.0  # JSON has no infinity
 _RANDOM_SEED = 0xFFFFFFFF  # which the engine reads as "choose one"
 _CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
 
 
+class TokenFilter(Protocol):
+    @property
+    def restricts(self) -> bool: ...
+    def allows(self, token: int) -> bool: ...
+    def mask(self) -> NDArray[np.bool_]: ...
+    def accept(self, token: int) -> None: ...
+
+
 class Sampler:
+    """One reply's. It keeps its place in the random numbers and in its filter while the reply is paused."""
+
     def __init__(
         self,
         sampling: Sampling,
         context: Context,
         vocabulary: Vocabulary,
-        grammar: str | None,
         prompt: Sequence[int],
+        token_filter: TokenFilter | None = None,
+        alternatives: int | None = None,
     ) -> None:
         if any(not 0 <= token < vocabulary.size for token, _ in sampling.logit_bias):
-            raise failure("invalid_request", "logit_bias names a token that this model does not have.")
-        self._grammar = None
-        if grammar is not None:
-            self._grammar = llama.llama_sampler_init_grammar(vocabulary.handle, grammar.encode(), b"root")
-            if not self._grammar:
-                raise failure("invalid_request", "The engine cannot enforce this schema.", "Simplify it.")
-        self._context = context
+            title = "logit_bias names a token that this model does not have."
+            raise failure("invalid_request", title, param="logit_bias")
+        self._context, self._vocabulary = context, vocabulary
+        self._filter, self._alternatives = token_filter, alternatives
         self._chain = _build_chain(sampling, vocabulary)
+        weakref.finalize(self, llama.llama_sampler_free, self._chain)
         self._shortlist = _shortlist_size(sampling, len(vocabulary.suppressed))
-        self._on_gpu = context.shortlist_on_gpu(0 if self._grammar else self._shortlist)
-        self._sampled = 0
+        self._on_gpu = False
+        self._asked: tuple[int, int] | None = None
+        self._sampled, self._filtered_at = 0, -_FREE_RUN
         self._candidates = np.zeros(vocabulary.size, _CANDIDATE)
         self._data = self._candidates.ctypes.data_as(llama.llama_token_data_p)
         for token in prompt[-PENALTY_WINDOW:]:
-            llama.llama_sampler_accept(self._chain, token)
+            if token >= 0:
+                llama.llama_sampler_accept(self._chain, token)
+
+    def get_ready(self, sequence: int) -> None:
+        """Call it before each decode that it will sample from. A filter needs every logit."""
+        if self._filter and self._filter.restricts:
+            self._filtered_at = self._sampled
+        needs_all = self._alternatives is not None or self._sampled - self._filtered_at < _FREE_RUN
+        if (wanted := (sequence, 0 if needs_all else self._shortlist)) != self._asked:
+            self._on_gpu, self._asked = self._context.shortlist_on_gpu(*wanted), wanted
+
+    def leave(self) -> None:
+        """Its sequence goes to another reply."""
+        self._asked = None
+
+    @property
+    def can_go_on(self) -> bool:
+        """Whether the last decode holds what the next token needs."""
+        return not (self._on_gpu and self._filter and self._filter.restricts)
 
     def sample(self, index: int) -> int:
         """From the logits of that token of the last batch."""
-        return (
-            self._sample_from_gpu(index) if self._on_gpu else self._sample_on_cpu(self._context.logits(index))
-        )
+        token = self._sample_from_gpu(index) if self._on_gpu else self._sample_on_cpu(index)
+        self._sampled += 1
+        if self._filter:
+            self._filter.accept(token)
+        return token
+
+    def logprob(self, index: int, token: int) -> Logprob | None:
+        """By the model alone, before any sampling setting. None unless they were asked for."""
+        if self._alternatives is None:
+            return None
+        logits = self._context.logits(index)
+        total = float(logits.max() + np.log(np.exp(logits - logits.max()).sum()))
+        best = best_tokens(logits, max(1, self._alternatives))
+        best = best[np.argsort(-logits[best], kind="stable")][: self._alternatives]
+
+        def rated(token: int) -> tuple[bytes, float]:
+            return self._vocabulary.piece(token)[0], max(float(logits[token]) - total, _IMPOSSIBLE)
+
+        return Logprob(*rated(token), tuple(map(rated, best.tolist())))
 
     def _sample_from_gpu(self, index: int) -> int:
         # The GPU stands idle during all of this, so the check is not made for every token.
         if self._sampled % _CHECK_INTERVAL == 0:
             require_sense(self._context.logits(index))
-        self._sampled += 1
         token: int = llama.llama_sampler_sample(self._chain, self._context.handle, index)
         if not 0 <= token < self._candidates.size:
             raise failure("wrong_results", "The GPU chose a token that does not exist.")
         return token
 
-    def _sample_on_cpu(self, logits: NDArray[np.float32]) -> int:
-        token = self._choose(logits, best_tokens(logits, self._shortlist), self._chain)
-        if self._grammar:
-            # Checking one token is cheap. The whole vocabulary is filtered only when that one is refused.
-            if not self._grammar_allows(token):
-                token = self._choose(logits, np.arange(logits.size), self._grammar, self._chain)
-                if not self._grammar_allows(token):
-                    raise failure("invalid_request", "The model has no token that this schema allows here.")
-            llama.llama_sampler_accept(self._grammar, token)
+    def _sample_on_cpu(self, index: int) -> int:
+        logits = self._context.logits(index)
+        token = self._choose(logits, best_tokens(logits, self._shortlist))
+        # Checking one token is cheap. The whole vocabulary is filtered only when that one is refused.
+        if self._filter and self._filter.restricts and not self._filter.allows(token):
+            token = self._choose(logits, np.flatnonzero(self._filter.mask()))
         llama.llama_sampler_accept(self._chain, token)
         return token
 
-    def _choose(self, logits: NDArray[np.float32], tokens: NDArray[np.intp], *samplers: int) -> int:
+    def _choose(self, logits: NDArray[np.float32], tokens: NDArray[np.intp]) -> int:
         self._candidates["id"][: tokens.size] = tokens
         self._candidates["logit"][: tokens.size] = logits[tokens]
         array = llama.llama_token_data_array(self._data, tokens.size, -1, False)
-        for sampler in samplers:
-            llama.llama_sampler_apply(sampler, ctypes.byref(array))
+        llama.llama_sampler_apply(self._chain, ctypes.byref(array))
         return int(array.data[array.selected].id)
-
-    def _grammar_allows(self, token: int) -> bool:
-        candidate = llama.llama_token_data(token, 0.0, 0.0)
-        array = llama.llama_token_data_array(ctypes.pointer(candidate), 1, -1, False)
-        llama.llama_sampler_apply(self._grammar, ctypes.byref(array))
-        return bool(candidate.logit == 0.0)
-
-    def close(self) -> None:
-        llama.llama_sampler_free(self._chain)
-        if self._grammar:
-            llama.llama_sampler_free(self._grammar)
 
 
 def _shortlist_size(sampling: Sampling, suppressed: int) -> int:

@@ -16,20 +16,21 @@ class Vocabulary:
         self.size: int = llama.llama_vocab_n_tokens(self.handle)
         self.bos: int = llama.llama_vocab_bos(self.handle)
         self.adds_bos: bool = llama.llama_vocab_get_add_bos(self.handle) and self.bos >= 0
+        self.has_text: bool = llama.llama_vocab_type(self.handle) != llama.LLAMA_VOCAB_TYPE_NONE
         self._pieces: dict[int, tuple[bytes, bool]] = {}
 
     @property
     def bos_text(self) -> str:
-        return self._text(self.bos)
+        return self.spelling(self.bos)
 
     @property
     def eos_text(self) -> str:
-        return self._text(llama.llama_vocab_eos(self.handle))
+        return self.spelling(llama.llama_vocab_eos(self.handle))
 
     @cached_property
     def special_texts(self) -> frozenset[str]:
         attributes = llama.llama_vocab_get_attr
-        return frozenset(self._text(t) for t in range(self.size) if attributes(self.handle, t) & _SPECIAL)
+        return frozenset(self.spelling(t) for t in range(self.size) if attributes(self.handle, t) & _SPECIAL)
 
     @property
     def fim(self) -> tuple[int, int, int] | None:
@@ -45,18 +46,31 @@ class Vocabulary:
         tokens = llama.llama_vocab_get_suppress_tokens(self.handle, ctypes.byref(count))
         return [token for token in tokens[: count.value] if 0 <= token < self.size] if count.value else []
 
-    def _text(self, token: int) -> str:
+    def spelling(self, token: int) -> str:
         if not 0 <= token < self.size:
             return ""
         return str(llama.llama_vocab_get_text(self.handle, token).decode(errors="replace"))
 
     def encode(self, text: str) -> list[int]:
         """Special tokens in `text` are recognised, and none is added."""
+        return self._tokenize(text, add_special=False)
+
+    def encode_document(self, text: str, limit: int | None = None) -> list[int]:
+        """Plain text between the model's own opening and closing tokens. Cutting keeps the closing one."""
+        tokens = self._tokenize(text, add_special=True)
+        if limit is not None and len(tokens) > limit:
+            closes = len(self._tokenize("", add_special=True)) > self.adds_bos
+            del tokens[limit - closes : len(tokens) - closes]
+        return tokens
+
+    def _tokenize(self, text: str, *, add_special: bool) -> list[int]:
         raw = text.encode()
         room = len(raw) + 16
         while True:
             tokens = (llama.llama_token * room)()
-            count = llama.llama_tokenize(self.handle, raw, len(raw), tokens, room, False, True)
+            count = llama.llama_tokenize(
+                self.handle, raw, len(raw), tokens, room, add_special, not add_special
+            )
             if count >= 0:
                 return list(tokens[:count])
             room = -count
@@ -69,6 +83,15 @@ class Vocabulary:
             size = llama.llama_token_to_piece(self.handle, token, memory, len(memory), 0, True)
             self._pieces[token] = memory.raw[:size], llama.llama_vocab_is_control(self.handle, token)
         return self._pieces[token]
+
+    def every_piece(self) -> list[bytes]:
+        """The bytes of each token, with control tokens spelled out."""
+        memory = ctypes.create_string_buffer(1024)
+        pieces = []
+        for token in range(self.size):
+            size = llama.llama_token_to_piece(self.handle, token, memory, len(memory), 0, True)
+            pieces.append(ctypes.string_at(memory, size) if size >= 0 else self.piece(token)[0])
+        return pieces
 
     def ends_reply(self, token: int) -> bool:
         return bool(llama.llama_vocab_is_eog(self.handle, token))

@@ -1,0 +1,1 @@
+"""Writing several replies at once, one batch at a time."""

@@ -1,0 +1,116 @@
+"""Every drafter with the real engine: the same text as plain decoding, in fewer steps."""
+
+import os
+
+import pytest
+from msgspec.structs import replace
+
+from radeonchat.base.findings import RadeonChatError
+from radeonchat.inference import Sampling
+from radeonchat.worker.drafting.costs import StepCosts
+from radeonchat.worker.protocol import DraftSpec, SaveCache
+from tests.support.drafting import write_with_head
+from tests.support.shapes import write_shape
+from tests.worker.in_process import Worker, ask, words
+
+EXACT = {"flash_attention": False, "rollback": 3}
+
+
+@pytest.fixture(autouse=True)
+def learned_drafters_always_guess(monkeypatch):
+    """Whatever the steps cost on this machine."""
+    monkeypatch.setattr(StepCosts, "best_drafted", lambda self, chances, last: (1 + min(len(chances), 3), 99))
+
+
+@pytest.fixture(scope="module")
+def heads(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("heads")
+    return {scale: write_with_head("tiny-nextn", folder / f"{scale}.gguf", scale) for scale in (0, 0.03, 1)}
+
+
+def guessed(worker, request):
+    """The reply with speculation, which must be the one without."""
+    reply = worker.call(replace(request, speculation=True))
+    plain = Worker(os.fsdecode(worker.spec.path), **EXACT).call(request)
+    assert (reply.text, reply.tokens, plain.drafter) == (plain.text, plain.tokens, None)
+    return reply
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma3", "nextn", "lfm2"])
+def test_guesses_from_the_text_leave_no_trace(tiny, monkeypatch, family):
+    monkeypatch.setattr(StepCosts, "best_copied", lambda self, chances, *_: 1 + len(chances))
+    few_letters = Sampling(temperature=3, seed=1, logit_bias=((70, 90.0), (71, 90.0)))
+    reply = guessed(Worker(tiny(family), **EXACT), ask(words(100, 1), max_tokens=150, sampling=few_letters))
+    assert reply.drafter == "ngram"
+    assert 0 < reply.accepted_tokens < reply.drafted_tokens
+
+
+def test_a_hybrid_without_rollback_makes_no_guesses(tiny):
+    assert guessed(Worker(tiny("hybrid"), **EXACT), ask("Hi")).drafter is None
+
+
+@pytest.mark.parametrize(("scale", "least", "most"), [(0, 1, 1), (0.03, 0.2, 0.95), (1, 0, 0.1)])
+def test_a_head_in_the_file(heads, scale, least, most):
+    worker = Worker(heads[scale], draft=DraftSpec("mtp"), **EXACT)
+    reply = guessed(worker, ask(words(300, 1), max_tokens=100))
+    assert reply.drafter == "mtp"
+    assert reply.drafted_tokens > 60
+    assert least <= reply.accepted_tokens / reply.drafted_tokens <= most
+
+
+def test_sampling_draws_the_same_tokens(heads):
+    worker = Worker(heads[0], draft=DraftSpec("mtp"), **EXACT)
+    reply = guessed(worker, ask("Hi", max_tokens=100, sampling=Sampling(temperature=0.4, seed=5)))
+    assert 0 < reply.accepted_tokens < reply.drafted_tokens
+
+
+def test_a_head_follows_slots_copies_and_snapshots(heads, tmp_path):
+    spec, system = {"draft": DraftSpec("mtp"), "slots": 3} | EXACT, words(300, 1)
+    worker = Worker(heads[0.03], tmp_path, **spec)
+    requests = [ask(words(60, n), system=system, max_tokens=20 + 20 * n, speculation=True) for n in range(3)]
+    together = worker.wait(*worker.submit_together(*requests))
+    assert [reply.text for reply in together] == [
+        guessed(worker, replace(r, speculation=False)).text for r in requests
+    ]
+    assert together[2].accepted_tokens
+    assert guessed(worker, ask("Why?", system=system, max_tokens=40, cache_key="chat")).cached_tokens > 300
+    worker.call(SaveCache())
+    later = ask("Why?", "So.", "And?", system=system, max_tokens=40, cache_key="chat")
+    reply = guessed(Worker(heads[0.03], tmp_path, **spec), later)
+    assert reply.cached_tokens > 300
+    assert reply.accepted_tokens
+
+
+def test_a_head_beside_gemma_4(tiny, tmp_path):
+    head = write_shape("tiny-gemma4-head", tmp_path / "head.gguf")
+    worker = Worker(tiny("gemma4"), draft=DraftSpec("mtp", os.fsencode(head)), slots=2, **EXACT)
+    for seed in range(2):
+        reply = guessed(worker, ask(words(200, seed), max_tokens=40))
+        assert (reply.drafter, reply.drafted_tokens > 40) == ("mtp", True)
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma3", "nextn"])
+def test_a_model_that_drafts_for_itself_is_always_right(tiny, family):
+    worker = Worker(tiny(family), draft=DraftSpec("model", os.fsencode(tiny(family))), slots=2, **EXACT)
+    for request in (ask(words(300, 1)), ask(words(300, 1), "Yes.", "Why?"), ask("Another")):
+        reply = guessed(worker, replace(request, max_tokens=60))
+        assert reply.drafter == "model"
+        assert reply.accepted_tokens == reply.drafted_tokens > 20
+
+
+@pytest.mark.parametrize(("family", "draft"), [("llama", "nextn"), ("nextn", "gemma3")])
+def test_another_models_wrong_guesses_leave_no_trace(tiny, family, draft):
+    worker = Worker(tiny(family), draft=DraftSpec("model", os.fsencode(tiny(draft))), **EXACT)
+    assert guessed(worker, ask(words(100, 1), max_tokens=60)).drafted_tokens > 100
+
+
+def test_a_draft_of_another_vocabulary_is_refused(tiny, tmp_path):
+    other = write_shape("tiny-llama", tmp_path / "other.gguf", vocabulary=2048)
+    with pytest.raises(RadeonChatError, match="vocabularies differ") as refusal:
+        Worker(tiny(), draft=DraftSpec("model", os.fsencode(other)))
+    assert refusal.value.finding.cause == "wrong_draft"
+
+
+def test_a_file_without_a_head_is_refused(tiny):
+    with pytest.raises(RadeonChatError, match="no drafting head"):
+        Worker(tiny(), draft=DraftSpec("mtp"))
