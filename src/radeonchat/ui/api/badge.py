@@ -1,11 +1,10 @@
 """Shows in the main window that other programs can use the model."""
 
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QWidget
 
+from radeonchat.ui.background import on_gui_thread
 from radeonchat.ui.widgets import Click, button, row, set_tooltip
 
 if TYPE_CHECKING:
@@ -15,26 +14,19 @@ if TYPE_CHECKING:
 class ApiBadge(QWidget):
     """Hidden while the API is off."""
 
-    _changed = Signal()
-
     def __init__(self, on_click: Click) -> None:
         super().__init__()
-        self.button = button("API", on_click, icon="plugs-connected", flat=True)
+        self.button = button("API", on_click, icon="broadcast", flat=True)
         self.button.setAccessibleName("The API is on")
         self.setLayout(row(self.button))
         self._service: ApiService | None = None
-        self._changed.connect(self._refresh, Qt.ConnectionType.QueuedConnection)
         self.hide()
 
     def watch(self, service: "ApiService") -> None:
         if self._service is None:
             self._service = service
-            service.subscribe(self._announce)
+            service.subscribe(on_gui_thread(self, self._refresh))
             self._refresh()
-
-    def _announce(self) -> None:
-        with suppress(RuntimeError):  # the window has gone, and the API stops after it
-            self._changed.emit()
 
     def _refresh(self) -> None:
         url = self._service.url if self._service else None
