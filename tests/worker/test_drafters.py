@@ -1,5 +1,6 @@
 """Every drafter with the real engine: the same text as plain decoding, in fewer steps."""
 
+import itertools
 import os
 
 import pytest
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.inference import Sampling
 from radeonchat.worker.drafting.costs import StepCosts
+from radeonchat.worker.drafting.mtp import OwnCacheHead
 from radeonchat.worker.protocol import DraftSpec, SaveCache
 from tests.support.drafting import write_with_head
 from tests.support.shapes import write_shape
@@ -25,7 +27,7 @@ def learned_drafters_always_guess(monkeypatch):
 @pytest.fixture(scope="module")
 def heads(tmp_path_factory):
     folder = tmp_path_factory.mktemp("heads")
-    return {scale: write_with_head("tiny-nextn", folder / f"{scale}.gguf", scale) for scale in (0, 0.03, 1)}
+    return {scale: write_with_head("tiny-nextn", folder / f"{scale}.gguf", scale) for scale in (0, 0.01, 1)}
 
 
 def guessed(worker, request):
@@ -49,13 +51,39 @@ def test_a_hybrid_without_rollback_makes_no_guesses(tiny):
     assert guessed(Worker(tiny("hybrid"), **EXACT), ask("Hi")).drafter is None
 
 
-@pytest.mark.parametrize(("scale", "least", "most"), [(0, 1, 1), (0.03, 0.2, 0.95), (1, 0, 0.1)])
+@pytest.mark.parametrize(("scale", "least", "most"), [(0, 1, 1), (0.01, 0.2, 0.95), (1, 0, 0.1)])
 def test_a_head_in_the_file(heads, scale, least, most):
     worker = Worker(heads[scale], draft=DraftSpec("mtp"), **EXACT)
     reply = guessed(worker, ask(words(300, 1), max_tokens=100))
     assert reply.drafter == "mtp"
     assert reply.drafted_tokens > 60
     assert least <= reply.accepted_tokens / reply.drafted_tokens <= most
+
+
+def test_a_head_guesses_the_same_however_late_it_reads_the_text(tiny, monkeypatch):
+    """This head's attention is left in, so each guess depends on all that it has read."""
+    proposals, propose = {}, OwnCacheHead.propose
+
+    def recorded(head, sequence, token, limit):
+        guesses = propose(head, sequence, token, limit)
+        proposals.setdefault(len(sequence.tokens), []).append(guesses[0])
+        return guesses
+
+    monkeypatch.setattr(OwnCacheHead, "propose", recorded)
+    request = ask(words(20, 1), max_tokens=200, speculation=True)
+    Worker(tiny("nextn"), draft=DraftSpec("mtp"), **EXACT).call(request)
+    seldom = itertools.cycle([(1, 99)] * 30 + [(4, 99)])
+    monkeypatch.setattr(StepCosts, "best_drafted", lambda *_: next(seldom))
+    Worker(tiny("nextn"), draft=DraftSpec("mtp"), micro_batch=16, **EXACT).call(request)
+    pairs = [guesses for guesses in proposals.values() if len(guesses) == 2]
+    assert len(pairs) > 3
+    assert all(first == second for first, second in pairs)
+
+
+def test_a_heads_hit_rate_can_be_set(tmp_path):
+    path = write_with_head("tiny-nextn", tmp_path / "head.gguf", hit_rate=0.86, vocabulary=20_000)
+    reply = guessed(Worker(path, draft=DraftSpec("mtp"), **EXACT), ask("Hi", max_tokens=200))
+    assert 0.55 < reply.accepted_tokens / reply.drafted_tokens < 0.92
 
 
 def test_sampling_draws_the_same_tokens(heads):
@@ -66,7 +94,7 @@ def test_sampling_draws_the_same_tokens(heads):
 
 def test_a_head_follows_slots_copies_and_snapshots(heads, tmp_path):
     spec, system = {"draft": DraftSpec("mtp"), "slots": 3} | EXACT, words(300, 1)
-    worker = Worker(heads[0.03], tmp_path, **spec)
+    worker = Worker(heads[0.01], tmp_path, **spec)
     requests = [ask(words(60, n), system=system, max_tokens=20 + 20 * n, speculation=True) for n in range(3)]
     together = worker.wait(*worker.submit_together(*requests))
     assert [reply.text for reply in together] == [
@@ -76,7 +104,7 @@ def test_a_head_follows_slots_copies_and_snapshots(heads, tmp_path):
     assert guessed(worker, ask("Why?", system=system, max_tokens=40, cache_key="chat")).cached_tokens > 300
     worker.call(SaveCache())
     later = ask("Why?", "So.", "And?", system=system, max_tokens=40, cache_key="chat")
-    reply = guessed(Worker(heads[0.03], tmp_path, **spec), later)
+    reply = guessed(Worker(heads[0.01], tmp_path, **spec), later)
     assert reply.cached_tokens > 300
     assert reply.accepted_tokens
 
