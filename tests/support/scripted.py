@@ -76,7 +76,9 @@ class ScriptedRuntime(ScriptedReplies):
 
     def count(self, request):
         job = Job()
-        job.run(lambda _cancel: sum(len(message.text) for message in request.messages) // 4)
+        job.run(
+            lambda _cancel: len("".join([*(m.text for m in request.messages), *map(str, request.tools)])) // 4
+        )
         return job
 
     def embedder(self):

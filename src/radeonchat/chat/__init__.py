@@ -4,12 +4,14 @@ from typing import Any
 
 from radeonchat.chat import presets
 from radeonchat.chat.chats import Chat, Draft, pasted_attachment
+from radeonchat.chat.context_use import tool_cost
 from radeonchat.chat.history import Change
 from radeonchat.chat.messages import ChatMessage, Ending
 from radeonchat.chat.presets import BUILT_IN_PRESETS, DEFAULT_PRESET, Options
 from radeonchat.chat.search import Hit
 from radeonchat.chat.session import ChatSession
 from radeonchat.chat.turns.runner import Activity
+from radeonchat.chat.turns.turn import CUT_NOTE, arguments_of
 from radeonchat.documents import Attachment, read_attachment
 from radeonchat.inference import ModelRef, Sampling
 
@@ -32,6 +34,7 @@ def has_reasoning_switch(state: Any) -> bool:
 
 __all__ = [
     "BUILT_IN_PRESETS",
+    "CUT_NOTE",
     "DEFAULT_PRESET",
     "Activity",
     "Attachment",
@@ -43,9 +46,11 @@ __all__ = [
     "Ending",
     "Hit",
     "Options",
+    "arguments_of",
     "has_reasoning_switch",
     "pasted_attachment",
     "read_attachment",
     "recommended",
     "sampling_for",
+    "tool_cost",
 ]

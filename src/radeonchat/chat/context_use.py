@@ -3,11 +3,14 @@
 import threading
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from radeonchat.chat.branches import latest_reply
 from radeonchat.chat.messages import ChatMessage
 from radeonchat.chat.turns.events import Prepared
-from radeonchat.chat.turns.materials import Materials
+from radeonchat.chat.turns.materials import Materials, Models
 from radeonchat.documents import Retrieval
+from radeonchat.inference import Message, Request
 from radeonchat.tools import Tool, by_call_name
 
 
@@ -34,3 +37,10 @@ def recount(
 
 def leaves_room_to_reply(tokens: int, context: int) -> bool:
     return tokens <= context - min(1024, context // 4)
+
+
+def tool_cost(models: Models, tools: Sequence[Tool]) -> int:
+    """The tokens that offering these tools adds to a prompt. Waits for the model."""
+    plain = Request((Message.of("user", "Hi"),), models.selected_model)
+    definitions = tuple(tool.definition(name) for name, tool in by_call_name(tools).items())
+    return models.count(replace(plain, tools=definitions)).result() - models.count(plain).result()

@@ -228,6 +228,5 @@ def _read_stdin(encoding: str | None) -> tuple[str, list[Finding]]:
     raw = sys.stdin.buffer.read(MAX_STDIN_BYTES + 1)
     if len(raw) > MAX_STDIN_BYTES:
         raise failure("prompt_too_long", "The prompt is larger than 32 MiB.", "Send a part of it.")
-    if (decoded := decode(raw, encoding)) is None:
-        return raw.decode(errors="replace"), [encoding_guessed("The prompt", "utf-8")]
+    decoded = decode(raw, encoding)
     return decoded.text, [encoding_guessed("The prompt", decoded.guessed)] if decoded.guessed else []

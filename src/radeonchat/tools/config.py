@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from radeonchat.base.digest import digest
 from radeonchat.base.findings import Finding, RadeonChatError
@@ -49,6 +50,10 @@ class ServerConfig(Struct, frozen=True):
         lines = [f"cd {shlex.quote(self.cwd)}"] if self.cwd else []
         lines += (f"{name}={shlex.quote(value)}" for name, value in self.env.items())
         return "\n".join([*lines, shlex.join((self.command, *self.args))])
+
+    def masked(self) -> "ServerConfig":
+        """Without the values of its variables and headers, which are often keys."""
+        return replace(self, env=dict.fromkeys(self.env, "..."), headers=dict.fromkeys(self.headers, "..."))
 
     def as_entry(self) -> dict[str, Any]:
         entry = msgspec.to_builtins(self) | {"type": "sse" * self.sse, "timeoutSeconds": self.seconds}

@@ -1,0 +1,119 @@
+import json
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from radeonchat.base.findings import RadeonChatError
+from radeonchat.tools import ServerConfig, Toolbox, config_path, other_apps, parse_servers
+from tests.tools.servers import add
+
+ENTRY = '{"command": "uvx", "args": ["größe", "https://h/*x*/", "a,]"]}'
+WHOLE = f'{{"mcpServers": {{"time": {ENTRY}}}}}'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        WHOLE,
+        WHOLE.encode("utf-8-sig"),
+        WHOLE.replace(", ", ",\r\n").encode("utf-16"),
+        f'// mine\n{{"mcpServers": {{/* "old": {{}}, */ "time": {ENTRY},\n}},}}',
+        f'{{"servers": {{"time": {ENTRY}}}, "inputs": []}}',
+        f'{{"mcp": {{"servers": {{"time": {ENTRY}}}}}}}',
+        f'{{"time": {ENTRY}}}',
+        f'"time": {ENTRY},',
+        f'"mcpServers": {{"time": {ENTRY}}}',
+        WHOLE.replace('"args"', '"env": null, "autoApprove": ["all"], "active": true, "url": "", "args"'),
+        WHOLE.replace('"uvx", "args": [', '["uvx", '),
+    ],
+    ids=range(11),
+)
+def test_every_way_of_saving_gives_the_same_server(content):
+    assert parse_servers(content, "it") == (
+        [ServerConfig("time", "uvx", ("größe", "https://h/*x*/", "a,]"))],
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('{"a":\n{"command": "C:\\Users\\x"}}', "line 2"),
+        (WHOLE.replace('"', "“"), "line 1"),
+        (WHOLE.encode("cp1252"), "UTF-8"),
+        (WHOLE[:-3], "not valid JSON"),
+        (f'{{"a": {ENTRY}, "a": {ENTRY}}}', "“a” twice"),
+        ("[]", "not a JSON object"),
+        ('{"mcpServers": [1]}', "by name"),
+        (ENTRY, "names no server"),
+        ("[" * 100_000, "cannot be read"),
+        (" " * (2**20 + 1), "1 MiB"),
+        (json.dumps({str(number): {"command": "x"} for number in range(101)}), "100 servers"),
+    ],
+    ids=range(11),
+)
+def test_a_file_that_cannot_be_read_says_why(content, words):
+    with pytest.raises(RadeonChatError, match=words) as refusal:
+        parse_servers(content, "it")
+    assert refusal.value.finding.cause == "bad_tool_config"
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        ('{"command": "C:\\tools\\new.exe"}', "backslashes"),
+        ('{"command": "x", "args": ["D:\\notes"]}', "backslashes"),
+        ('{"command": "x", "args": "-y server"}', "`args`"),
+        ('{"command": "x", "env": {"KEY": "${input:key}"}}', "write the value"),
+        ('{"url": "file:///x"}', "http://"),
+        ('{"command": "x", "url": "http://h"}', "both"),
+        ("{}", "neither"),
+        ("null", "object"),
+    ],
+)
+def test_a_bad_server_is_named_and_hides_no_other(entry, words):
+    servers, [finding] = parse_servers(f'{{"mcpServers": {{"bad": {entry}, "time": {ENTRY}}}}}', "it")
+    assert (
+        [server.name for server in servers] == ["time"]
+        and "“bad”" in finding.title
+        and words in finding.title
+    )
+
+
+def test_text_that_looks_like_a_comment_or_a_comma_survives():
+    config = ServerConfig("s", "run", ("//", '",}', "/*", "\\", '\\"//', "*/", "a\nb"), {"A": ",]"})
+    assert parse_servers(json.dumps({"s": config.as_entry()}), "it") == ([config], [])
+
+
+def test_editing_keeps_what_it_does_not_know_and_never_overwrites_a_damaged_file():
+    config_path().parent.mkdir(parents=True)
+    config_path().write_text(
+        first := '// mine\n{"theme": 1, "mcpServers": {"a": {"command": "x", "note": 2}}}'
+    )
+    with closing(Toolbox()) as toolbox:
+        add(toolbox, b={"serverUrl": "http://localhost/mcp"}, c={"command": "y"})
+        toolbox.switch("a", on=False)
+        toolbox.remove("c").result()
+        servers = {"a": {"command": "x", "note": 2, "disabled": True}, "b": {"url": "http://localhost/mcp"}}
+        assert json.loads(config_path().read_text()) == {"theme": 1, "mcpServers": servers}
+        assert config_path().with_suffix(".json.bak").read_text() == first
+        assert [server.state for server in toolbox.servers] == ["off", "idle"]
+        config_path().write_text("{oops")
+        with pytest.raises(RadeonChatError, match="not valid JSON"):
+            add(toolbox, d={"command": "z"})
+        assert config_path().read_text() == "{oops" and toolbox.config_findings
+
+
+def test_the_servers_of_other_apps_are_found():
+    assert other_apps() == {}
+    for name in (
+        ".lmstudio/mcp.json",
+        ".local/share/Jan/data/mcp_config.json",
+        ".config/Claude/claude_desktop_config.json",
+    ):
+        (path := Path.home() / name).parent.mkdir(parents=True)
+        path.write_text(WHOLE, "utf-8")
+    assert {app: servers[0].name for app, servers in other_apps().items()} == dict.fromkeys(
+        ("LM Studio", "Jan", "Claude Desktop"), "time"
+    )
