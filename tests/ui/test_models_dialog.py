@@ -17,7 +17,9 @@ from radeonchat.ui.models import ModelsDialog, Welcome
 from tests.support import hub as local_hub
 from tests.support.hub import TOKEN
 from tests.support.machines import RX_7600_XT, lay_out
-from tests.support.model_files import write_model
+from tests.support.model_files import add_blob, ollama_manifest, put, write_model
+from radeonchat.ui.models.better_fit import BetterFit
+from radeonchat.models import read_model
 from tests.support.shapes import write_shape
 
 hub = local_hub.hub
@@ -186,3 +188,40 @@ def test_a_welcome_that_found_no_gpu_offers_the_reason(bridge, settings, qtbot, 
     assert not welcome.why_no_gpu.isHidden()
     with qtbot.waitSignal(welcome.doctor_wanted):
         welcome.why_no_gpu.click()
+
+
+def test_a_file_that_only_ollama_loads_leads_to_its_download(dialog, until, hub, settings, tmp_path):
+    blob = add_blob(tmp_path, write_model(tmp_path / ".m.gguf", "gptoss").read_bytes())
+    put(tmp_path / "manifests/ollama.com/library/gpt-oss/20b", ollama_manifest(model=blob))
+    hub.add("ggml-org/gpt-oss-20b-GGUF", {"m-MXFP4.gguf": write_model(tmp_path / ".n.gguf")})
+    dialog.library.add_folder(str(tmp_path))
+    until(lambda: cells(dialog.library.table, 4) == [("Only for Ollama",)])
+    dialog.library.remedy.click()
+    until(dialog.hub.repository.download.isEnabled)
+    assert dialog.hub.isVisible() and dialog.hub.repository.table.chosen.variant.label == "MXFP4"
+
+
+def test_the_model_card_is_fetched_only_on_a_click(dialog, until, hub, tmp_path):
+    card = b'---\nlicense: mit\n---\n<div><img src="logo.png"></div>\n\n# Owl\n\nGood at **night**.'
+    hub.add("a/owl", {"m-Q4_0.gguf": write_model(tmp_path / "m.gguf"), "README.md": card})
+    dialog.show_hub()
+    dialog.hub.look_up("a/owl")
+    pane = dialog.hub.repository
+    until(pane.download.isEnabled)
+    assert not any("README" in path for _, path, _ in hub.requests)
+    pane.show_card.click()
+    until(lambda: pane.card.text.strip() == "# Owl\n\nGood at **night**.")
+
+
+def test_a_poor_fit_is_offered_the_quantisation_that_fits(qtbot, bridge, settings, until, hub, tmp_path):
+    shape = {"random": False, "vocabulary": 512}
+    sizes = {"Q4_0": Type.Q4_0, "Q8_0": Type.Q8_0}
+    files = {f"m-{q}.gguf": write_shape("qwen3-32b", tmp_path / f"a/m-GGUF/m-{q}.gguf", type=kind, blocks=36, **shape) for q, kind in sizes.items()}
+    hub.add("a/m-GGUF", files)
+    until(lambda: bridge.runtime.state.budget)
+    qtbot.addWidget(remedy := BetterFit(bridge, settings))
+    remedy.offer_for(read_model(files["m-Q8_0.gguf"]))
+    assert hub.requests == []
+    remedy.search.click()
+    until(remedy.download.isVisible)
+    assert remedy.verdict.text().startswith("Q4_0 from a/m-GGUF fits wholly, at ~")

@@ -29,7 +29,7 @@ class Download(Struct, frozen=True):
     phase: Phase = "paused"
     progress: Progress | None = None
     problem: Finding | None = None
-    path: Path | None = None  # once done
+    path: Path | None = None  # once done, unless it is only a projector
 
 
 @dataclass
@@ -125,7 +125,7 @@ class Downloads:
                     self._take_over(job, job.prepare(settings, stop))
                 if job.receipt is not None and not stop.is_set():
                     path = fetch(job.receipt, settings, lambda progress: show(progress=progress), stop)
-                    show(phase="done", path=path)
+                    show(phase="done", path=path if job.receipt.is_model else None)
             except Cancelled:
                 pass
             except Exception as error:

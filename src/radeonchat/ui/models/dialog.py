@@ -17,6 +17,7 @@ from radeonchat.ui.widgets import column
 
 class ModelsDialog(QDialog):
     model_chosen = Signal(object)  # Path
+    model_to_adjust = Signal(object)  # Path: to be selected, but not loaded
 
     def __init__(self, bridge: RuntimeBridge, settings: SettingsStore, parent: QWidget | None = None) -> None:
         super().__init__(parent)
@@ -30,10 +31,14 @@ class ModelsDialog(QDialog):
         layout = column(self.tabs, self.downloads, spacing=12, margin=16)
         layout.setStretch(0, 1)
         self.setLayout(layout)
-        self.resize(theme.px(880), theme.px(560))
+        self.resize(theme.px(1000), theme.px(560))
         self.library.search.setFocus()
         self.library.model_chosen.connect(self._choose)
         self.library.wants_more.connect(self.show_hub)
+        self.library.model_to_adjust.connect(self.model_to_adjust)
+        self.library.model_to_adjust.connect(self.accept)
+        self.library.wants_replacement.connect(self.show_hub)
+        self.library.wants_replacement.connect(self.hub.look_up)
         self.downloads.model_chosen.connect(self._choose)
 
     def show_hub(self) -> None:

@@ -3,8 +3,10 @@
 import threading
 
 from msgspec.structs import replace
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QStackedWidget, QWidget
 
+from radeonchat.app.first_download import starter_fit
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
@@ -19,14 +21,14 @@ from radeonchat.models import (
 )
 from radeonchat.ui.background import RuntimeBridge, run_in_background
 from radeonchat.ui.models.repository_pane import RepositoryPane
-from radeonchat.ui.models.table import Cell, Row, Table
+from radeonchat.ui.models.table import Cell, Row, Table, capability_cell, fit_cells
 from radeonchat.ui.widgets import Banner, ElidedLabel, FoldButton, button, clear, column, label, row
 
 
 class HubPage(QWidget):
     def __init__(self, bridge: RuntimeBridge, settings: SettingsStore) -> None:
         super().__init__()
-        self._settings = settings
+        self._runtime, self._settings = bridge.runtime, settings
         self._cancel = threading.Event()
         self._next_page = ("", "")
         self.search = QLineEdit(
@@ -35,7 +37,7 @@ class HubPage(QWidget):
         self.search.setAccessibleName(self.search.placeholderText())
         self.search.returnPressed.connect(self._look_up)
         self.search.textChanged.connect(self._follow_typing)
-        self.results = Table("Search results", ("", "", "", ""))
+        self.results = Table("Search results", ("",) * 6)
         self.results.itemClicked.connect(self._open_chosen)
         self.results.itemActivated.connect(self._open_chosen)
         self.notice = column()
@@ -62,6 +64,14 @@ class HubPage(QWidget):
         """Ends a search. Downloads go on."""
         self._cancel.set()
         self._cancel = threading.Event()
+
+    def look_up(self, text: str) -> None:
+        self.search.setText(text)
+        self._look_up()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if not (event.spontaneous() or self.search.text()) and self._pages.currentWidget() is self._listing:
+            self._show_starters()  # the GPU may have been found since
 
     def set_download_folder(self, folder: str) -> None:
         self._settings.update(download_folder=folder)
@@ -107,13 +117,16 @@ class HubPage(QWidget):
     def _show_starters(self) -> None:
         self._begin("Some good models to begin with. Choose one to see how it fits.")
         self.results.clear()
-        self.results.setHeaderLabels(["Model", "Size", "Licence", ""])
+        self.results.setHeaderLabels(["Model", "Size", "Fit", "Speed", "Can", "Good at"])
+        budget = self._runtime.state.budget
         for starter in starters():
             address = replace(parse_address(starter.address), wanted="")
             cells = (
-                Cell(starter.name, hint=address.repo),
-                Cell(f"about {format_bytes(starter.bytes)}"),
-                Cell(starter.licence),
+                Cell(starter.name, hint=f"{address.repo}, {starter.licence}"),
+                Cell(format_bytes(starter.download_bytes)),
+                *fit_cells(starter_fit(starter, budget) if budget else None),
+                capability_cell(starter.capabilities),
+                Cell(starter.good_at, hint=starter.good_at),
             )
             self.results.addTopLevelItem(Row(address, cells))
         self.results.fit_columns()
@@ -122,7 +135,7 @@ class HubPage(QWidget):
         text = self.search.text().strip()
         if not looks_like_address(text):
             self.results.clear()
-            self.results.setHeaderLabels(["Repository", "Downloads", "Licence", ""])
+            self.results.setHeaderLabels(["Repository", "Downloads", "Updated", "Licence", "Can", ""])
             self._search(text, "")
             return
         self._begin("")
@@ -155,7 +168,7 @@ class HubPage(QWidget):
 
     def _add_hits(self, page: SearchPage) -> None:
         for hit in page.hits:
-            cells = (Cell(hit.repo), Cell(f"{hit.downloads:,}"), Cell(hit.licence), Cell(hit.caveat))
+            cells = (Cell(hit.repo), Cell(f"{hit.downloads:,}"), Cell(hit.updated), Cell(hit.licence), capability_cell(hit.capabilities), Cell(hit.caveat))
             self.results.addTopLevelItem(Row(Address(hit.repo), cells))
         self.results.fit_columns()
         self.more.setVisible(bool(page.more))

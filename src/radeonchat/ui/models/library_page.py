@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QMenu, QMessageBox, QStackedWidget, QWidget
@@ -10,10 +11,10 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit, QMenu, QMessageBox, QStack
 from radeonchat.base.findings import Finding
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes, without_surrogates
-from radeonchat.models import Download, LibraryEntry, delete_model, with_folder, without_folder
+from radeonchat.models import Download, LibraryEntry, delete_model, order_projector, with_folder, without_folder
 from radeonchat.ui.background import RuntimeBridge, run_in_background
 from radeonchat.ui.models.feeds import DownloadFeed, LibraryFeed
-from radeonchat.ui.models.table import Cell, Row, Table, fit_cells, problem_cells, size_cell
+from radeonchat.ui.models.table import Cell, Row, Table, capability_cell, fit_cells, problem_cells, size_cell
 from radeonchat.ui.widgets import (
     Banner,
     ElidedLabel,
@@ -33,6 +34,8 @@ _PROBLEMS = {
     "corrupt_model": "Damaged",
     "missing_shard": "A part is missing",
     "unsupported_architecture": "Cannot run here",
+    "ollama_only": "Only for Ollama",
+    "byte_split": "In pieces",
     "folder_missing": "Folder not found",
     "file_not_found": "File not found",
     "no_permission": "Not allowed to read",
@@ -42,7 +45,9 @@ _PROBLEMS = {
 
 class LibraryPage(QWidget):
     model_chosen = Signal(object)  # Path
+    model_to_adjust = Signal(object)  # Path
     wants_more = Signal()
+    wants_replacement = Signal(str)  # an address, or words to search for
 
     def __init__(self, bridge: RuntimeBridge, settings: SettingsStore) -> None:
         super().__init__()
@@ -52,7 +57,7 @@ class LibraryPage(QWidget):
             placeholderText="Search by name, quantisation or source", clearButtonEnabled=True
         )
         self.search.setAccessibleName("Search the models on this computer")
-        self.table = Table("Models", ("Name", "Size", "Quant.", "Source", "Fit", "Speed"))
+        self.table = Table("Models", ("Name", "Size", "Quant.", "Source", "Fit", "Speed", "Can"))
         self.table.setSortingEnabled(True)
         self.table.sortByColumn(0, Qt.SortOrder.AscendingOrder)
         self._scanning = empty_state("magnifying-glass", "Looking for models…")
@@ -74,7 +79,10 @@ class LibraryPage(QWidget):
         self.delete = button("Delete…", self._ask_to_delete)
         set_role(self.delete, "danger")
         self.chat = primary_button("Chat", self._choose)
-        bottom = row(self._place, self.delete, self.chat)
+        self.adjust = button("Settings…", lambda: self.model_to_adjust.emit(self.table.chosen.path))
+        set_tooltip(self.adjust, "Choose the layers and the context before loading.")
+        self.remedy = button("", self._remedy, icon="download-simple")
+        bottom = row(self._place, self.remedy, self.delete, self.adjust, self.chat)
         bottom.setStretch(0, 1)
         top = row(self.search, folders, IconButton("arrow-clockwise", "Look again", self.feed.scan))
         layout = column(top, self._pages, self.notice, bottom, spacing=12)
@@ -89,7 +97,8 @@ class LibraryPage(QWidget):
         self.feed.found.connect(self._add)
         self.feed.changed.connect(self._fill)
         self.feed.failed.connect(self._complain)
-        DownloadFeed.of(bridge, settings).changed.connect(self._follow_download)
+        self._download_feed = DownloadFeed.of(bridge, settings)
+        self._download_feed.changed.connect(self._follow_download)
         self._describe()
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -112,7 +121,7 @@ class LibraryPage(QWidget):
             verdict = problem_cells(_PROBLEMS.get(problem.cause, "Cannot be read"), problem.message)
         name = Cell(entry.title, problem is not None, hint="\n".join((entry.name, *entry.other_names)))
         return Row(
-            entry, (name, size_cell(entry.bytes), Cell(entry.quantisation), Cell(entry.source), *verdict)
+            entry, (name, size_cell(entry.bytes), Cell(entry.quantisation), Cell(entry.source), *verdict, capability_cell(entry.capabilities))
         )
 
     def _add(self, entry: LibraryEntry) -> None:
@@ -148,15 +157,25 @@ class LibraryPage(QWidget):
         entry: LibraryEntry | None = self.table.chosen
         clear(self.notice)
         if entry and entry.problem:
-            self.notice.addWidget(Banner(entry.problem, actions=()))
+            self.notice.addWidget(Banner(replace(entry.problem, fix="") if entry.replacement else entry.problem, actions=()))
         self._place.setText(without_surrogates(str(entry.path)) if entry else "")
         set_tooltip(self._place, self._place.text())
         self.chat.setEnabled(bool(entry and not entry.problem))
+        self.adjust.setEnabled(self.chat.isEnabled())
+        self.remedy.setVisible(bool(entry and (entry.replacement or entry.lacks_projector)))
+        self.remedy.setText("Get a version that runs" if entry and entry.replacement else "Let it see pictures")
         self.delete.setEnabled(bool(entry and entry.deletable))
         set_tooltip(
             self.delete,
             "" if self.delete.isEnabled() else "Only RadeonChat's own downloads can be deleted here.",
         )
+
+    def _remedy(self) -> None:
+        entry: LibraryEntry = self.table.chosen
+        if entry.replacement:
+            self.wants_replacement.emit(entry.replacement)
+        else:
+            self._download_feed.downloads.start(f"Projector for {entry.title}", partial(order_projector, entry.path))
 
     def _complain(self, finding: Finding) -> None:
         clear(self.notice)
@@ -195,14 +214,8 @@ class LibraryPage(QWidget):
         question.open()
 
     def _delete(self, path: Path) -> None:
-        running = self._runtime.state.model
-        unloading = self._runtime.unload() if running and running.path == path else None
-
         def delete() -> None:
-            if unloading is not None:
-                unloading.result()  # Windows cannot delete a mapped file
+            self._runtime.forget_model(path).result()  # Windows cannot delete a mapped file
             delete_model(path)
-            if self._settings.current.last_model == str(path):
-                self._settings.update(last_model="")
 
         run_in_background(self, delete, lambda _: self.feed.scan(), self._complain)

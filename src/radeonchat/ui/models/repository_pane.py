@@ -5,7 +5,7 @@ import threading
 from msgspec.structs import replace
 from PySide6.QtCore import QUrl, Signal
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from radeonchat.app.recommend import Offer, offers, preselect
 from radeonchat.base.findings import Finding
@@ -14,8 +14,9 @@ from radeonchat.base.text import format_bytes
 from radeonchat.models import Address, Hub, Repository, download_title, hub_endpoint, order
 from radeonchat.runtime import current_budget
 from radeonchat.ui.background import RuntimeBridge, on_gui_thread, run_in_background
+from radeonchat.ui.models.card import ModelCard
 from radeonchat.ui.models.feeds import DownloadFeed
-from radeonchat.ui.models.table import Cell, Row, Table, fit_cells, problem_cells, size_cell
+from radeonchat.ui.models.table import Cell, Row, Table, capability_cell, fit_cells, problem_cells, size_cell
 from radeonchat.ui.widgets import Banner, ElidedLabel, IconButton, button, clear, column, primary_button, row
 
 
@@ -31,21 +32,26 @@ class RepositoryPane(QWidget):
         self._repository: Repository | None = None
         self._failure: Finding | None = None
         self._name, self.licence = ElidedLabel(role="heading"), ElidedLabel(role="muted")
-        self.table = Table("Quantisations", ("Quantisation", "Size", "Fit", "Speed"))
+        self.table = Table("Quantisations", ("Quantisation", "Size", "Fit", "Speed", "Can"))
         self.table.currentItemChanged.connect(self._describe)
         self.notice = column()
         self.status = ElidedLabel(role="caption")
         self.download = primary_button("Download", self._download, icon="download-simple")
         page = button("Model page", self._open_page, icon="arrow-square-out", flat=True)
+        self.card, self.show_card = ModelCard(), button("Model card", self._turn, flat=True)
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.table)
+        self._pages.addWidget(self.card)
         top = row(
             IconButton("arrow-left", "Back", self.back.emit),
             column(self._name, self.licence, spacing=0),
+            self.show_card,
             page,
         )
         top.setStretch(1, 1)
         bottom = row(self.status, self.download)
         bottom.setStretch(0, 1)
-        self.setLayout(column(top, self.table, self.notice, bottom, spacing=12))
+        self.setLayout(column(top, self._pages, self.notice, bottom, spacing=12))
 
     def open(self, address: Address) -> None:
         self.stop()
@@ -54,6 +60,8 @@ class RepositoryPane(QWidget):
         self.licence.clear()
         self.status.setText("Asking Hugging Face…")
         self.table.clear()
+        self.show_card.hide()
+        self._show_table()
         self._describe()
         settings, budget, cancel = self._settings.current, self._runtime.state.budget, self._cancel
         post = on_gui_thread(self, lambda show, *values: cancel.is_set() or show(*values))
@@ -79,8 +87,31 @@ class RepositoryPane(QWidget):
         self._cancel.set()
         self._cancel = threading.Event()
 
+    def _show_table(self) -> None:
+        self._pages.setCurrentWidget(self.table)
+        self.show_card.setText("Model card")
+
+    def _turn(self) -> None:
+        repository, settings, cancel = self._repository, self._settings.current, self._cancel
+        if repository is None or self._pages.currentWidget() is self.card:
+            return self._show_table()
+
+        def read() -> str:
+            with Hub(settings, cancel) as hub:
+                return hub.model_card(repository)
+
+        def show(text: str) -> None:
+            if not cancel.is_set():
+                self.card.set_text(text)
+
+        self._pages.setCurrentWidget(self.card)
+        self.show_card.setText("Quantisations")
+        show("Asking Hugging Face…")
+        run_in_background(self, read, show, lambda finding: show(f"No model card. {finding.title}"))
+
     def _list(self, repository: Repository) -> None:
         self._repository = repository
+        self.show_card.show()
         self.licence.setText(f"Licence: {repository.licence or 'not stated; see the model page'}")
         self.status.setText("Working out what fits…")
         self.table.addTopLevelItems(
@@ -121,7 +152,8 @@ class RepositoryPane(QWidget):
             self.notice.addWidget(Banner(replace(offer.problem, severity="warning")))
         # Until its header has been read, there would be no warning to go with the download.
         self.download.setEnabled(bool(offer and (offer.fit or offer.variant.converted)))
-        size = format_bytes(offer.variant.bytes) if offer else ""
+        companions = sum(file.size for file in self._repository.companions) if self._repository else 0
+        size = format_bytes(offer.variant.bytes + companions) if offer else ""
         self.download.setText("Download anyway" if offer and offer.problem else f"Download {size}".strip())
 
     def _download(self) -> None:
@@ -143,4 +175,5 @@ def _cells(offer: Offer) -> tuple[Cell, ...]:
         Cell(offer.variant.label, hint=offer.variant.files[-1].path),
         size_cell(offer.variant.bytes),
         *verdict,
+        capability_cell(offer.capabilities),
     )

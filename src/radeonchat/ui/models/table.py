@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from radeonchat.app.recommend import LEVELS, Fit, Level
 from radeonchat.base.text import format_bytes
+from radeonchat.inference import Capability
 from radeonchat.ui import theme
 from radeonchat.ui.theme import Token
 from radeonchat.ui.widgets import tooltip
@@ -18,6 +19,13 @@ FIT_ICONS: dict[Level, tuple[str, Token]] = {
     "partial": ("circle-half", "warning"),
     "cpu": ("cpu", "muted"),
     "too_big": ("x-circle", "error"),
+}
+CAPABILITY_HINTS: dict[Capability, str] = {
+    "vision": "Vision: it sees pictures.",
+    "tools": "Tools: it was trained to call them.",
+    "reasoning": "Reasoning: it thinks before it answers.",
+    "mtp": "MTP: it guesses ahead, which makes it faster.",
+    "embedding": "Embedding: it helps to search documents, and cannot chat.",
 }
 
 
@@ -39,6 +47,15 @@ def fit_cells(fit: Fit | None) -> tuple[Cell, Cell]:
         fit.speed, fit.tokens_per_second if fit.speed else 0, hint="An estimate. A token is about a word."
     )
     return Cell(fit.text, LEVELS.index(fit.level), FIT_ICONS[fit.level]), speed
+
+
+def capability_cell(capabilities: Sequence[Capability]) -> Cell:
+    hint = "\n".join(CAPABILITY_HINTS[capability] for capability in capabilities)
+    return Cell(capability_words(capabilities), hint=hint)
+
+
+def capability_words(capabilities: Sequence[Capability]) -> str:
+    return ", ".join("MTP" if capability == "mtp" else capability for capability in capabilities)
 
 
 def problem_cells(text: str, hint: str) -> tuple[Cell, Cell]:

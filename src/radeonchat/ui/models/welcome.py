@@ -5,18 +5,20 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QFrame, QPushButton, QScrollArea, QWidget
+from PySide6.QtWidgets import QFileDialog, QFrame, QPushButton, QScrollArea, QWidget
 
 from radeonchat.app.first_download import Suggestion, greeting, order_starter, suggestions
-from radeonchat.app.recommend import best_first
+from radeonchat.app.recommend import Fit, best_first
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
-from radeonchat.models import TINY_MODEL, Download, LibraryEntry, Starter
+from radeonchat.models import TINY_MODEL, Download, LibraryEntry, Starter, with_folder
 from radeonchat.runtime import State
 from radeonchat.ui import theme
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.models.dialog import ModelsDialog
 from radeonchat.ui.models.download_list import DownloadList
+from radeonchat.ui.models.engine_notice import EngineNotice
+from radeonchat.ui.models.table import capability_words
 from radeonchat.ui.models.feeds import DownloadFeed, LibraryFeed
 from radeonchat.ui.widgets import (
     ElidedLabel,
@@ -37,7 +39,9 @@ WIDTH = 760
 
 class Welcome(QScrollArea):
     model_chosen = Signal(object)  # Path
+    model_to_adjust = Signal(object)  # Path
     doctor_wanted = Signal()
+    open_file_wanted = Signal()
 
     def __init__(self, bridge: RuntimeBridge, settings: SettingsStore) -> None:
         super().__init__()
@@ -61,11 +65,14 @@ class Welcome(QScrollArea):
             f"{TINY_MODEL.name}, {format_bytes(TINY_MODEL.bytes)}: quick to get, but it knows little.",
         )
         self.browse = button("Find another model…", self._browse_hub, icon="magnifying-glass", flat=True)
+        self.engine = EngineNotice(bridge, settings)
+        open_file = button("Open a file…", self.open_file_wanted.emit, icon="file", flat=True)
+        add_folder = button("Add a folder…", self._add_folder, icon="folder-open", flat=True)
         self._content = QWidget()
         self._content.setLayout(
             column(
                 column(
-                    self.headline,
+                    row(self.headline, self.why_no_gpu),
                     label(
                         "Pick a model. It runs on this computer, and your chats stay here.",
                         "muted",
@@ -73,12 +80,13 @@ class Welcome(QScrollArea):
                     ),
                     spacing=4,
                 ),
+                self.engine,
                 self.downloads,
                 self._here,
                 column(
                     label("Download a model", "section"),
                     self._choices,
-                    row(self.tiny, self.browse, None, self.why_no_gpu, spacing=0),
+                    row(self.tiny, self.browse, open_file, add_folder, None, spacing=0),
                 ),
                 spacing=16,
             )
@@ -91,7 +99,7 @@ class Welcome(QScrollArea):
         self.setWidgetResizable(True)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
 
-        self.downloads.model_chosen.connect(self.model_chosen)
+        self.downloads.model_chosen.connect(self._choose)
         self._library.changed.connect(self._show_library)
         feed.changed.connect(self._follow_download)
         bridge.state_changed.connect(self._show_state)
@@ -107,7 +115,8 @@ class Welcome(QScrollArea):
     @cached_property
     def dialog(self) -> ModelsDialog:
         dialog = ModelsDialog(self._bridge, self._settings, self.window())
-        dialog.model_chosen.connect(self.model_chosen)
+        dialog.model_chosen.connect(self._choose)
+        dialog.model_to_adjust.connect(self.model_to_adjust)
         dialog.rejected.connect(self._library.scan)
         return dialog
 
@@ -119,16 +128,25 @@ class Welcome(QScrollArea):
         self.dialog.tabs.setCurrentWidget(self.dialog.library)
         self.dialog.show()
 
+    def _add_folder(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "Look for models in"):
+            self._settings.update(model_folders=with_folder(self._settings.current, Path(folder)))
+            self._library.scan()
+
     def _get(self, starter: Starter) -> None:
         self._downloads.start(starter.name, partial(order_starter, starter))
         self.verticalScrollBar().setValue(0)
 
     def _follow_download(self, download: Download) -> None:
-        if download.phase == "done" and self._bridge.runtime.state.model is None:
+        if self._bridge.runtime.state.model is not None:
+            return
+        if download.phase == "running" and download.progress is None:
+            self.engine.fetch()
+        if download.path:
             self._downloads.cancel(download.number)
             for dialog in self.window().findChildren(ModelsDialog):
                 dialog.accept()
-            self.model_chosen.emit(download.path)
+            self.engine.once_fetched(partial(self.model_chosen.emit, download.path))
 
     def _show_state(self, state: State) -> None:
         if state.machine is None or state.budget is None:
@@ -142,18 +160,19 @@ class Welcome(QScrollArea):
             clear(self._choices)
             self.download_buttons.clear()
             for suggestion in suggestions(state.budget):
-                self._choices.addWidget(self._choice(suggestion), 1)
+                self._choices.addWidget(self._choice(suggestion, starter_fit(suggestion.starter, state.budget)), 1)
             self._emphasise()
 
-    def _choice(self, suggestion: Suggestion) -> QFrame:
+    def _choice(self, suggestion: Suggestion, fit: Fit) -> QFrame:
         starter = suggestion.starter
         get = self.download_buttons[suggestion.role] = button("Download", partial(self._get, starter))
         get.setAccessibleName(f"Download {starter.name}")
         words = column(
             label(suggestion.role.capitalize(), "caption"),
             label(starter.name, "heading", wrap=True),
-            label(f"{format_bytes(starter.bytes)} · {starter.licence}", "caption", wrap=True),
-            label(suggestion.note, wrap=True),
+            label(f"{format_bytes(starter.download_bytes)} · {fit.speed} · {starter.licence}", "caption", wrap=True),
+            label(f"{starter.good_at} {suggestion.note}", wrap=True),
+            label(capability_words(starter.capabilities), "caption", wrap=True),
             spacing=4,
         )
         frame = QFrame()
@@ -185,6 +204,7 @@ class Welcome(QScrollArea):
             entry.quantisation,
             entry.source,
             *((fit.text, fit.speed) if fit else ()),
+            capability_words(entry.capabilities),
         )
         return " · ".join(filter(None, facts))
 
@@ -204,7 +224,8 @@ class Welcome(QScrollArea):
         return frame
 
     def _choose(self, path: Path) -> None:
-        self.model_chosen.emit(path)
+        self.engine.fetch()
+        self.engine.once_fetched(partial(self.model_chosen.emit, path))
 
     def _emphasise(self) -> None:
         """One main button: a model that is already here beats any download."""
