@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from radeonchat.base.findings import RadeonChatError
-from radeonchat.diagnosis import explain, log_text, read_log
+from radeonchat.diagnosis import explain, explain_any_log, log_text, read_log
 from radeonchat.diagnosis.causes import causes
-from radeonchat.diagnosis.signs import compiled, rules
+from radeonchat.diagnosis.signs import HEALTH, advice, compiled, rules
 
 BLOCKS = Path(__file__).with_name("logs.txt").read_text("utf-8").split("\n== ")[1:]
 LOGS = dict(block.split("\n", 1) for block in BLOCKS)
@@ -40,7 +40,10 @@ def test_a_log_has_one_cause_however_it_was_saved(title):
 
 def test_every_sign_has_a_log_words_and_known_facts():
     shown = {title.partition(":")[0] for title in LOGS}
-    used = {"harmless", "gave_up"}
+    used = {"harmless", "gave_up", "linux", "windows", *HEALTH}
+    for entry in advice():
+        assert set(entry.causes) <= set(causes())
+        used |= set(entry.needs)
     for sign in rules().signs:
         assert sign.cause in shown and sign.cause in causes()
         used |= {*sign.needs, *sign.unless, sign.recovered_by} - {None}
@@ -59,6 +62,24 @@ def test_the_telling_line_is_quoted_as_written():
     assert explain(f"loading\n\x1b[31m{LOST}\x1b[0m\nAborted\n").detail == LOST
 
 
+NO_DEVICE = "ggml_cuda_init: failed to initialize ROCm: no ROCm-capable device is detected\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "said", "unsaid"),
+    [
+        (NO_DEVICE + r"loaded ROCm backend from C:\llm\ggml-hip.dll", "Adrenalin", "/dev/"),
+        (NO_DEVICE + "loaded ROCm backend from /opt/llm/libggml-hip.so", "amdgpu", "Adrenalin"),
+        (LOGS["no_gpu_found: Ollama leaves an integrated GPU out"], "OLLAMA_IGPU_ENABLE=1", "driver"),
+        (LOGS["gpu_device_missing: the container does not start"], "--device /dev/kfd", "usermod"),
+        ("Welcome to KoboldCpp\n" + LOGS["out_of_vram: Vulkan"], "--gpulayers", "-ngl"),
+    ],
+)
+def test_advice_is_for_the_system_and_program_that_wrote_the_log(log, said, unsaid):
+    fix = explain_any_log(log).fix
+    assert said in fix and unsaid not in fix
+
+
 def test_an_empty_log_is_called_empty():
     assert explain(" \n").title == "The log is empty."
 
@@ -75,7 +96,7 @@ def test_a_cause_in_the_middle_of_a_long_log_is_found(filler, middle):
         "trouble": lambda: "".join(" ".join(words.choices(TROUBLE, k=12)) + "\n" for _ in range(15_000)),
         "one line": lambda: "tensor " * 200_000,
     }[filler]
-    assert explain(f"{half()}{middle}\n{half()}").cause == ("device_lost" if middle else "none")
+    assert explain(f"{half()}{middle}\n{half()}").cause == ("device_lost" if middle else "unknown")
 
 
 @pytest.mark.parametrize("before", range(0, 40, 3))

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from radeonchat.cli.output import json_option, print_json, say
-from radeonchat.diagnosis import explain, read_log
+from radeonchat.diagnosis import explain_any_log, read_log
 
 
 @click.command("explain")
@@ -22,7 +22,7 @@ def command(log: str, as_json: bool) -> None:
     else:
         with Path(log).open("rb") as file:
             text = read_log(file)
-    finding = explain(text)
+    finding = explain_any_log(text)
     if as_json:
         print_json(
             {"cause": finding.cause, "title": finding.title, "fix": finding.fix, "line": finding.detail}

@@ -17,7 +17,7 @@ _CAUSE_OF_EXIT = {
     0xC000012D: "out_of_ram",  # STATUS_COMMITMENT_LIMIT
 }
 # A log may show these, but they do not say why a process died.
-_NOT_DEADLY = ("unknown", "cpu_only_build", "wrong_results")
+_NOT_DEADLY = ("unknown", "engine_crashed", "cpu_only_build", "wrong_results")
 _TAIL_LINES = 12
 
 

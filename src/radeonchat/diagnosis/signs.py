@@ -7,12 +7,14 @@ from importlib.resources import files
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding
 from radeonchat.diagnosis.causes import finding_for
 from radeonchat.diagnosis.log_text import log_lines
 
 _MAX_EVIDENCE = 600
+HEALTH = ("ran", "offloaded", "gpu_seen", "checked_out")
 
 
 class Sign(Struct, frozen=True, forbid_unknown_fields=True):
@@ -21,6 +23,12 @@ class Sign(Struct, frozen=True, forbid_unknown_fields=True):
     needs: tuple[str, ...] = ()
     unless: tuple[str, ...] = ()
     recovered_by: str | None = None
+
+
+class Advice(Struct, frozen=True, forbid_unknown_fields=True):
+    causes: tuple[str, ...]
+    needs: tuple[str, ...]
+    fix: str
 
 
 class Rules(Struct, frozen=True, forbid_unknown_fields=True):
@@ -32,6 +40,12 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
 @cache
 def rules() -> Rules:
     return msgspec.toml.decode((files(__package__) / "signs.toml").read_bytes(), type=Rules)
+
+
+@cache
+def advice() -> tuple[Advice, ...]:
+    table = (files(__package__) / "advice.toml").read_bytes()
+    return msgspec.toml.decode(table, type=dict[str, tuple[Advice, ...]])["advice"]
 
 
 @cache
@@ -66,6 +80,10 @@ class _Log:
             self._facts[name] = self.matching(rules().facts[name])
         return self._facts[name]
 
+    def system(self) -> str | None:
+        """The one that wrote it, if it shows. Linux's signs are the surer: paths of Windows travel with files."""
+        return "linux" if self.fact("linux") else "windows" if self.fact("windows") else None
+
     def evidence(self, sign: Sign) -> str | None:
         found = self.matching(sign.patterns)
         if not found or not all(map(self.fact, sign.needs)) or any(map(self.fact, sign.unless)):
@@ -83,14 +101,25 @@ class _Log:
 
 
 def explain(log: str) -> Finding:
-    """The finding's detail is the line that gave the cause away."""
-    lines = log_lines(log)
-    if not any(line.strip() for line in lines):
-        return finding_for(
-            "none", title="The log is empty.", fix="llama.cpp logs to stderr: save it with 2>&1."
-        )
-    text = _Log(lines)
+    """For a log of our own engine. The finding's detail is the line that gave the cause away."""
+    return _explain(_Log(log_lines(log)), None)
+
+
+def explain_any_log(log: str) -> Finding:
+    """With advice for the system and the program that wrote it."""
+    text = _Log(log_lines(log))
+    finding = _explain(text, text.system())
+    fitting = (a for a in advice() if finding.cause in a.causes and all(map(text.fact, a.needs)))
+    return replace(finding, fix=next((entry.fix for entry in fitting), finding.fix))
+
+
+def _explain(text: _Log, system: str | None) -> Finding:
+    if not any(line.strip() for line in text.lines):
+        return finding_for("unknown", title="The log is empty.", fix="llama.cpp logs to stderr: save it with 2>&1.")
     for sign in (*rules().signs, Sign("unknown", rules().facts["gave_up"])):
         if evidence := text.evidence(sign):
-            return finding_for(sign.cause, detail=evidence)
-    return finding_for("none")
+            return finding_for(sign.cause, os=system, detail=evidence)
+    if any(map(text.fact, HEALTH)):
+        return finding_for("none")
+    title = "The log shows no known failure, and no healthy run either."
+    return finding_for("unknown", title=title, fix="Save the whole log, from the start to after a reply.")
