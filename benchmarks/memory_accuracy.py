@@ -36,7 +36,7 @@ from radeonchat.runtime.process.worker_process import WorkerProcess
 from radeonchat.worker import protocol
 from tests.support.shapes import write_shape
 
-ALL = 999
+ALL, SLOTS = 999, 4
 # Shape, layers, context, cache type, layers whose experts are in RAM, flash attention.
 CALIBRATION = [
     ("llama-8b-q8", ALL, 8192, "f16", 0, None),
@@ -82,6 +82,13 @@ HELD_OUT = [
     ("qwen3.5-9b", ALL, 16384, "q8_0", 0, None),
     ("qwen3.5-9b", 22, 4096, "f16", 0, None),
 ]
+# Shape and options, for what the planner adds by itself.
+EXTRAS = [
+    ("qwen3.5-27b-mtp", {"context": 16384}),
+    ("qwen3.5-27b-mtp", {"context": 8192, "kv_type": "q8_0", "slots": 1}),
+    ("mistral-24b", {"context": 16384, "kv_type": "q8_0", "cpu_ffn_layers": 12}),
+    ("qwen3-30b-a3b", {"context": 8192, "cpu_expert_layers": 24, "expert_cache": True}),
+]
 SURVIVORS = ["llama-8b-q8", "gemma3-12b", "qwen3-30b-a3b", "gpt-oss-20b", "qwen3.5-9b"]
 BALLAST = "llama-8b-q4"
 WRITTEN_TOKENS = 8
@@ -94,7 +101,7 @@ def write_models(names, folder):
         return dict(zip(names, map(read_model, paths), strict=True))
 
 
-def find_route(backend):
+def find_setup(backend):
     setup = next(find_setups(backend, detect(), None, False, MachineCache(), threading.Event()))
     if not isinstance(setup, EngineSetup):
         sys.exit(setup.message)
@@ -151,20 +158,21 @@ def summarise(title, results):
 
 
 def accuracy(arguments, models):
-    setup = find_route(arguments.backend)
+    setup = find_setup(arguments.backend)
+
+    fields = ("layers", "context", "kv_type", "cpu_expert_layers", "flash_attention")
+    cases = [(name, dict(zip(fields, values, strict=True))) for name, *values in CALIBRATION + HELD_OUT]
+    usual = {"slots": SLOTS, "threads": max(setup.budget.cpu_cores // arguments.jobs, 1)}
 
     def run(case):
-        name, layers, context, kv_type, experts, flash = case
-        options = LoadOptions(
-            layers=layers, context=context, kv_type=kv_type, cpu_expert_layers=experts, flash_attention=flash,
-            threads=max(setup.budget.cpu_cores // arguments.jobs, 1),
-        )  # fmt: skip
+        name, options = case[0], LoadOptions(**usual | case[1])
         return measure(setup, name, models[name], plan_model(models[name], setup.budget, options))
 
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        results = list(pool.map(run, CALIBRATION + HELD_OUT))
+        results = list(pool.map(run, cases + EXTRAS))
     summarise("Calibration shapes", results[: len(CALIBRATION)])
-    summarise("Held-out shapes", results[len(CALIBRATION) :])
+    summarise("Held-out shapes", results[len(CALIBRATION) : len(cases)])
+    summarise("Drafters and splits", results[len(cases) :])
     summarise("All", results)
     return results
 
@@ -181,11 +189,11 @@ def ballast_plan(model, budget, size):
 
 
 def survival(arguments, models):
-    empty, results = find_route(arguments.backend), []
+    empty, results = find_setup(arguments.backend), []
     for free in arguments.free:
         size = empty.budget.gpus[0].free_bytes - free * GIB
         with loaded(empty, models[BALLAST], ballast_plan(models[BALLAST], empty.budget, size)):
-            setup = find_route(arguments.backend)
+            setup = find_setup(arguments.backend)
             print(f"{setup.budget.gpus[0].free_bytes // MIB} MiB free")
             for name in SURVIVORS:
                 results.append(measure(setup, name, models[name], plan_model(models[name], setup.budget)))
@@ -204,7 +212,7 @@ def main():
     print("shape          layers experts context cache planned driver  error of buffers   s")
     results = []
     with tempfile.TemporaryDirectory() as folder:
-        models = write_models((case[0] for case in CALIBRATION + HELD_OUT), Path(folder))
+        models = write_models((case[0] for case in CALIBRATION + HELD_OUT + EXTRAS), Path(folder))
         for part in (accuracy, survival):
             if arguments.only in (None, part.__name__):
                 results += part(arguments, models)

@@ -94,7 +94,7 @@ def test_a_cause_in_the_middle_of_a_long_log_is_found(filler, middle):
         ),
         "prose": lambda: "".join("".join(words.choices("wxyz", k=60)) + "\n" for _ in range(20_000)),
         "trouble": lambda: "".join(" ".join(words.choices(TROUBLE, k=12)) + "\n" for _ in range(15_000)),
-        "one line": lambda: "tensor " * 200_000,
+        "one line": lambda: "one more tensor " * 90_000,
     }[filler]
     assert explain(f"{half()}{middle}\n{half()}").cause == ("device_lost" if middle else "unknown")
 
