@@ -84,8 +84,8 @@ HELD_OUT = [
 ]
 # Shape and options, for what the planner adds by itself.
 EXTRAS = [
-    ("qwen3.5-27b-mtp", {"context": 16384}),
-    ("qwen3.5-27b-mtp", {"context": 8192, "kv_type": "q8_0", "slots": 1}),
+    ("qwen3.8-27b", {"context": 16384}),
+    ("qwen3.8-27b", {"context": 8192, "kv_type": "q8_0", "slots": 1}),
     ("mistral-24b", {"context": 16384, "kv_type": "q8_0", "cpu_ffn_layers": 12}),
     ("qwen3-30b-a3b", {"context": 8192, "cpu_expert_layers": 24, "expert_cache": True}),
 ]

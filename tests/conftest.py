@@ -18,6 +18,7 @@ def home(tmp_path_factory, monkeypatch):
     """Every test gets its own settings, data and caches, and sees none of the user's models."""
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("RADEONCHAT_HOME", str(folder / "radeonchat"))
+    monkeypatch.setenv("RADEONCHAT_ENGINE_INDEX", "none")
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(folder))
     for name in ("HF_HOME", "HF_HUB_CACHE", "HF_TOKEN", "OLLAMA_MODELS", "LLAMA_CACHE", "LLAMA_CPP_LIB_PATH"):

@@ -16,16 +16,18 @@ from benchmarks.speed.client import ask, noise, reading, replies, together, warm
 from benchmarks.speed.contestants import flags_like, llama_bench, llama_server, ollama, our_plan, radeonchat
 from benchmarks.speed.table import kept, row
 from radeonchat.base.text import GIB
+from tests.support.drafting import write_with_head
 from tests.support.shapes import write_shape
 
 GPU_THREADS = 4  # what the planner takes when the GPU does everything
 DEEP = 12_000
+THREE_IN_FOUR = 0.01  # the disturbance at which so many drafts are kept
 MTP = ("--spec-type", "draft-mtp", "--spec-draft-n-max", 3)
 
 
 @contextmanager
-def generated(options, name, write=write_shape):
-    path = write(name, options.scratch / f"{name}.gguf")
+def generated(options, name, *settings, write=write_shape):
+    path = write(name, options.scratch / f"{name}.gguf", *settings)
     try:
         yield path
     finally:
@@ -45,6 +47,7 @@ def whole(options):
             "reading": reading(url, runs),
             "with a tool on offer": writing(url, runs, tools=[client.TOOL]),
             "four clients, in all": together(url, runs, 4),
+            "writing after all that": writing(url, runs),
         }
 
     def first_token(server):
@@ -97,12 +100,12 @@ def _drafting(options, case, model, with_peer):
 
 
 def mtp(options):
-    with generated(options, "qwen3.5-27b-mtp") as model:
+    with generated(options, "qwen3.8-27b", THREE_IN_FOUR, write=write_with_head) as model:
         _drafting(options, "Hybrid 27B with MTP", model, with_peer=True)
 
 
 def misses(options):
-    with generated(options, "qwen3.5-27b-mtp") as model:
+    with generated(options, "qwen3.8-27b") as model:
         _drafting(options, "Hybrid 27B with a useless head", model, with_peer=False)
 
 

@@ -169,7 +169,7 @@ def test_the_welcome_names_the_card_and_offers_what_is_here_first(bridge, settin
     qtbot.addWidget(welcome)
     welcome.show()
     until(lambda: welcome.chat_buttons and welcome.download_buttons)
-    assert welcome.headline.text() == "Found a Radeon RX 7600 XT, 16 GB"
+    assert welcome.headline.text() == "Found a Radeon RX 7600 XT, 16 GiB"
     assert list(welcome.download_buttons) == ["smaller", "recommended", "larger"]
     assert hub.requests == [] and welcome.why_no_gpu.isHidden()
     with qtbot.waitSignal(welcome.model_chosen) as chosen:
@@ -215,6 +215,7 @@ def test_the_model_card_is_fetched_only_on_a_click(dialog, until, hub, tmp_path)
 
 def test_a_poor_fit_is_offered_the_quantisation_that_fits(qtbot, bridge, settings, until, hub, tmp_path):
     shape = {"random": False, "vocabulary": 512}
+    (tmp_path / "a/m-GGUF").mkdir(parents=True)
     sizes = {"Q4_0": Type.Q4_0, "Q8_0": Type.Q8_0}
     files = {f"m-{q}.gguf": write_shape("qwen3-32b", tmp_path / f"a/m-GGUF/m-{q}.gguf", type=kind, blocks=36, **shape) for q, kind in sizes.items()}
     hub.add("a/m-GGUF", files)

@@ -8,7 +8,7 @@ from radeonchat.base.load_options import MAX_CONTEXT, MAX_LAYERS, MAX_SLOTS, MIN
 from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.base.text import MIB, format_bytes
 from radeonchat.cli.output import findings_json, json_option, print_json, say
-from radeonchat.hardware import detect, preferred_gpu
+from radeonchat.hardware import detect, preferred_gpu, unusable_cards
 from radeonchat.models import (
     ModelInfo,
     is_supported_architecture,
@@ -78,6 +78,8 @@ def command(
     if not knows_architecture(info):
         # The first answer may move the context, and the second then corrects that one's cache.
         plan = _after_dry_run(info, budget, options, _after_dry_run(info, budget, options, plan))
+    if not vram:
+        plan = replace(plan, notes=(*plan.notes, *unusable_cards(detect())))
     if as_json:
         print_json(_as_json(plan))
     else:

@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFileDialog, QFrame, QPushButton, QScrollArea, QWidget
 
-from radeonchat.app.first_download import Suggestion, greeting, order_starter, suggestions
+from radeonchat.app.first_download import Suggestion, greeting, order_starter, starter_fit, suggestions
 from radeonchat.app.recommend import Fit, best_first
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
