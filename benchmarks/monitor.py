@@ -68,7 +68,7 @@ def measure_readings(machine: Machine, seconds: float) -> None:
     panel = LivePanel(feed)
     panel.setFixedWidth(320)
     print(f"hidden, no model: {percent_of_a_core(app, seconds / 3):.2f}% of a core")
-    feed.monitor.watch_all([preferred_gpu(machine)], [os.getpid(]))
+    feed.monitor.watch_all([preferred_gpu(machine)], [os.getpid()])
     print(f"hidden, a model:  {percent_of_a_core(app, seconds):.2f}% of a core")
     now = time.monotonic()
     for tile in panel.tiles.values():

@@ -21,7 +21,7 @@ from tests.support.shapes import write_shape
 
 GPU_THREADS = 4  # what the planner takes when the GPU does everything
 DEEP = 12_000
-THREE_IN_FOUR = 0.01  # the disturbance at which so many drafts are kept
+THREE_IN_FOUR = 0.86  # the chance of each guess at which so many of three in a row are kept
 MTP = ("--spec-type", "draft-mtp", "--spec-draft-n-max", 3)
 
 
@@ -105,7 +105,7 @@ def mtp(options):
 
 
 def misses(options):
-    with generated(options, "qwen3.8-27b") as model:
+    with generated(options, "qwen3.8-27b", 0, write=write_with_head) as model:
         _drafting(options, "Hybrid 27B with a useless head", model, with_peer=False)
 
 

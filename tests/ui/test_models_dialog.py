@@ -10,16 +10,17 @@ from PySide6.QtWidgets import QMessageBox
 from radeonchat.base import folders
 from radeonchat.base.settings import SettingsStore
 from radeonchat.hardware import detect
-from radeonchat.models import stores
+from radeonchat.models import parse_address, read_model, starters, stores
 from radeonchat.runtime import Runtime
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.models import ModelsDialog, Welcome
+from radeonchat.ui.models.better_fit import BetterFit
 from tests.support import hub as local_hub
+from tests.support.fake_engines import compile_stand_in, link_engine, make_wheel
 from tests.support.hub import TOKEN
 from tests.support.machines import RX_7600_XT, lay_out
 from tests.support.model_files import add_blob, ollama_manifest, put, write_model
-from radeonchat.ui.models.better_fit import BetterFit
-from radeonchat.models import read_model
+from tests.support.package_index import serving_index
 from tests.support.shapes import write_shape
 
 hub = local_hub.hub
@@ -217,7 +218,12 @@ def test_a_poor_fit_is_offered_the_quantisation_that_fits(qtbot, bridge, setting
     shape = {"random": False, "vocabulary": 512}
     (tmp_path / "a/m-GGUF").mkdir(parents=True)
     sizes = {"Q4_0": Type.Q4_0, "Q8_0": Type.Q8_0}
-    files = {f"m-{q}.gguf": write_shape("qwen3-32b", tmp_path / f"a/m-GGUF/m-{q}.gguf", type=kind, blocks=36, **shape) for q, kind in sizes.items()}
+    files = {
+        f"m-{q}.gguf": write_shape(
+            "qwen3-32b", tmp_path / f"a/m-GGUF/m-{q}.gguf", type=kind, blocks=36, **shape
+        )
+        for q, kind in sizes.items()
+    }
     hub.add("a/m-GGUF", files)
     until(lambda: bridge.runtime.state.budget)
     qtbot.addWidget(remedy := BetterFit(bridge, settings))
@@ -226,3 +232,25 @@ def test_a_poor_fit_is_offered_the_quantisation_that_fits(qtbot, bridge, setting
     remedy.search.click()
     until(remedy.download.isVisible)
     assert remedy.verdict.text().startswith("Q4_0 from a/m-GGUF fits wholly, at ~")
+
+
+def test_one_click_fetches_the_missing_engine_with_the_model(
+    qtbot, bridge, settings, until, hub, tiny, tmp_path, vulkan_engine, engine_source, monkeypatch
+):
+    until(lambda: bridge.runtime.state.budget)
+    folder = link_engine(tmp_path / "upstream", vulkan_engine)
+    compile_stand_in(folder, engine_source, "vulkan", bridge.runtime.state.machine.gpus[0])
+    wheel = make_wheel(tmp_path, {file.name: file.read_bytes() for file in folder.glob("lib*")})
+    published = hub.add("any/starter", {"starter-F16.gguf": tiny()})
+    hub.repos |= {parse_address(starter.address).repo: published for starter in starters()}
+    monkeypatch.setenv("VK_DRIVER_FILES", str(tmp_path / "no-driver.json"))
+    with serving_index() as index:
+        monkeypatch.setenv("RADEONCHAT_ENGINE_INDEX", index.url)
+        index.publish("vulkan/llama-cpp-python", wheel)
+        qtbot.addWidget(welcome := Welcome(bridge, settings))
+        welcome.show()
+        until(welcome.engine.isVisible)
+        assert "Vulkan engine" in welcome.engine.text.text() and index.requests == hub.requests == []
+        with qtbot.waitSignal(welcome.model_chosen, timeout=120_000) as chosen:
+            welcome.download_buttons["recommended"].click()
+    assert bridge.runtime.load(chosen.args[0]).result().backend == "vulkan"

@@ -8,7 +8,8 @@ from radeonchat.diagnosis.signs import explain, explain_any_log
 
 __all__ = [
     "MAX_LOG_BYTES",
-    "explain", "explain_any_log",
+    "explain",
+    "explain_any_log",
     "explain_exit",
     "finding_for",
     "has_trait",

@@ -81,7 +81,7 @@ class _Log:
         return self._facts[name]
 
     def system(self) -> str | None:
-        """The one that wrote it, if it shows. Linux's signs are the surer: paths of Windows travel with files."""
+        """The one that wrote it. Linux's signs are the surer, since Windows' paths travel in files."""
         return "linux" if self.fact("linux") else "windows" if self.fact("windows") else None
 
     def evidence(self, sign: Sign) -> str | None:
@@ -115,7 +115,9 @@ def explain_any_log(log: str) -> Finding:
 
 def _explain(text: _Log, system: str | None) -> Finding:
     if not any(line.strip() for line in text.lines):
-        return finding_for("unknown", title="The log is empty.", fix="llama.cpp logs to stderr: save it with 2>&1.")
+        return finding_for(
+            "unknown", title="The log is empty.", fix="llama.cpp logs to stderr: save it with 2>&1."
+        )
     for sign in (*rules().signs, Sign("unknown", rules().facts["gave_up"])):
         if evidence := text.evidence(sign):
             return finding_for(sign.cause, os=system, detail=evidence)

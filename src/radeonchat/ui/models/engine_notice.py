@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Callable
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame
 
-from radeonchat.app.engine_work import EngineWork, needed_engine
+from radeonchat.app.engine_work import EngineWork, Outcome, needed_engine
 from radeonchat.base.download import Progress
 from radeonchat.base.findings import Finding
 from radeonchat.base.load_options import BACKEND_NAMES
@@ -20,6 +21,8 @@ from radeonchat.ui.widgets import column, label, set_surface
 
 
 class EngineNotice(QFrame):
+    warned = Signal(object)  # Finding, which must outlast this screen
+
     def __init__(self, bridge: RuntimeBridge, settings: SettingsStore) -> None:
         super().__init__()
         self._runtime, self._settings = bridge.runtime, settings
@@ -44,7 +47,7 @@ class EngineNotice(QFrame):
         work = EngineWork(self._runtime, machine, gpu, on_gui_thread(self, self._advance), self._fetching)
         self._activity.start(f"Getting {BACKEND_NAMES[needed.backend]}")
         run_in_background(
-            self, lambda: work.install(needed.backend).problem, self._end, self._end, lambda: self._end(None)
+            self, lambda: work.install(needed.backend), self._installed, self._end, lambda: self._end(None)
         )
 
     def once_fetched(self, go_on: Callable[[], object]) -> None:
@@ -72,6 +75,11 @@ class EngineNotice(QFrame):
     def _advance(self, progress: Progress) -> None:
         fraction = progress.done / progress.total if progress.total else None
         self._activity.advance(progress.label, fraction, progress.summary if progress.total else "")
+
+    def _installed(self, outcome: Outcome) -> None:
+        for warning in outcome.warnings:
+            self.warned.emit(warning)
+        self._end(outcome.problem)
 
     def _end(self, problem: Finding | None) -> None:
         go_on, self._afterwards, self._fetching = self._afterwards, None, None

@@ -168,7 +168,14 @@ class HubPage(QWidget):
 
     def _add_hits(self, page: SearchPage) -> None:
         for hit in page.hits:
-            cells = (Cell(hit.repo), Cell(f"{hit.downloads:,}"), Cell(hit.updated), Cell(hit.licence), capability_cell(hit.capabilities), Cell(hit.caveat))
+            cells = (
+                Cell(hit.repo),
+                Cell(f"{hit.downloads:,}"),
+                Cell(hit.updated),
+                Cell(hit.licence),
+                capability_cell(hit.capabilities),
+                Cell(hit.caveat),
+            )
             self.results.addTopLevelItem(Row(Address(hit.repo), cells))
         self.results.fit_columns()
         self.more.setVisible(bool(page.more))

@@ -11,7 +11,14 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit, QMenu, QMessageBox, QStack
 from radeonchat.base.findings import Finding
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes, without_surrogates
-from radeonchat.models import Download, LibraryEntry, delete_model, order_projector, with_folder, without_folder
+from radeonchat.models import (
+    Download,
+    LibraryEntry,
+    delete_model,
+    order_projector,
+    with_folder,
+    without_folder,
+)
 from radeonchat.ui.background import RuntimeBridge, run_in_background
 from radeonchat.ui.models.feeds import DownloadFeed, LibraryFeed
 from radeonchat.ui.models.table import Cell, Row, Table, capability_cell, fit_cells, problem_cells, size_cell
@@ -121,7 +128,15 @@ class LibraryPage(QWidget):
             verdict = problem_cells(_PROBLEMS.get(problem.cause, "Cannot be read"), problem.message)
         name = Cell(entry.title, problem is not None, hint="\n".join((entry.name, *entry.other_names)))
         return Row(
-            entry, (name, size_cell(entry.bytes), Cell(entry.quantisation), Cell(entry.source), *verdict, capability_cell(entry.capabilities))
+            entry,
+            (
+                name,
+                size_cell(entry.bytes),
+                Cell(entry.quantisation),
+                Cell(entry.source),
+                *verdict,
+                capability_cell(entry.capabilities),
+            ),
         )
 
     def _add(self, entry: LibraryEntry) -> None:
@@ -157,13 +172,17 @@ class LibraryPage(QWidget):
         entry: LibraryEntry | None = self.table.chosen
         clear(self.notice)
         if entry and entry.problem:
-            self.notice.addWidget(Banner(replace(entry.problem, fix="") if entry.replacement else entry.problem, actions=()))
+            self.notice.addWidget(
+                Banner(replace(entry.problem, fix="") if entry.replacement else entry.problem, actions=())
+            )
         self._place.setText(without_surrogates(str(entry.path)) if entry else "")
         set_tooltip(self._place, self._place.text())
         self.chat.setEnabled(bool(entry and not entry.problem))
         self.adjust.setEnabled(self.chat.isEnabled())
         self.remedy.setVisible(bool(entry and (entry.replacement or entry.lacks_projector)))
-        self.remedy.setText("Get a version that runs" if entry and entry.replacement else "Let it see pictures")
+        self.remedy.setText(
+            "Get a version that runs" if entry and entry.replacement else "Let it see pictures"
+        )
         self.delete.setEnabled(bool(entry and entry.deletable))
         set_tooltip(
             self.delete,
@@ -175,7 +194,9 @@ class LibraryPage(QWidget):
         if entry.replacement:
             self.wants_replacement.emit(entry.replacement)
         else:
-            self._download_feed.downloads.start(f"Projector for {entry.title}", partial(order_projector, entry.path))
+            self._download_feed.downloads.start(
+                f"Projector for {entry.title}", partial(order_projector, entry.path)
+            )
 
     def _complain(self, finding: Finding) -> None:
         clear(self.notice)

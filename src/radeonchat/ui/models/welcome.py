@@ -18,8 +18,8 @@ from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.models.dialog import ModelsDialog
 from radeonchat.ui.models.download_list import DownloadList
 from radeonchat.ui.models.engine_notice import EngineNotice
-from radeonchat.ui.models.table import capability_words
 from radeonchat.ui.models.feeds import DownloadFeed, LibraryFeed
+from radeonchat.ui.models.table import capability_words
 from radeonchat.ui.widgets import (
     ElidedLabel,
     button,
@@ -160,7 +160,9 @@ class Welcome(QScrollArea):
             clear(self._choices)
             self.download_buttons.clear()
             for suggestion in suggestions(state.budget):
-                self._choices.addWidget(self._choice(suggestion, starter_fit(suggestion.starter, state.budget)), 1)
+                self._choices.addWidget(
+                    self._choice(suggestion, starter_fit(suggestion.starter, state.budget)), 1
+                )
             self._emphasise()
 
     def _choice(self, suggestion: Suggestion, fit: Fit) -> QFrame:
@@ -170,7 +172,11 @@ class Welcome(QScrollArea):
         words = column(
             label(suggestion.role.capitalize(), "caption"),
             label(starter.name, "heading", wrap=True),
-            label(f"{format_bytes(starter.download_bytes)} · {fit.speed} · {starter.licence}", "caption", wrap=True),
+            label(
+                f"{format_bytes(starter.download_bytes)} · {fit.speed} · {starter.licence}",
+                "caption",
+                wrap=True,
+            ),
             label(f"{starter.good_at} {suggestion.note}", wrap=True),
             label(capability_words(starter.capabilities), "caption", wrap=True),
             spacing=4,
