@@ -1,9 +1,11 @@
 """Joining an engine's devices to the system's GPUs where Windows gives no address, and their budgets."""
 
+from dataclasses import replace
+
 import msgspec
 import pytest
 
-from radeonchat.hardware import detect, detection
+from radeonchat.hardware import detect, detection, match_gpu
 from radeonchat.runtime.loading.budgets import device_budget
 from radeonchat.worker.protocol import Device
 from radeonchat.worker.vulkan_loader import VulkanDevice, with_loader_facts
@@ -18,6 +20,15 @@ def loader_entry(position, name=CARD.name, **facts):
 
 def devices(count, **facts):
     return [Device(f"Vulkan{number}", "vulkan", CARD.name, GIB, GIB, **facts) for number in range(count)]
+
+
+@pytest.mark.parametrize(("visible", "buses"), [("", ["08", "03"]), ("2", ["03"]), ("2,1", ["03", "08"])])
+def test_twins_are_told_apart_by_windows_id(monkeypatch, visible, buses):
+    monkeypatch.setattr(detection, "THIS_OS", "windows")
+    FakeWindows(monkeypatch, CARD, replace(CARD, luid=8, address=(8, 0, 0)))
+    known = [loader_entry(0, "Another GPU"), loader_entry(1, luid=8), loader_entry(2, luid=7)]
+    joined = with_loader_facts(devices(len(buses)), known, visible)
+    assert [match_gpu(detect().gpus, None, one.description, one.luid).pci[5:7] for one in joined] == buses
 
 
 def test_a_card_under_two_drivers_is_radvs():

@@ -110,4 +110,5 @@ def with_loader_facts(
             max_allocation=match.max_allocation,
             vulkan_index=match.position,
             driver=match.driver,
+            luid=match.luid,
         )

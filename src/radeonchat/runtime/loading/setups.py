@@ -205,7 +205,9 @@ def _list_targets(
             return attempt({_VISIBLE: os.environ[_VISIBLE]})
         targets = []
         for found in (found for found in listed.gpus if found.backend == backend):
-            gpu = None if found.software else match_gpu(machine.gpus, found.pci, found.description)
+            gpu = (
+                None if found.software else match_gpu(machine.gpus, found.pci, found.description, found.luid)
+            )
             targets.append(Target(found, gpu, device_budget(found, gpu, backend, machine)))
         return environment, targets, errors
 
