@@ -1,5 +1,6 @@
 """A model's context: decoding batches of several sequences, and reading the results."""
 
+import ctypes
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -47,9 +48,8 @@ class Context:
         self._gpu_samplers = [_top_k_chain(shortlist) for _ in range(spec.slots)]
         if shortlist:
             # Given now, they are part of the first reserved graph.
-            parameters.samplers = (llama.llama_sampler_seq_config * spec.slots)(
-                *enumerate(self._gpu_samplers)
-            )
+            chains = enumerate(ctypes.cast(chain, ctypes.c_void_p) for chain in self._gpu_samplers)
+            parameters.samplers = (llama.llama_sampler_seq_config * spec.slots)(*chains)
             parameters.n_samplers = spec.slots
         self.handle: int = llama.llama_init_from_model(model.handle, parameters)
         if not self.handle:
@@ -174,10 +174,10 @@ def _parameters(spec: LoadSpec, own: dict[str, Any]) -> Any:
     return parameters
 
 
-def _top_k_chain(size: int) -> int | None:
+def _top_k_chain(size: int) -> Any:
     if not size:
         return None
-    chain: int = llama.llama_sampler_chain_init(llama.llama_sampler_chain_default_params())
+    chain = llama.llama_sampler_chain_init(llama.llama_sampler_chain_default_params())
     llama.llama_sampler_chain_add(chain, llama.llama_sampler_init_top_k(size))
     return chain
 
