@@ -1,23 +1,21 @@
 import json
-import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from radeonchat.base import folders
-from radeonchat.base.findings import Finding
-from radeonchat.base.load_options import LoadOptions
-from radeonchat.chat import Attachment, Draft, Options
+from radeonchat.base.findings import Finding, RadeonChatError
+from radeonchat.chat import Draft
 from radeonchat.chat.storage import archive
 from radeonchat.chat.storage import database as format_of_file
+from tests.chat.sql import query
 from tests.support.scripted import PATIENCE_SECONDS
 
-FORMAT_1 = Path(__file__).parent / "format-1"
 DIES_IN_MID_REPLY = """
 import sys
 from tests.support.scripted import Driver
@@ -30,24 +28,6 @@ app.wait_until(lambda: app.texts[-1])
 print(flush=True)
 sys.stdin.read()
 """
-
-
-def run_sql(path, script):
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(script)
-
-
-def query(path, sql):
-    with closing(sqlite3.connect(path, timeout=PATIENCE_SECONDS)) as connection:
-        return connection.execute(sql).fetchall()
-
-
-@pytest.fixture
-def old_files(database):
-    """What the first version left on the disk. These samples are frozen: add new ones, never edit them."""
-    run_sql(database, (FORMAT_1 / "chats.sql").read_text("utf-8"))
-    folders.config_dir().mkdir(parents=True)
-    shutil.copy(FORMAT_1 / "settings.json", folders.config_dir())
 
 
 def test_a_kill_in_mid_reply_loses_no_turn(start, database):
@@ -65,48 +45,6 @@ def test_a_kill_in_mid_reply_loses_no_turn(start, database):
     app.open("One")
     assert app.texts == ["One", "A", "Two", "B", "Three", "Half a rep"] and not app.causes
     assert app.session.messages[-1].finish_reason == "interrupted" and not app.session.busy
-
-
-@pytest.mark.parametrize("table", ["chats", "messages"])
-def test_an_old_chat_that_was_cut_off_is_reported_and_hides_no_other(old_files, start, database, table):
-    run_sql(database, f"UPDATE {table} SET body = substr(body, 1, length(body) / 2) WHERE body LIKE '%北京%'")
-    damaged = query(database, f"SELECT body FROM {table} WHERE NOT json_valid(body)")
-    app = start()
-    for chat in app.history.chats:
-        app.open(chat.name)
-    assert damaged and app.causes == ["chat_damaged"]
-    app.open("Ferry times")
-    assert len(app.texts) == 4
-    app.close()
-    assert query(database, f"SELECT body FROM {table} WHERE NOT json_valid(body)") == damaged
-
-
-def test_the_first_versions_files_open_with_everything_in_them(old_files, start):
-    app = start()
-    settings, chat, messages = app.settings.current, app.session.chat, app.session.messages
-    assert not app.causes and not app.settings.problem
-    assert (settings.theme, settings.zoom, settings.idle_unload_minutes) == ("dark", 1.2, 15)
-    assert settings.model_wishes == {"/models/tiny.gguf": LoadOptions(backend="vulkan", context=8192)}
-    assert (chat.title, chat.pinned, chat.draft.text) == ("Ferry times", True, "And on Sundays?")
-    assert chat.options == app.history.presets["Travel"] == Options("Be brief.", temperature=0.2)
-    assert app.texts == ["When does it leave?", "At six.", "From where?", "From the north"]
-    assert messages[0].attachments == (Attachment("times.txt", "The ferry leaves at six."),)
-    last = messages[-1]
-    assert (last.reasoning, last.model, last.backend) == ("Check the pier.", "Tiny", "vulkan")
-    assert (last.finish_reason, last.branch, last.branches, messages[0].left_prompt) == ("length", 1, 2, True)
-    assert [app.history.get(hit.chat_id).name for hit in app.search("天气")] == ["北京"]
-
-
-def test_a_newer_database_is_left_alone_and_chatting_still_works(old_files, start, database):
-    run_sql(database, "PRAGMA user_version = 99")
-    before = database.read_bytes()
-    app = start()
-    app.turn("Hello", "Hi")
-    assert set(app.causes) == {"newer_format"} and app.texts == ["Hello", "Hi"]
-    app.close()
-    assert database.read_bytes() == before and [path.name for path in database.parent.iterdir()] == [
-        database.name
-    ]
 
 
 @pytest.mark.parametrize(
@@ -198,3 +136,53 @@ def test_a_refused_message_is_on_the_disk_at_every_step_of_its_way_back(start, d
     app.job.refuse(Finding("prompt_too_long", "Too long."))
     app.settle()
     assert min(copies) == copies[-1] == 1 and app.session.chat.draft.text == "Precious"
+
+
+def test_the_composer_is_cleared_only_once_the_message_is_on_the_disk(app, database):
+    disk = threading.Event()
+    app.history.archive.use(lambda _store: disk.wait(PATIENCE_SECONDS))
+    app.session.set_draft(Draft("Precious"))
+    app.session.send()
+    app.job.write("Hm")
+    app.wait_until(lambda: app.texts[-1])
+    assert app.session.chat.draft.text == "Precious"
+    app.session.set_draft(Draft("Preciousnext"))
+    disk.set()
+    app.wait_until(lambda: app.session.chat.draft.text == "next")
+    assert query(database, "SELECT 1 FROM messages WHERE body LIKE '%Precious%'")
+
+
+def test_a_write_that_can_never_work_is_reported_and_holds_up_no_other(app, start):
+    app.send("One")
+    app.answer("half a \ud83e")
+    app.turn("Two", "B")
+    assert app.causes == ["not_saved"]
+    assert start().texts == ["One", "", "Two", "B"]
+
+
+def test_a_locked_database_is_tried_again_and_an_export_meanwhile_says_what_it_lacks(
+    app, start, database, monkeypatch, tmp_path
+):
+    app.turn("Old", "A")
+    app.close()
+    monkeypatch.setattr(format_of_file, "BUSY_SECONDS", 0)
+    monkeypatch.setattr(archive, "RETRY_SECONDS", 0.2)
+    with closing(sqlite3.connect(database)) as other_program:
+        other_program.execute("BEGIN EXCLUSIVE")
+        app = start()
+        app.turn("New", "B")
+        assert any("could not be read" in finding.title for finding in app.session.findings)
+        with pytest.raises(RadeonChatError, match="1 chat, but it is not complete"):
+            app.history.exporter(None, tmp_path / "all.json")()
+        assert "New" in (tmp_path / "all.json").read_text()
+    app.wait_until(lambda: not app.causes)
+    assert [chat.name for chat in app.history.chats] == ["New", "Old"] and app.texts == ["New", "B"]
+
+
+def test_a_deleted_chat_leaves_none_of_its_letters_in_the_search_index(app, database):
+    app.turn("Kept", "okapi")
+    app.session.new_chat()
+    app.turn("Secret", "ZQXJKVWPFG")
+    app.session.delete(app.session.chat.id)
+    app.close()
+    assert not [n for n in range(8) if b"zqxjkvwpfg"[n : n + 3] in database.read_bytes()]

@@ -2,6 +2,7 @@ import json
 import tracemalloc
 
 import pytest
+from markdown_it import MarkdownIt
 
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.chat import Attachment, Options
@@ -111,3 +112,26 @@ def test_an_import_takes_little_more_memory_than_its_file(app, tmp_path):
 def test_bytes_that_are_no_text_cost_only_their_chat(exported, elsewhere):
     exported.write_bytes(exported.read_bytes().replace(b"First", b"F\xe9rst"))
     assert bring_in(elsewhere, exported).message == "Imported 1 chat. Damaged, and left out: 1."
+
+
+def test_a_longer_export_of_a_chat_makes_one_copy_however_often_it_is_imported(
+    app, exported, start, monkeypatch, tmp_path
+):
+    app.turn("More", "C")
+    app.history.exporter(None, longer := tmp_path / "longer.json")()
+    monkeypatch.setenv("RADEONCHAT_HOME", str(tmp_path / "elsewhere"))
+    app = start()
+    for path in (exported, longer, longer, exported, longer):
+        bring_in(app, path)
+    assert sorted(chat.name for chat in app.history.chats) == ["Other", "Other", "你好 🦙"]
+
+
+@pytest.mark.parametrize(
+    "cut",
+    ["~~~py\nx", "````md\n```\nx\n```", "- a\n  ```\n  x", "> ```\n> x", "```\nx\n```", "<!-- x", "<pre>"],
+)
+def test_a_reply_that_was_cut_off_swallows_no_later_message(app, tmp_path, cut):
+    app.turn("One", cut)
+    app.turn("Two", "B")
+    app.history.exporter(None, tmp_path / "chat.md")()
+    assert MarkdownIt().render((tmp_path / "chat.md").read_text()).count("<h2>You</h2>") == 2

@@ -241,3 +241,105 @@ def test_a_file_past_the_total_for_one_message_is_refused_and_the_rest_stay(app)
     assert [attachment.name for attachment in app.session.chat.draft.attachments] == ["a", "b", "d"]
     assert app.causes == ["attachment_too_large"]
     app.session.set_draft(Draft())
+
+
+@pytest.mark.parametrize("action", ["regenerate", "resume"])
+def test_retry_repeats_what_failed_and_leaves_the_draft_alone(app, action):
+    app.send("One")
+    app.answer("A", "length")
+    app.session.set_draft(Draft("not yet"))
+    getattr(app.session, action)(app.session.messages[-1].id)
+    app.job.refuse(CRASH)
+    app.settle()
+    app.session.retry()
+    assert sent(app) == [("user", "One"), ("assistant", "A")][: 1 + (action == "resume")]
+    assert len(app.runtime.jobs) == 3 and app.session.chat.draft.text == "not yet"
+
+
+def test_a_reply_without_a_word_is_no_turn_of_the_next_prompt(app):
+    app.send("One")
+    app.job.finish("error", CRASH)
+    app.settle()
+    app.turn("Two", "B")
+    app.send("Three")
+    assert sent(app) == [("user", "One"), ("user", "Two"), ("assistant", "B"), ("user", "Three")]
+    app.job.start(dropped=(0, 1, 2))
+    app.answer("C")
+    assert [message.text for message in app.session.messages if message.left_prompt] == ["One", "Two", "B"]
+
+
+def test_stopping_a_regeneration_at_once_goes_back_to_the_branch_that_was_on_show(app):
+    app.turn("One", "First")
+    app.turn("Two", "B")
+    app.session.regenerate(app.session.messages[1].id)
+    app.answer("Second")
+    app.session.switch_branch(app.session.messages[1].id, -1)
+    app.session.regenerate(app.session.messages[1].id)
+    app.session.stop()
+    app.settle()
+    assert app.texts == ["One", "First", "Two", "B"]
+
+
+def test_the_words_that_come_after_a_stop_are_kept_but_not_after_a_deletion(app, start, database):
+    app.runtime.lingers = True
+    app.send("Story")
+    app.job.write("Once")
+    app.session.stop()
+    app.answer(" upon", "cancelled")
+    assert app.texts[-1] == "Once upon"
+    app.send("More")
+    app.job.write("Twice")
+    app.session.delete(app.session.chat.id)
+    app.history.purge()
+    app.answer(" zebra", "cancelled")
+    assert not start().history.chats and b"zebra" not in database.read_bytes()
+
+
+def test_a_follow_up_waits_for_the_reply_even_in_a_chat_that_is_not_on_show(app):
+    app.send("One")
+    first = app.job
+    app.send("Two")
+    app.send("Three")
+    chat = app.session.chat
+    assert (chat.queued.text, chat.draft.text, len(app.runtime.jobs)) == ("Two\n\nThree", "", 1)
+    app.session.new_chat()
+    first.write("A")
+    first.finish()
+    app.settle()
+    assert sent(app)[-1] == ("user", "Two\n\nThree") and app.session.writing == {chat.id}
+    app.changes.clear()
+    app.answer("B")
+    assert app.session.writing == set() and set(app.changes) == {Change.CHATS}
+    assert app.history.get(chat.id).queued.empty
+
+
+@pytest.mark.parametrize("ending", ["stop", "crash", "unqueue", "close"])
+def test_a_follow_up_that_is_not_sent_goes_back_to_the_draft(app, start, ending):
+    app.send("One")
+    app.job.write("A")
+    app.send("Two")
+    app.session.set_draft(Draft("Thr"))
+    if ending == "crash":
+        app.job.finish("error", CRASH)
+    else:
+        getattr(app.session, ending)()
+    assert start().session.chat.draft.text == "Two\n\nThr" and len(app.runtime.jobs) == 1
+
+
+def test_the_marks_clear_when_the_context_has_grown_enough(app, start):
+    app.runtime.context = 256
+    app.turn("Q" * 2000, "A")
+    app.send("Short")
+    app.job.start(dropped=(0, 1))
+    app.answer("B")
+    app.session.model_changed()
+    assert app.session.messages[0].left_prompt and app.session.used_tokens == 21
+    app.runtime.context = 8192
+    app.session.model_changed()
+    for shown in (lambda: app, lambda: start(app.runtime)):
+        again = shown()
+        again.wait_until(lambda again=again: not again.session.messages[0].left_prompt)
+        assert again.session.used_tokens == 501 and not again.causes
+    app.runtime.context = 256
+    again.session.model_changed()
+    assert again.session.messages[0].left_prompt

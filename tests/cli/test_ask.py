@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
+from radeonchat.base import folders
 from tests.support.shapes import write_shape
+from tests.support.vision import picture, write_seeing_model
 
 
 def radeonchat(*arguments, stdin=None):
@@ -96,3 +98,55 @@ def test_bench_names_a_winner(tiny):
     result = json.loads(radeonchat("bench", tiny(), "--context", 256, "--json").stdout)
     assert result["winner"] in {run["backend"] for run in result["runs"]}
     assert all(run["tokens_per_second"] > 0 < run["prompt_tokens_per_second"] for run in result["runs"])
+
+
+def answer(*arguments, stdin=None):
+    done = radeonchat("ask", *arguments, "--backend", "cpu", "--max-tokens", 8, "--json", stdin=stdin)
+    assert done.returncode == 0, done.stdout
+    return json.loads(done.stdout)
+
+
+def test_a_picture_reaches_a_model_that_sees_and_no_other(tiny, tmp_path):
+    model, projector = write_seeing_model("gemma", tmp_path)
+    (path := tmp_path / "shot.PNG").write_bytes(picture(1).data)
+    seen = answer(model, "What?", "--attach", path)["prompt_tokens"]
+    apart = projector.rename(tmp_path / "apart.bin")
+    assert failure_of(model, "What?", "--attach", path)["cause"] == "no_vision"
+    assert answer(model, "What?", "--attach", path, "--projector", apart)["prompt_tokens"] == seen
+
+
+def test_a_folder_is_searched_and_what_that_leaves_on_disk_can_be_cleared(tiny, tmp_path):
+    for number in range(30):
+        (tmp_path / f"{number}.txt").write_text(
+            f"Shed {number} holds {'the okapi' if number == 9 else 'hay'}. " * 8
+        )
+    options = ["--attach", tmp_path, "--context", 2048, "--embedding-model", tiny("embedder")]
+    result = answer(tiny(), "Where is the okapi?", *options)
+    assert result["sources"][0].keys() == {"name", "page", "text"} and not result["findings"]
+    assert any(source["name"].endswith("9.txt") and "okapi" in source["text"] for source in result["sources"])
+
+    def kept():
+        return [
+            path for name in ("prompts", "documents") for path in (folders.cache_dir() / name).rglob("*.*")
+        ]
+
+    assert len(kept()) >= 2
+    assert radeonchat("chats", "clear-cache").returncode == 0 and not kept()
+
+
+def test_a_guessed_encoding_is_named_unless_it_is_given(tiny):
+    text = "Hélène a préféré le café très sucré à la crème brûlée. ".encode("cp1252")
+    assert [finding["cause"] for finding in answer(tiny(), "-", stdin=text)["findings"]] == [
+        "encoding_guessed"
+    ]
+    assert answer(tiny(), "-", "--encoding", "cp1252", stdin=text)["findings"] == []
+
+
+def test_a_draft_model_is_reported(tiny):
+    result = answer(tiny(), "Hi", "--draft", tiny(), "--temperature", 0)
+    assert result["drafter"] == "model" and result["drafted_tokens"] >= result["accepted_tokens"]
+    assert answer(tiny(), "Hi", "--no-speculation")["drafter"] is None
+
+
+def test_more_than_a_hundred_attachments_are_refused(tiny):
+    assert failure_of(tiny(), "Hi", *["--attach", __file__] * 101)["cause"] == "too_many_attachments"

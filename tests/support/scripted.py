@@ -18,12 +18,12 @@ class Script:
     """The model's side of a real Job. Once cancelled, it goes on until `finish`, if it `lingers`."""
 
     def __init__(self, request, on_event, lingers):
-        self.job, self.request, self._on_event, self._lingers = Job(), request, on_event, lingers
+        self.job, self.request, self._on_event, self.lingers = Job(), request, on_event, lingers
         self._started, self._text, self._reasoning, self._tokens = False, "", "", 0
 
     def start(self, prompt_tokens=20, dropped=(), backend="cpu"):
         self._started = self.job.begin()
-        if not self._lingers:
+        if not self.lingers:
             self.job.on_cancel(lambda: self.finish("cancelled"))
         self._on_event(Started(prompt_tokens, 0, tuple(dropped), backend))
 

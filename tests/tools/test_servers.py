@@ -4,7 +4,6 @@ import json
 import socket
 import subprocess
 import sys
-import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import pytest
 
 from radeonchat.base.findings import Cancelled
 from radeonchat.tools import Tool, Toolbox, by_call_name
-from tests.support.scripted import PATIENCE_SECONDS
+from tests.support.running import wait_until
 from tests.tools.servers import GIT, PATIENT, TIME, add, calls_made, odd, write_config
 
 OVER_HTTP = """
@@ -55,13 +54,6 @@ def started(toolbox, **servers):
 
 def call(toolbox, tool_id, **arguments):
     return toolbox.call(next(tool for tool in toolbox.tools if tool.id == tool_id), arguments).result()
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def any_alive(folder):

@@ -1,11 +1,18 @@
-"""How much of the context a chat fills."""
+"""How much of the context a chat and its tools fill."""
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
+from radeonchat.base.findings import Cancelled, RadeonChatError
+from radeonchat.base.jobs import Job, start_job
+from radeonchat.chat import notices
 from radeonchat.chat.branches import latest_reply
+from radeonchat.chat.conversation import Conversation, Surroundings
+from radeonchat.chat.history import Change
 from radeonchat.chat.messages import ChatMessage
 from radeonchat.chat.turns.events import Prepared
 from radeonchat.chat.turns.materials import Materials, Models
@@ -13,17 +20,45 @@ from radeonchat.documents import Retrieval
 from radeonchat.inference import Message, Request
 from radeonchat.tools import Tool, by_call_name
 
-
-def needs_recount(path: Sequence[ChatMessage], context: int) -> bool:
-    """The latest reply could not see everything, but the context has grown since."""
-    latest = latest_reply(path)
-    return latest is not None and bool(latest.left_out) and context > latest.context
+_ROOM_FOR_REPLY = 1024
 
 
-def recount(
+class Recount:
+    """Finds out whether a branch that had outgrown the context fits again, now that the context is larger."""
+
+    def __init__(self, around: Surroundings, context: int = 0) -> None:
+        self._around, self.context = around, context
+        self._tokens: dict[tuple[str, ChatMessage], int] = {}  # by chat and last message
+
+    def whole_tokens(self, conversation: Conversation) -> int:
+        """Those of the branch on show, if it was trimmed and now fits. Otherwise 0."""
+        if not self._tokens or conversation.runner or not (leaf := conversation.tree.leaf):
+            return 0
+        return self._tokens.get((conversation.chat.id, conversation.tree[leaf]), 0)
+
+    def start(self, conversation: Conversation) -> None:
+        """The conversation announces it if the branch fits."""
+        path = conversation.tree.path()
+        latest = latest_reply(path)
+        if conversation.runner or not (latest and latest.left_out and latest.context < self.context):
+            return
+
+        def counted(job: Job[int]) -> None:
+            with suppress(Cancelled, RadeonChatError):
+                if job.result() <= self.context - min(_ROOM_FOR_REPLY, self.context // 4):
+                    self._tokens[conversation.chat.id, path[-1]] = job.result()
+                    conversation.drop_notices(notices.TRIMMED)
+                    conversation.announce(Change.MESSAGES | Change.FINDINGS)
+
+        tools = [tool for tool in self._around.toolbox.tools if tool.id in conversation.chat.options.tools]
+        with suppress(RadeonChatError):
+            counting = start_job(partial(_count, conversation.materials(), path, tools))
+            counting.add_done_callback(lambda job: self._around.post(partial(counted, job)))
+
+
+def _count(
     materials: Materials, path: Sequence[ChatMessage], tools: Sequence[Tool], _cancel: threading.Event
 ) -> int:
-    """The tokens of the whole branch. Waits for the disk and the model."""
     if materials.sees:
         materials.load_pictures(path)
     latest = latest_reply(path)
@@ -33,10 +68,6 @@ def recount(
         retrieval = Retrieval(files, sources=latest.sources)
     request, _ = materials.request_for(path, Prepared(tools=by_call_name(tools)), retrieval)
     return materials.models.count(request).result()
-
-
-def leaves_room_to_reply(tokens: int, context: int) -> bool:
-    return tokens <= context - min(1024, context // 4)
 
 
 def tool_cost(models: Models, tools: Sequence[Tool]) -> int:

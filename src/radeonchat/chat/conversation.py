@@ -15,13 +15,14 @@ from radeonchat.chat import notices
 from radeonchat.chat.branches import MessageTree
 from radeonchat.chat.chats import Chat, Draft, title_for
 from radeonchat.chat.history import Change, History
-from radeonchat.chat.messages import ChatMessage, new_message
+from radeonchat.chat.messages import ChatMessage, blobs_of, new_message
 from radeonchat.chat.presets import request_for
 from radeonchat.chat.titles import Naming
 from radeonchat.chat.turns.events import Event
 from radeonchat.chat.turns.materials import Materials, Models
 from radeonchat.chat.turns.runner import Activity, Post, TurnRunner
 from radeonchat.chat.turns.turn import Action, Turn
+from radeonchat.inference import ModelRef
 from radeonchat.tools import Tool, Toolbox
 
 
@@ -67,6 +68,15 @@ class Conversation:
         around, chat, models = self._around, self.chat, self._around.models()
         request = request_for(chat.options, models.selected_model, chat.id)
         return Materials(models, request, around.toolbox, chat.options.tools, around.history.blob, chat.id)
+
+    def drop_notices(self, cause: str) -> None:
+        self.notices = {finding: None for finding in self.notices if finding.cause != cause}
+
+    def check_pictures(self, model: ModelRef | None) -> None:
+        """Warns, before anything is sent, that this model cannot see the chat's pictures."""
+        self.drop_notices(notices.NO_VISION)
+        if model and "vision" not in model.capabilities and blobs_of(self.tree.path()):
+            self.notices[notices.pictures_unseen(model.name)] = None
 
     # ---- What the user does ----
 

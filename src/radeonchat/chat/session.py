@@ -1,19 +1,19 @@
 """The chat on show, and what the user can do in it. No call here waits on the disk or the model."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Literal
 
 from msgspec.structs import replace
 
-from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
-from radeonchat.base.jobs import Job, start_job
+from radeonchat.base.findings import Finding, RadeonChatError
+from radeonchat.base.jobs import Job
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import without_surrogates
-from radeonchat.chat import context_use, notices
+from radeonchat.chat import notices
 from radeonchat.chat.branches import MessageTree, latest_reply
 from radeonchat.chat.chats import Chat, Draft, as_name, new_chat
+from radeonchat.chat.context_use import Recount
 from radeonchat.chat.conversation import Conversation, Surroundings
 from radeonchat.chat.history import Change, History
 from radeonchat.chat.messages import ChatMessage, blobs_of
@@ -49,8 +49,7 @@ class ChatSession:
         self.toolbox = Toolbox(lambda: post(partial(on_change, Change.TOOLS)))
         self._around = Surroundings(models, self.history, self.toolbox, settings, post, self._changed)
         self._open: dict[str, Conversation] = {}
-        self._context = 0
-        self._recounted: tuple[str | None, int] = (None, 0)  # a branch's leaf, and its tokens
+        self._recount = Recount(self._around)
         self.model: ModelRef | None = None  # as of the last `model_changed`
         self.messages: list[ChatMessage] = []
         self.restoring = True  # the last chat may yet come back
@@ -204,22 +203,24 @@ class ChatSession:
     def model_changed(self) -> None:
         """Call it when the selected model or its context may have changed."""
         models, before, usual = self.models(), self.model, self._starting_options
-        if (models.selected_model, models.context) == (before, self._context):
+        if (models.selected_model, models.context) == (before, self._recount.context):
             return
-        self.model, self._context, self._recounted = models.selected_model, models.context, (None, 0)
+        self.model, self._recount = models.selected_model, Recount(self._around, models.context)
         # A chat whose options the user has left alone follows the model.
         if (before or not self.messages) and self.chat.options == usual != self._starting_options:
             self.set_options(self._starting_options)
         if self.model != before:
-            self._check_pictures()
-        self._recount()
+            self._shown.check_pictures(self.model)
+        self._recount.start(self._shown)
         self._changed(self.chat.id, Change.MESSAGES | Change.FINDINGS | Change.OPTIONS)
 
     @property
     def used_tokens(self) -> int:
         """How much of the context the latest reply and its prompt filled, or the whole chat now would."""
         latest = latest_reply(self.messages)
-        return self._whole_tokens or (latest.prompt_tokens + latest.tokens if latest else 0)
+        return self._recount.whole_tokens(self._shown) or (
+            latest.prompt_tokens + latest.tokens if latest else 0
+        )
 
     # ---- The messages of the chat on show ----
 
@@ -243,6 +244,7 @@ class ChatSession:
 
     def switch_branch(self, message_id: str, step: int) -> None:
         self._shown.switch_branch(message_id, step)
+        self._recount.start(self._shown)
 
     def delete_message(self, message_id: str) -> None:
         self._shown.delete_message(message_id)
@@ -267,11 +269,8 @@ class ChatSession:
     def decide(self, decision: Decision) -> None:
         if approval := self.approval:
             if decision == "always":
-                self.report_failure(self.toolbox.allow_always(approval[0]))
+                self.toolbox.allow_always(approval[0]).add_done_callback(self._report_failure)
             self._shown.tell_turn(Decided(allowed=decision != "deny"))
-
-    def report_failure(self, job: Job[None]) -> None:
-        job.add_done_callback(lambda _: job.problem and self._post(partial(self.history.report, job.problem)))
 
     # ---- Behind the scenes ----
 
@@ -283,11 +282,9 @@ class ChatSession:
     def _starting_options(self) -> Options:
         return self.model_options or self.history.presets[DEFAULT_PRESET]
 
-    @property
-    def _whole_tokens(self) -> int:
-        """Those of the whole branch, if it was trimmed and now fits again. Otherwise 0."""
-        leaf, tokens = self._recounted
-        return tokens if tokens and not self.busy and leaf == self._shown.tree.leaf else 0
+    def _report_failure(self, job: Job[None]) -> None:
+        if job.problem:
+            self._post(partial(self.history.report, job.problem))
 
     def _blank(self) -> Conversation:
         return self._conversation(new_chat(self._starting_options))
@@ -319,8 +316,8 @@ class ChatSession:
     def _show(self, conversation: Conversation) -> None:
         self._shown, self._wanted, self.restoring = conversation, conversation.chat.id, False
         self._remember_shown()
-        self._check_pictures()
-        self._recount()
+        conversation.check_pictures(self.model)
+        self._recount.start(conversation)
         self._changed(self._wanted, _ALL_NEW)
 
     def _remember_shown(self) -> None:
@@ -331,7 +328,7 @@ class ChatSession:
         if chat_id != self.chat.id:
             change &= Change.CHATS
         elif change & (Change.MESSAGES | Change.OPENED):
-            self.messages = self._shown.tree.view(marks=not self._whole_tokens)
+            self.messages = self._shown.tree.view(marks=not self._recount.whole_tokens(self._shown))
         elif change & Change.REPLY and self._shown.runner:
             self.messages[-1] = self._shown.tree.with_branch(self._shown.runner.turn.reply)
         if change:
@@ -344,26 +341,3 @@ class ChatSession:
     def _forget(self, chat_id: str) -> None:
         self._open.pop(chat_id, None)
         self.models().forget_chat(chat_id)  # again, since a reply that was stopping may have saved a cache
-
-    def _check_pictures(self) -> None:
-        shown = self._shown
-        shown.notices = {finding: None for finding in shown.notices if finding.cause != notices.NO_VISION}
-        if self.model and "vision" not in self.model.capabilities and blobs_of(shown.tree.path()):
-            shown.notices[notices.pictures_unseen(self.model.name)] = None
-
-    def _recount(self) -> None:
-        """Clears the marks on messages that had left the prompt, if they fit again."""
-        shown, context, path = self._shown, self._context, self._shown.tree.path()
-
-        def counted(job: Job[int]) -> None:
-            with suppress(Cancelled, RadeonChatError):
-                if context == self._context and context_use.leaves_room_to_reply(job.result(), context):
-                    self._recounted = (path[-1].id, job.result())
-                    shown.notices = {each: None for each in shown.notices if each.cause != notices.TRIMMED}
-                    shown.announce(Change.MESSAGES | Change.FINDINGS)
-
-        if not self.busy and context_use.needs_recount(path, context):
-            tools = [tool for tool in self.toolbox.tools if tool.id in self.chat.options.tools]
-            with suppress(RadeonChatError):
-                counting = start_job(partial(context_use.recount, shown.materials(), path, tools))
-                counting.add_done_callback(lambda job: self._post(partial(counted, job)))

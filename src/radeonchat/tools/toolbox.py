@@ -93,12 +93,13 @@ class Toolbox:
         return self._consent.tools.get(tool.id, tool.fingerprint) != tool.fingerprint
 
     def allow_always(self, tool: Tool, allowed: bool = True) -> Job[None]:
-        def decided(consent: Consent) -> Consent:
-            others = {key: seen for key, seen in consent.tools.items() if key != tool.id}
-            return replace(consent, tools=others | ({tool.id: tool.fingerprint} if allowed else {}))
+        def decide() -> None:
+            others = {key: seen for key, seen in self._consent.tools.items() if key != tool.id}
+            write_consent(
+                replace(self._consent, tools=others | ({tool.id: tool.fingerprint} if allowed else {}))
+            )
 
-        self._consent = decided(self._consent)  # at once, for the next call of this round
-        return self._change(lambda: write_consent(decided(self._consent)))
+        return self._change(decide)
 
     # ---- Running ----
 
