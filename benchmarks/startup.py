@@ -19,7 +19,7 @@ import psutil
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import MIB
 from radeonchat.chat import Chat, ChatMessage
-from radeonchat.chat.store import Store
+from radeonchat.chat.storage.store import Store
 
 # Both programs get this: it prints a line once the first window to be shown has been painted.
 PROBE = """

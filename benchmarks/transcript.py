@@ -22,11 +22,12 @@ from PySide6.QtCore import QEventLoop, Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
+from radeonchat.app import App
 from radeonchat.base import folders
 from radeonchat.base.jobs import Job
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Chat, ChatMessage, Draft
-from radeonchat.chat.store import Store
+from radeonchat.chat.storage.store import Store
 from radeonchat.inference import Delta, Reply, Started
 from radeonchat.runtime import Runtime
 from radeonchat.ui import theme
@@ -183,7 +184,7 @@ def main() -> None:
         theme.apply_theme(QApplication([]))
         settings = SettingsStore()
         settings.update(model_titles=False)
-        window = MainWindow(lambda: StreamingRuntime(settings), settings)
+        window = MainWindow(App(settings, StreamingRuntime))
         window.resize(1200, 800)
         window.show()
         window.start()

@@ -1,19 +1,22 @@
-"""Makes the README's pictures from the real window, with MODEL really loaded on this computer.
+"""Makes the README's pictures from the real window, on a described Radeon RX 7600 XT. Linux only.
 
-The conversations are examples, and their footers say so. The status chip, the memory bar and the graphs
-show what the app measured.
+The card is the tests' stand-in, its sensors' readings are made up, the model has a real one's shape and no
+weights, and the conversations are examples. The plan, the placement and the window are the app's own.
 
-Run: python packaging/screenshots.py MODEL.gguf [--backend cpu]    (needs no display)
+Run: python packaging/screenshots.py    (needs no display, the tests' Vulkan engine, and 10 GiB of RAM)
 """
 
 import argparse
+import math
 import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ.setdefault("QT_SCALE_FACTOR", "1.5")
 
@@ -21,18 +24,27 @@ from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtGui import QFont, QFontDatabase, QPainter
 from PySide6.QtWidgets import QApplication
 
+from radeonchat.app import App
 from radeonchat.base import folders
-from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
+from radeonchat.base.text import GIB, MIB
 from radeonchat.chat import Attachment, Chat, ChatMessage
-from radeonchat.chat.store import Store
+from radeonchat.chat.storage.store import Store
+from radeonchat.engines import store
+from radeonchat.hardware import detect
 from radeonchat.runtime import Runtime
 from radeonchat.ui import theme
-from radeonchat.ui.transcript.highlight import highlights
 from radeonchat.ui.window.main_window import MainWindow
+from tests.support import downloads
+from tests.support.fake_engines import compile_stand_in, link_engine
+from tests.support.machines import RX_7600_XT, device_folder, hold_memory, lay_out, write
+from tests.support.running import workers
+from tests.support.shapes import write_shape
 
 IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
-SIZE = 1280, 810
+SIZE = 1280, 860
+MODEL_SHAPE, MODEL_FILE = "qwen3.5-9b", "Example-9B-Q4_0.gguf"
+DESKTOP_VRAM = 9 * GIB // 10
 PATIENCE_SECONDS = 600
 DAY = 24 * 3600
 
@@ -82,19 +94,17 @@ OTHER_CHATS = {
 
 
 def write_examples() -> None:
-    store, now = Store(folders.data_dir() / "chats.sqlite"), time.time()
+    chats, now = Store(folders.data_dir() / "chats.sqlite"), time.time()
 
     def put(chat: Chat, question: str, answer: str, *files: str) -> None:
         attachments = tuple(Attachment(name, "An example.") for name in files)
-        store.put_message(chat.id, ChatMessage("question", "user", question, attachments=attachments))
-        reply = ChatMessage(
-            "reply", "assistant", answer, "An example.", parent="question", model="Example reply",
-            finish_reason="stop",
-        )  # fmt: skip
-        store.put_message(chat.id, reply)
-        store.put_chat(chat)
+        chats.put_message(chat.id, ChatMessage("question", "user", question, attachments=attachments))
+        ending = {"model": "Example reply", "finish_reason": "stop"}
+        reply = ChatMessage("reply", "assistant", answer, "An example.", parent="question", **ending)
+        chats.put_message(chat.id, reply)
+        chats.put_chat(chat)
 
-    with store.connection:
+    with chats.connection:
         chat = Chat("mortgage", "20 or 30 years?", updated=now, leaf="reply")
         put(chat, "We would borrow 250,000 at 4 %. Is 20 or 30 years the better deal?", MORTGAGE)
         chat = Chat("review", "Rows missing after upload", pinned=True, updated=now, leaf="reply")
@@ -105,7 +115,7 @@ def write_examples() -> None:
                 title,
                 "An example.",
             )
-    store.connection.close()
+    chats.connection.close()
 
 
 def wait_until(condition: Callable[[], object], at_least: float = 0) -> None:
@@ -118,13 +128,50 @@ def wait_until(condition: Callable[[], object], at_least: float = 0) -> None:
         loop.exec()
 
 
+def report_readings(root: Path, runtime: Runtime) -> None:
+    """Plays the driver: the memory that the engine really took, and a load that comes and goes."""
+    loaded, card = runtime.state.loaded, device_folder(root, RX_7600_XT)
+    ours = sum(buffers.total for buffers in loaded.placement.gpus.values()) + 90 * MIB if loaded else 0
+    for worker in workers() if loaded else ():
+        hold_memory(root, RX_7600_XT, worker.pid, vram=ours, evicted=0)
+    load = max(0.04, min(0.96, 0.5 + math.sin(time.monotonic() / 4))) if loaded else 0.03
+    write(card, "mem_info_vram_used", DESKTOP_VRAM + ours)
+    write(card, "gpu_busy_percent", round(100 * load))
+    write(card, "hwmon/hwmon4/temp1_input", round(48_000 + 14_000 * load))
+    write(card, "hwmon/hwmon4/power1_average", round(12e6 + 150e6 * load))
+
+
+@contextmanager
+def described_window(home: Path) -> Iterator[MainWindow]:
+    os.environ["RADEONCHAT_HOME"] = str(home)
+    os.environ["VK_DRIVER_FILES"] = str(home / "no-driver.json")  # none of this computer's GPUs
+    root = lay_out(home / "machine", RX_7600_XT)
+    hold_memory(root, RX_7600_XT, 1001, vram=DESKTOP_VRAM // 3, name="gnome-shell")
+    hold_memory(root, RX_7600_XT, 1002, vram=DESKTOP_VRAM * 2 // 3, name="firefox")
+    engine = link_engine(store.engine_home("vulkan") / store.LIBRARY_FOLDER, downloads.built("vulkan-engine"))
+    compile_stand_in(engine, downloads.engine_source(), "vulkan", detect(root).gpus[0])
+    write_examples()
+    qt = QApplication([])
+    if QFontDatabase.hasFamily("Inter"):  # as on a desktop; a bare server has only DejaVu
+        qt.setFont(QFont("Inter", 10))
+    theme.apply_theme(qt, "light")
+    app = App(SettingsStore(), lambda settings: Runtime(settings, lambda: detect(root), warm_shaders=False))
+    window, driver = MainWindow(app), QTimer(interval=500)
+    driver.timeout.connect(lambda: report_readings(root, app.runtime))
+    try:
+        window.resize(*SIZE)
+        window.show()
+        window.start()
+        driver.start()
+        yield window
+    finally:
+        driver.stop()
+        window.shut_down()
+
+
 def capture(window: MainWindow, chat: str, path: Path) -> None:
     window.session.open(chat)
-    wait_until(lambda: window.session.chat.id == chat, at_least=1)
-    ready: list[object] = []
-    highlights.order(window, [], ready.append)  # answered after the code and formulas that are under way
-    wait_until(lambda: ready)
-    wait_until(lambda: True, at_least=1)
+    wait_until(lambda: window.session.chat.id == chat, at_least=4)  # for the formulas and the code's colours
     picture = window.grab()
     with QPainter(picture) as painter:  # an edge, for pages of the same colour
         painter.setPen(theme.colour("edge"))
@@ -135,39 +182,18 @@ def capture(window: MainWindow, chat: str, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("--backend", choices=["rocm", "vulkan", "cpu"])
     parser.add_argument("--into", type=Path, default=IMAGES)
-    arguments = parser.parse_args()
-    arguments.into.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as home:
-        os.environ["RADEONCHAT_HOME"] = home
-        write_examples()
-        app = QApplication([])
-        if QFontDatabase.hasFamily("Inter"):  # as on a desktop; a bare server has only DejaVu
-            app.setFont(QFont("Inter", 10))
-        theme.apply_theme(app, "light")
-        settings = SettingsStore()
-        runtime = Runtime(settings)
-        window = MainWindow(lambda: runtime, settings)
-        try:
-            window.resize(*SIZE)
-            window.show()
-            window.start()
-            loading = runtime.load(arguments.model, LoadOptions(backend=arguments.backend))
-            wait_until(loading.done)
-            loading.result()
-            for finding in runtime.state.findings:  # the chip still says where the model runs
-                runtime.dismiss(finding)
-            capture(window, "mortgage", arguments.into / "chat-light.png")
-            theme.apply_theme(app, "dark")
-            window.commands.gpu_panel.trigger()
-            wait_until(lambda: True, at_least=20)  # for the graphs
-            capture(window, "review", arguments.into / "chat-dark.png")
-            print(f"The status chip reads: {runtime.state.summary}")
-        finally:
-            window.shut_down()
-            settings.flush()
+    into = parser.parse_args().into
+    into.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as home, described_window(Path(home)) as window:
+        window.commands.gpu_panel.trigger()
+        loading = window.app.runtime.load(write_shape(MODEL_SHAPE, Path(home, MODEL_FILE), random=False))
+        wait_until(loading.done, at_least=60)  # the graphs hold a minute
+        loading.result()
+        capture(window, "mortgage", into / "chat-light.png")
+        theme.apply_theme(QApplication.instance(), "dark")
+        capture(window, "review", into / "chat-dark.png")
+        print(f"The status chip reads: {window.bridge.state.summary}")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@ from contextlib import contextmanager
 
 from PySide6.QtCore import Qt
 
+from radeonchat.app import App
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Options
 from radeonchat.models import parse_address, starters, stores
@@ -17,7 +18,7 @@ PATIENCE_MS = 300_000
 @contextmanager
 def the_app(qtbot):
     settings = SettingsStore()
-    window = MainWindow(lambda: Runtime(settings), settings)
+    window = MainWindow(App(settings))
     qtbot.addWidget(window)
     window.open("")
     try:

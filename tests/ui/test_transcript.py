@@ -339,7 +339,8 @@ def test_the_footer_tells_how_a_reply_came_about_and_gives_its_source(view):
     assert labels(view) == ["ROCm · 31 tok/s · 1,200 tokens · Qwen3 8B"]
     buttons(view, "Copy the message")[0].click()
     assert QGuiApplication.clipboard().text() == "**Hi**"
-    buttons(view, "View the source")[0].click()
+    buttons(view, "More")[0].click()
+    QApplication.activePopupWidget().actions()[0].trigger()
     assert view.findChild(QDialog).findChild(QPlainTextEdit).toPlainText() == "**Hi**"
 
 
@@ -369,6 +370,12 @@ def test_an_unfinished_turn_says_why_and_offers_a_way_on(view, qtbot, last, reas
         assert raised.args == [last.id]
     view.update_messages([last, reply("Later", "later")])
     assert offers() == set()
+
+
+def test_the_footer_gives_the_wait_the_reading_speed_and_the_gain_of_speculation(view):
+    timings = {"seconds_to_first_token": 0.42, "prompt_tokens_per_second": 1250, "tokens_per_second": 50}
+    view.set_messages([reply("Hi", speedup=1.62, **timings)])
+    assert labels(view) == ["50 tok/s (1.6× by guessing ahead) · began in 0.42 s · read 1,250 tok/s"]
 
 
 def test_branches_are_flipped_but_not_while_busy(view, qtbot):
@@ -466,16 +473,8 @@ def test_tab_visits_named_controls_from_top_to_bottom(view, qtbot):
     view.set_messages([question(), reply("```\nx\n```")])
     view.setFocus()
     names = []
-    for _ in range(9):
+    for _ in range(10):
         qtbot.keyClick(QApplication.focusWidget(), Qt.Key.Key_Tab)
         names.append(QApplication.focusWidget().accessibleName())
     footer = ["Copy the message", "Edit"]
-    assert names == [
-        "Your message",
-        *footer,
-        "Copy the code",
-        "Code",
-        *footer,
-        "Regenerate",
-        "View the source",
-    ]
+    assert names == ["Your message", *footer, "More", "Copy the code", "Code", *footer, "Regenerate", "More"]

@@ -1,46 +1,41 @@
-"""Starts and ends, in order, what the window needs: Qt, the settings and the runtime."""
+"""Starts and ends, in order, what the window needs: Qt and the app."""
 
 import gc
 import logging
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING
 
 import PySide6
-from PySide6.QtCore import QMessageLogContext, QtMsgType, qInstallMessageHandler
+from PySide6.QtCore import QMessageLogContext, Qt, QtMsgType, qInstallMessageHandler
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
 from radeonchat.base.program import APP_NAME
-from radeonchat.base.settings import SettingsStore
 from radeonchat.ui.single_instance import SingleInstance
-
-if TYPE_CHECKING:
-    from radeonchat.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
 
-def run(model: str, on_no_display: Callable[[str], None]) -> int:
-    app = _start_qt(on_no_display)
+def run(model: str, on_no_display: Callable[[str], None], *, in_tray: bool = False) -> int:
+    qt = _start_qt(on_no_display)
     with ExitStack() as ending:
         instance = SingleInstance()
         if not instance.claim(model):
             return 0
         ending.callback(instance.release)
 
+        from radeonchat.app import App
         from radeonchat.ui import theme
         from radeonchat.ui.window.main_window import MainWindow
 
-        settings = SettingsStore()
-        ending.callback(settings.flush)
-        theme.apply_theme(app, settings.current.theme, settings.current.zoom)
-        app.setWindowIcon(QIcon(str(Path(__file__).with_name("icon.svg"))))
-        window = MainWindow(partial(_start_runtime, settings), settings)
+        app = App()
+        theme.apply_theme(qt, app.settings.current.theme, app.settings.current.zoom)
+        qt.setWindowIcon(QIcon(str(Path(__file__).with_name("icon.svg"))))
+        qt.setQuitOnLastWindowClosed(False)
+        window = MainWindow(app)
         ending.callback(window.shut_down)
 
         def on_bug(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
@@ -50,19 +45,17 @@ def run(model: str, on_no_display: Callable[[str], None]) -> int:
         instance.summoned.connect(window.summon)
         window.started.connect(instance.listen)
         window.started.connect(_collect_garbage_again)
-        window.open(model)
-        return app.exec()
+        window.ended.connect(qt.exit, Qt.ConnectionType.QueuedConnection)
+        if in_tray:
+            window.open_in_tray()
+        else:
+            window.open(model)
+        return qt.exec()
 
 
 def _collect_garbage_again() -> None:
     gc.freeze()  # what exists by now stays, and scanning it would only make the window stutter
     gc.enable()
-
-
-def _start_runtime(settings: SettingsStore) -> "Runtime":
-    from radeonchat.runtime import Runtime
-
-    return Runtime(settings)
 
 
 def _start_qt(on_no_display: Callable[[str], None]) -> QApplication:

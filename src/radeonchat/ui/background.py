@@ -5,17 +5,18 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar
 
 from PySide6.QtCore import QCoreApplication, QObject, Qt, Signal
 from shiboken6 import isValid
 
+from radeonchat.app import App
 from radeonchat.base.files import describe_os_error
 from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 
 if TYPE_CHECKING:
-    from radeonchat.runtime import Runtime
+    from radeonchat.runtime import Runtime, State
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -117,18 +118,32 @@ def when_done(
 
 
 class RuntimeBridge(QObject):
-    """The runtime's news as signals on the GUI thread."""
+    """The runtime's news as signals on the GUI thread. The runtime starts when it is first asked for."""
 
     state_changed = Signal(object)  # State
     reading = Signal(object)  # Reading
 
-    def __init__(self, runtime: "Runtime", parent: QObject | None = None) -> None:
+    def __init__(self, app: "App | Runtime", parent: QObject | None = None) -> None:
         super().__init__(parent)
-        self.runtime = runtime
+        self.app = app if isinstance(app, App) else App(start_runtime=lambda _: app)
+        self._unsubscribe: tuple[Callable[[], None], ...] = ()
+
+    @cached_property
+    def runtime(self) -> "Runtime":
+        runtime = self.app.runtime
         self._unsubscribe = (
             runtime.subscribe(on_gui_thread(self, self.state_changed.emit)),
             runtime.subscribe_readings(on_gui_thread(self, self.reading.emit)),
         )
+        return runtime
+
+    @property
+    def started(self) -> bool:
+        return bool(self._unsubscribe)
+
+    @property
+    def state(self) -> "State":
+        return self.runtime.state
 
     def close(self) -> None:
         for unsubscribe in self._unsubscribe:

@@ -12,7 +12,7 @@ from radeonchat import __version__
 from radeonchat.base import folders
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.logs import MAX_LOG_BYTES, start_logging
-from radeonchat.base.program import APP_NAME, COMMANDS
+from radeonchat.base.program import APP_NAME, COMMANDS, TRAY_FLAG
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +22,7 @@ def open_window(arguments: list[str]) -> int:
     start_logging("window")
     _record_crashes()
     log.info("%s %s starts on %s", APP_NAME, __version__, sys.platform)
+    in_tray = arguments == [TRAY_FLAG]
     if len(arguments) > 1:
         fix = f"Put a path with spaces in quotes. The commands are {', '.join(COMMANDS)}."
         report_failure(
@@ -37,7 +38,7 @@ def open_window(arguments: list[str]) -> int:
     try:
         from radeonchat.ui.application import run
 
-        return run(arguments[0] if arguments else "", _qt_gave_up)
+        return run(arguments[0] if arguments and not in_tray else "", _qt_gave_up, in_tray=in_tray)
     except RadeonChatError as error:
         report_failure(error.finding)
     except Exception as error:

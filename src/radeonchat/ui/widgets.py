@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
     QLayout,
     QPlainTextEdit,
     QPushButton,
+    QScrollArea,
     QSizePolicy,
     QToolButton,
     QVBoxLayout,
@@ -45,6 +46,8 @@ ACTION_LABELS: dict[str, str] = {
     "retest": "Retest",
     "grow_context": "Grow the context",
     "pick_template": "Pick a template",
+    "pick_vision_model": "Pick a model that sees",
+    "enable_game_mode": "Turn on game mode",
     "find_fastest": "Find the fastest",
     "open_engines": "Open engines",
     "open_doctor": "Check this computer",
@@ -274,6 +277,15 @@ def clear(layout: QLayout) -> None:
             clear(inner)
 
 
+def scrolling(content: QWidget) -> QScrollArea:
+    area = QScrollArea(widgetResizable=True)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    area.setWidget(content)
+    content.setAutoFillBackground(False)
+    return area
+
+
 def card(*items: Item) -> QFrame:
     frame = QFrame()
     set_surface(frame, "card")
@@ -297,6 +309,18 @@ def code_box(text: str = "", name: str = "Details") -> QPlainTextEdit:
     box.setAccessibleName(name)
     set_role(box, "code")
     return box
+
+
+def ask_name(parent: QWidget, title: str, words: str, verb: str, on_named: Callable[[str], object]) -> None:
+    from PySide6.QtWidgets import QInputDialog
+
+    dialog = QInputDialog(parent)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.setWindowTitle(title)
+    dialog.setLabelText(words)
+    dialog.setOkButtonText(verb)
+    dialog.textValueSelected.connect(on_named)
+    dialog.open()
 
 
 def empty_state(icon: str, sentence: str, *buttons: QWidget) -> QWidget:
@@ -330,7 +354,7 @@ class Banner(QFrame):
             words.addWidget(label(quote_commands(finding.fix), wrap=True, selectable=True))
         buttons: list[QWidget] = []
         self.action_button: QPushButton | None = None
-        if (action := finding.action) in (ACTION_LABELS if actions is None else actions) and action:
+        if (action := finding.action) and action in (ACTION_LABELS if actions is None else actions):
             self.action_button = button(ACTION_LABELS[action], lambda: self.action_clicked.emit(action))
             buttons.append(self.action_button)
         elif command := _COMMAND.search(finding.fix):

@@ -6,7 +6,9 @@ from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QTextEdit
 
+from radeonchat.app import App
 from radeonchat.base.settings import SettingsStore
+from radeonchat.hardware import detect
 from radeonchat.runtime import Runtime
 from radeonchat.ui import theme
 from radeonchat.ui.window.main_window import MainWindow
@@ -18,12 +20,12 @@ class RuntimeWithScript(ScriptedReplies, Runtime):
 
 
 class User:
-    def __init__(self, qtbot, runtime_class, model):
+    def __init__(self, qtbot, runtime_class, model, detect):
         self._qtbot = qtbot
         self.settings = SettingsStore()
         theme.apply_theme(QApplication.instance(), self.settings.current.theme, self.settings.current.zoom)
-        self.runtime = runtime_class(self.settings)
-        self.window = window = MainWindow(lambda: self.runtime, self.settings)
+        self.runtime = runtime_class(self.settings, detect)
+        self.window = window = MainWindow(App(self.settings, lambda _: self.runtime))
         self.session, self.composer, self.sidebar = window.session, window.view.composer, window.sidebar
         window.open(str(model))
         window.activateWindow()
@@ -67,13 +69,35 @@ class User:
     def ask(self, question):
         self.type(question)
         self.press("Return")
+        self.wait(lambda: not self.composer.box.text())
 
     def turn(self, question, answer):
         """With a scripted runtime."""
         self.ask(question)
-        self.runtime.jobs[-1].write(answer)
-        self.runtime.jobs[-1].finish()
+        self.answer(answer)
+
+    @property
+    def job(self):
+        """The scripted reply that is under way, once it has been asked for."""
+        self.wait(lambda: self.runtime.jobs and not self.runtime.jobs[-1].job.done())
+        return self.runtime.jobs[-1]
+
+    def write(self, text):
+        self.job.write(text)
+        return self.job
+
+    def answer(self, text, *ending):
+        self.write(text).finish(*ending)
         self.wait(lambda: not self.session.busy)
+
+    def choose(self, *names):
+        """From the menu that is open, and then from its submenus."""
+        menu = opened = QApplication.activePopupWidget()
+        for name in names:
+            action = next(action for action in menu.actions() if action.text() == name)
+            menu = action.menu()
+        opened.close()
+        action.trigger()
 
     def sees(self, text):
         labels = [label.text() for label in self.window.findChildren(QLabel) if label.isVisible()]
@@ -104,13 +128,16 @@ class User:
 
 @pytest.fixture
 def open_app(qtbot, qapp):
-    """Opens the window, after closing the one before. Replies are scripted unless `real` is set."""
+    """Opens the window, after closing the one before. Replies are scripted unless `real` is set.
+
+    `root` holds a described machine.
+    """
     users = []
 
-    def open_app(model="", *, real=False):
+    def open_app(model="", *, real=False, root=None):
         if users:
             users.pop().leave()
-        users.append(User(qtbot, Runtime if real else RuntimeWithScript, model))
+        users.append(User(qtbot, Runtime if real else RuntimeWithScript, model, lambda: detect(root)))
         return users[0]
 
     yield open_app

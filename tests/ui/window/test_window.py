@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialo
 from radeonchat.base.findings import Finding
 from radeonchat.chat import Options
 from radeonchat.ui import theme
-from radeonchat.ui.composer import composer, message_box
+from radeonchat.ui.sidebar.rows import direction_of
 
 
 @pytest.fixture
@@ -29,8 +29,8 @@ def test_enter_sends_and_shift_enter_or_an_input_method_does_not(user):
     assert not user.runtime.jobs
     QApplication.sendEvent(user.composer.box, QInputMethodEvent("", []))
     user.press("Return")
-    assert user.runtime.jobs[0].request.messages[-1].text == "one\ntwo\u00a0€"
-    assert user.composer.box.text() == ""
+    assert user.job.request.messages[-1].text == "one\ntwo\u00a0€"
+    user.wait(lambda: user.composer.box.text() == "")
 
 
 def test_the_first_window_leaves_room_for_its_title_bar(user):
@@ -48,13 +48,13 @@ def test_the_composer_grows_to_eight_lines(user):
 @pytest.mark.parametrize("way", ["key", "button"])
 def test_a_reply_streams_and_can_be_stopped_and_continued(user, way):
     user.ask("Story")
-    user.runtime.jobs[0].write("Once upon")
+    user.write("Once upon")
     user.wait(lambda: user.sees("Once upon"))
     user.ask("typed ahead")
     assert len(user.runtime.jobs) == 1
     user.press("Esc") if way == "key" else user.click("Stop (Esc)")
     user.click("Continue")
-    user.runtime.jobs[1].write(" a time")
+    user.write(" a time")
     user.wait(lambda: user.sees("Once upon a time"))
     assert user.composer.box.text() == "typed ahead"
 
@@ -128,24 +128,26 @@ def test_a_banners_button_comes_and_goes_with_what_is_possible(user):
         assert (banners.shown[full].action_button is None) == bool(impossible)
 
 
-def test_dropped_files_show_their_cost_and_a_binary_is_refused(user, tmp_path):
-    for name, content in {"a.txt": b"alpha " * 400, "b.bin": bytes(range(256)) * 4, "c.py": b"pass"}.items():
-        (tmp_path / name).write_bytes(content)
-    user.drop(*sorted(tmp_path.iterdir()))
-    assert "b.bin" in user.banner("attachment_binary").finding.title
-    user.wait(lambda: user.sees("c.py") and user.sees(" tokens") and not user.sees("ing…"))
-    user.click("Remove c.py")
-    user.ask("Sum up")
-    assert [attachment.name for attachment in user.session.messages[0].attachments] == ["a.txt"]
-    assert not user.window.view.banners.shown
+def test_the_keyboard_reaches_the_messages_their_versions_and_continue(user):
+    user.turn("Story", "First")
+    user.press("Ctrl+R")
+    user.answer("Second", "length")
+    user.press("Ctrl+J")
+    user.press("Shift+Tab")
+    assert user.window.view.transcript.isAncestorOf(QApplication.focusWidget())
+    user.press("Alt+Left")
+    assert user.sees("First")
+    user.press("Alt+Right")
+    user.press("F6")
+    assert user.sees("Second") and user.composer.box.hasFocus()
+    user.press("Ctrl+Shift+R")
+    user.answer(" half")
+    assert user.session.messages[-1].text == "Second half"
 
 
-def test_too_many_files_are_refused_and_a_huge_paste_becomes_one(user, tmp_path):
-    user.drop(*(tmp_path / f"{number}.txt" for number in range(composer.MAX_ATTACHMENTS + 1)))
-    assert user.banner("too_many_attachments")
-    user.paste(text := "x" * (message_box.MAX_PASTED_CHARACTERS + 1))
-    user.wait(lambda: user.session.chat.draft.attachments)
-    assert user.session.chat.draft.attachments[0].text == text and user.composer.box.text() == ""
+def test_a_title_runs_in_the_direction_of_its_first_letter():
+    assert direction_of("2 שאלות על Python") == Qt.LayoutDirection.RightToLeft
+    assert direction_of("Python و أنا") == Qt.LayoutDirection.LeftToRight
 
 
 def test_the_panel_edits_this_chats_options_and_saves_them_as_a_preset(user):
@@ -162,7 +164,7 @@ def test_the_panel_edits_this_chats_options_and_saves_them_as_a_preset(user):
     assert panel.system_prompt.toPlainText() == ""
     QTest.keyClick(panel.presets, Qt.Key.Key_End)
     user.ask("Hi")
-    request = user.runtime.jobs[0].request
+    request = user.job.request
     assert (request.messages[0].text, request.sampling.temperature) == ("Be brief.", 0.25)
 
 
@@ -236,7 +238,7 @@ def test_closing_with_unsaved_chats_asks_first_and_offers_an_export(open_app, ho
     user.wait(lambda: isinstance(QApplication.activeModalWidget(), QFileDialog))
     user.dialog().findChild(QLineEdit).setText(str(tmp_path / "rescued"))
     user.dialog().accept()
-    assert user.banner("exported")
+    assert user.banner("export_incomplete")  # it cannot know whether the database has more
     assert json.loads((tmp_path / "rescued.json").read_bytes())["chats"][0]["chat"]["title"] == "Precious"
     user.window.close()
     user.click("Close anyway", user.dialog())

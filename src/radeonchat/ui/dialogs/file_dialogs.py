@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, QStandardPaths, Qt, Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
-from radeonchat.base.findings import Finding
 from radeonchat.base.program import APP_NAME
 from radeonchat.chat import Chat, ChatSession
 from radeonchat.ui.background import run_in_background
@@ -36,7 +35,7 @@ class FileDialogs(QObject):
             self.model_chosen.emit(Path(name))
 
     def choose_attachments(self) -> None:
-        title = "Attach text, source, PDF or Word files"
+        title = "Attach documents or pictures"
         if names := QFileDialog.getOpenFileNames(self._window, title, self._attached_from or _documents())[0]:
             self._attached_from = str(Path(names[0]).parent)
             self.files_chosen.emit([Path(name) for name in names])
@@ -48,7 +47,7 @@ class FileDialogs(QObject):
             )
 
     def export_all(self) -> None:
-        self._export(self._history.chats, f"{APP_NAME} chats", (_JSON, _MARKDOWN))
+        self._export(None, f"{APP_NAME} chats", (_JSON, _MARKDOWN))
 
     def import_chats(self) -> None:
         name, _ = QFileDialog.getOpenFileName(self._window, "Import chats", _documents(), "JSON (*.json)")
@@ -57,7 +56,7 @@ class FileDialogs(QObject):
                 self, self._history.importer(Path(name)), self._history.report, self._history.report
             )
 
-    def _export(self, chats: Sequence[Chat], stem: str, kinds: tuple[str, str]) -> None:
+    def _export(self, chats: Sequence[Chat] | None, stem: str, kinds: tuple[str, str]) -> None:
         dialog = QFileDialog(self._window, "Export", _documents(), ";;".join(kinds))
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         # The dialog adds the suffix itself, so that it asks before replacing the file that is really written.
@@ -66,9 +65,8 @@ class FileDialogs(QObject):
         dialog.selectFile(stem)
 
         def write(name: str) -> None:
-            done = Finding("exported", f"Exported to {name}.", severity="info")
             report = self._history.report
-            run_in_background(self, self._history.exporter(chats, Path(name)), lambda _: report(done), report)
+            run_in_background(self, self._history.exporter(chats, Path(name)), report, report)
 
         dialog.fileSelected.connect(write)
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)

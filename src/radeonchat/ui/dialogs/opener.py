@@ -1,6 +1,5 @@
 """Opens the dialogs. Each one's code is imported on first use, which keeps the window quick to start."""
 
-import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,10 +10,8 @@ from PySide6.QtWidgets import QDialog, QWidget
 
 from radeonchat.base import folders
 from radeonchat.base.findings import Finding
-from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import ChatSession
-from radeonchat.ui.background import run_in_background
-from radeonchat.ui.window.runtime_link import RuntimeLink
+from radeonchat.ui.background import RuntimeBridge, on_gui_thread, run_in_background, when_done
 
 if TYPE_CHECKING:
     from radeonchat.server import ApiService
@@ -24,16 +21,15 @@ if TYPE_CHECKING:
 
 class Dialogs(QObject):
     model_chosen = Signal(object)  # Path
+    model_to_adjust = Signal(object)  # Path
     files_chosen = Signal(object)  # list[Path]
+    api_changed = Signal()
 
-    def __init__(
-        self, window: QWidget, link: RuntimeLink, settings: SettingsStore, session: ChatSession
-    ) -> None:
+    def __init__(self, window: QWidget, bridge: RuntimeBridge, session: ChatSession) -> None:
         super().__init__(window)
-        self._window, self._link, self._settings, self._history = window, link, settings, session.history
-        self._session = session
-        self._service: ApiService | None = None
-        self._service_lock = threading.Lock()
+        self._window, self._bridge, self._session = window, bridge, session
+        self._app, self._settings, self._history = bridge.app, bridge.app.settings, session.history
+        self._watching_api = False
 
     def close_all(self) -> None:
         for dialog in self._window.findChildren(QDialog):
@@ -45,15 +41,16 @@ class Dialogs(QObject):
     def _models(self) -> "ModelsDialog":
         from radeonchat.ui.models import ModelsDialog
 
-        dialog = ModelsDialog(self._link.bridge, self._settings, self._window)
+        dialog = ModelsDialog(self._bridge, self._settings, self._window)
         dialog.model_chosen.connect(self.model_chosen)
+        dialog.model_to_adjust.connect(self.model_to_adjust)
         return dialog
 
     @cached_property
     def _engines(self) -> QDialog:
         from radeonchat.ui.engines import EnginesDialog
 
-        return EnginesDialog(self._link.bridge, self._settings, self._window)
+        return EnginesDialog(self._bridge, self._settings, self._window)
 
     @cached_property
     def files(self) -> "FileDialogs":
@@ -76,24 +73,25 @@ class Dialogs(QObject):
     def show_race(self) -> None:
         from radeonchat.ui.engines import RaceDialog
 
-        _show_once(RaceDialog(self._link.bridge, self._window))
+        _show_once(RaceDialog(self._bridge, self._window))
 
     def show_doctor(self) -> None:
         from radeonchat.ui.machine import DoctorDialog
 
-        _show_once(DoctorDialog(self._link.bridge, self._settings, self._window))
+        _show_once(DoctorDialog(self._bridge, self._settings, self._window))
 
-    def show_settings(self, on_markdown: Callable[[bool], None]) -> None:
+    def show_settings(self, on_markdown: Callable[[bool], None], on_tray: Callable[[], None]) -> None:
         from radeonchat.ui.dialogs.settings_dialog import SettingsDialog
 
-        dialog = SettingsDialog(self._settings, self._window)
+        dialog = SettingsDialog(self._app, self._window)
         dialog.markdown.toggled.connect(on_markdown)
+        dialog.tray.toggled.connect(lambda: on_tray())
         _show_once(dialog)
 
     def show_templates(self) -> None:
         from radeonchat.ui.dialogs.small_dialogs import TemplateDialog
 
-        _show_once(TemplateDialog(self._link.runtime, self._settings, self._window))
+        _show_once(TemplateDialog(self._bridge.runtime, self._settings, self._window))
 
     def show_shortcuts(self, actions: Sequence[QAction]) -> None:
         from radeonchat.ui.dialogs.small_dialogs import shortcuts_dialog
@@ -123,24 +121,23 @@ class Dialogs(QObject):
         def show(service: "ApiService") -> None:
             from radeonchat.ui.api.dialog import ApiDialog
 
+            self._watch_api(service)
             _show_once(ApiDialog(service, self._settings, self._window))
 
-        run_in_background(self, self._api, show, self._history.report)
+        run_in_background(self, lambda: self._app.api, show, self._history.report)
 
     def resume_api(self) -> None:
-        if self._settings.current.api_enabled:
-            run_in_background(self, lambda: self._api().start(), None, self._history.report)
+        def resumed(url: str | None) -> None:
+            if url:
+                self._watch_api(self._app.api)
 
-    def stop_api(self) -> None:
-        if self._service:
-            self._service.stop()
+        when_done(self, self._app.resume_api(), resumed, self._history.report)
 
-    def _api(self) -> "ApiService":
-        with self._service_lock:
-            from radeonchat.server import ApiService
-
-            self._service = self._service or ApiService(self._link.runtime, self._settings)
-            return self._service
+    def _watch_api(self, service: "ApiService") -> None:
+        if not self._watching_api:
+            self._watching_api = True
+            service.subscribe(on_gui_thread(self, self.api_changed.emit))
+            self.api_changed.emit()
 
 
 def _bring_up(dialog: QDialog) -> None:

@@ -1,11 +1,21 @@
 """The lists of chats and of models: rows of one height, so that thousands cost no more than a few."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
-from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelIndex, QRect, QSize, Qt, Signal
-from PySide6.QtGui import QPainter, QPen
+from PySide6.QtCore import (
+    QAbstractListModel,
+    QModelIndex,
+    QPersistentModelIndex,
+    QPoint,
+    QRect,
+    QSize,
+    Qt,
+    Signal,
+)
+from PySide6.QtGui import QMouseEvent, QPainter, QPen
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from radeonchat.ui import theme
@@ -21,6 +31,12 @@ class Row(Struct, frozen=True):
     key: str = ""  # empty for a heading
     note: str = ""  # the second line, in a list that has them
     icon: str = ""
+    aside: str = ""  # at the right of the title, in a list of two lines
+    aside_ink: Token = "muted"
+    aside_note: str = ""  # under it
+    hint: str = ""  # for the tooltip and screen readers
+    lead: str = ""  # an icon before the title. Such a row holds others, and stepping passes over it
+    indented: bool = False
 
 
 class RowModel(QAbstractListModel):
@@ -41,8 +57,10 @@ class RowModel(QAbstractListModel):
         if role in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.EditRole):
             return row.title
         if role == Qt.ItemDataRole.AccessibleDescriptionRole:
-            return row.note
-        return tooltip(row.title) if role == Qt.ItemDataRole.ToolTipRole and row.key else None
+            return ". ".join(filter(None, (row.note, row.aside, row.aside_note, row.hint)))
+        if role == Qt.ItemDataRole.ToolTipRole and row.key:
+            return tooltip(f"{row.title}\n{row.hint}".strip())
+        return None
 
     def setData(self, index: Index, value: Any, role: int = Qt.ItemDataRole.EditRole) -> bool:
         self.renamed.emit(self.rows[index.row()].key, value)
@@ -50,6 +68,8 @@ class RowModel(QAbstractListModel):
 
 
 class RowList(QListView):
+    icon_clicked = Signal(QPoint)  # the one that a row shows under the pointer
+
     def __init__(self, name: str, hover_icon: str = "") -> None:
         super().__init__()
         self.rows = RowModel(self)
@@ -72,6 +92,15 @@ class RowList(QListView):
             self.rows.rows, self.two_lines = rows, two_lines
             self.rows.endResetModel()
 
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        place = event.position().toPoint()
+        if event.button() != Qt.MouseButton.LeftButton or not self.key_at(self.indexAt(place)):
+            return  # the selection shows what is open, so nothing else may move it
+        if self.hover_icon and place.x() > self.viewport().width() - theme.px(32):
+            self.icon_clicked.emit(place)
+        else:
+            super().mousePressEvent(event)
+
     def key_at(self, index: Index) -> str:
         return self.rows.rows[index.row()].key if index.isValid() else ""
 
@@ -81,7 +110,7 @@ class RowList(QListView):
 
     def neighbour(self, step: int) -> str:
         """The key of the row after or before the current one, going round."""
-        keys = [row.key for row in self.rows.rows if row.key]
+        keys = [row.key for row in self.rows.rows if row.key and not row.lead]
         current = self.key_at(self.currentIndex())
         if current not in keys:
             return keys[0] if keys else ""
@@ -123,22 +152,47 @@ class RowPainter(QStyledItemDelegate):
             painter.setPen(QPen(theme.colour("accent"), 2) if focused else QPen(Qt.PenStyle.NoPen))
             painter.setBrush(theme.colour("selected" if selected else "hover"))
             painter.drawRoundedRect(box.adjusted(1, 0, -1, 0), 6, 6)
+        side = theme.px(16)
+        if row.lead:
+            theme.icon(row.lead, "muted").paint(painter, QRect(words.left(), words.center().y() - side // 2 + 1, side, side))
+        if row.lead or row.indented:
+            words = words.adjusted(side + theme.px(8), 0, 0, 0)
         if icon := (self._view.hover_icon if hovered or focused else "") or row.icon:
-            side = theme.px(16)
             place = QRect(words.right() - side, box.center().y() - side // 2 + 1, side, side)
             theme.icon(icon, "text").paint(painter, place)
-            words = words.adjusted(0, 0, -side - theme.px(4), 0)
+        if icon or row.aside:
+            words = words.adjusted(0, 0, -side - theme.px(8), 0)
         painter.setFont(theme.font())
         if not (self._view.two_lines and row.note):
             return _write(painter, words, row.title, "text")
         line = painter.fontMetrics().height()
         first = QRect(words.left(), words.center().y() - line + 1, words.width(), line)
-        _write(painter, first, row.title, "text")
+        second = first.translated(0, line)
         painter.setFont(theme.font(0.9))
-        _write(painter, first.translated(0, line), row.note, "muted")
+        _write_aside(painter, first, row.aside, row.aside_ink)
+        _write_aside(painter, second, row.aside_note, "muted")
+        _write(painter, second, row.note, "muted")
+        painter.setFont(theme.font())
+        _write(painter, first, row.title, "text")
+
+
+def _write_aside(painter: QPainter, area: QRect, text: str, colour: Token) -> None:
+    """Takes the room that it used off `area`."""
+    if text:
+        painter.setPen(theme.colour(colour))
+        painter.drawText(area, Qt.AlignmentFlag.AlignVCenter | Qt.AlignmentFlag.AlignRight, text)
+        area.setRight(area.right() - painter.fontMetrics().horizontalAdvance(text) - theme.px(12))
 
 
 def _write(painter: QPainter, area: QRect, text: str, colour: Token) -> None:
     painter.setPen(theme.colour(colour))
+    painter.setLayoutDirection(direction_of(text))
     shown = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, area.width())
     painter.drawText(area, Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine, shown)
+    painter.setLayoutDirection(Qt.LayoutDirection.LeftToRight)
+
+
+def direction_of(text: str) -> Qt.LayoutDirection:
+    """That of its first letter."""
+    first = next((kind for kind in map(unicodedata.bidirectional, text) if kind in ("L", "R", "AL")), "L")
+    return Qt.LayoutDirection.LeftToRight if first == "L" else Qt.LayoutDirection.RightToLeft

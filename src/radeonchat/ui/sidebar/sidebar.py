@@ -1,33 +1,19 @@
 """The list of chats, and the search over them."""
 
-import time
-from datetime import date, datetime, timedelta
+from functools import partial
 
 from PySide6.QtCore import QModelIndex, QPoint, Qt, QTimer, Signal
-from PySide6.QtGui import QAction, QKeySequence, QMouseEvent, QShortcut
+from PySide6.QtGui import QAction, QKeySequence, QShortcut
 from PySide6.QtWidgets import QLineEdit, QMenu, QPushButton, QWidget
 
+from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Chat, ChatSession, Hit
 from radeonchat.ui import theme
-from radeonchat.ui.sidebar.rows import Row, RowList
-from radeonchat.ui.widgets import button, column, empty_state, set_surface
+from radeonchat.ui.sidebar.listing import FOLDER, chat_row, rows_of
+from radeonchat.ui.sidebar.rows import RowList
+from radeonchat.ui.widgets import ask_name, button, column, empty_state, literal, set_surface
 
 _SEARCH_DELAY_MS = 120
-
-
-class _ChatList(RowList):
-    def __init__(self) -> None:
-        super().__init__("Chats", hover_icon="dots-three-bold")
-        self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
-
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        place = event.position().toPoint()
-        if event.button() != Qt.MouseButton.LeftButton or not self.key_at(self.indexAt(place)):
-            return  # the selection shows which chat is open, so nothing else may move it
-        if place.x() > self.viewport().width() - theme.px(32):
-            self.customContextMenuRequested.emit(place)
-        else:
-            super().mousePressEvent(event)
 
 
 class Sidebar(QWidget):
@@ -35,9 +21,9 @@ class Sidebar(QWidget):
     delete_wanted = Signal(str)
     export_wanted = Signal(str)
 
-    def __init__(self, session: ChatSession, top: QAction, bottom: list[QAction]) -> None:
+    def __init__(self, session: ChatSession, settings: SettingsStore, top: QAction, bottom: list[QAction]) -> None:
         super().__init__()
-        self._session = session
+        self._session, self._settings = session, settings
         self._hits: dict[str, Hit] = {}
         self._query_is_new = False
         set_surface(self, "sidebar")
@@ -55,11 +41,13 @@ class Sidebar(QWidget):
         self._clear.setVisible(False)
         self.search.textChanged.connect(self._typed)
         self.search.returnPressed.connect(lambda: self.step(+1))
-        self.list = _ChatList()
+        self.list = RowList("Chats", hover_icon="dots-three-bold")
+        self.list.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self.list.icon_clicked.connect(self._show_menu)
         self.list.clicked.connect(self._choose)
         self.list.doubleClicked.connect(lambda index: self.rename(self.list.key_at(index)))
         self.list.customContextMenuRequested.connect(self._show_menu)
-        self.list.rows.renamed.connect(session.history.rename, Qt.ConnectionType.QueuedConnection)
+        self.list.rows.renamed.connect(self._renamed, Qt.ConnectionType.QueuedConnection)
         for keys in ("Return", "Enter", "Space"):
             self._on_key(self.list, keys).activated.connect(lambda: self._choose(self.list.currentIndex()))
         self._on_key(self.list, "Del").activated.connect(self._delete_current)
@@ -95,14 +83,17 @@ class Sidebar(QWidget):
         self._pause.start()
 
     def _show(self, hits: list[Hit]) -> None:
-        history, searching = self._session.history, bool(self.search.text().strip())
+        if self.list.state() == RowList.State.EditingState:  # new rows would end the renaming
+            return self._pause.start()
+        history, writing = self._session.history, self._session.writing
+        searching = bool(self.search.text().strip())
         self._hits = {hit.chat_id: hit for hit in hits}
         if searching:
             rows = [
-                Row(chat.name, chat.id, hit.excerpt) for hit in hits if (chat := history.get(hit.chat_id))
+                chat_row(chat, writing, hit.excerpt) for hit in hits if (chat := history.get(hit.chat_id))
             ]
         else:
-            rows = _by_age(history.chats)
+            rows = rows_of(history.chats, self._settings.current.folded_folders, writing)
         self.list.show_rows(rows, two_lines=searching)
         self.list.setVisible(bool(rows) or not searching)
         self._nothing.setVisible(searching and not rows)
@@ -115,26 +106,55 @@ class Sidebar(QWidget):
         self._query_is_new = False
 
     def _choose(self, index: QModelIndex) -> None:
-        if key := self.list.key_at(index):
+        key = self.list.key_at(index)
+        if key.startswith(FOLDER):
+            folded = {*self._settings.current.folded_folders} ^ {key.removeprefix(FOLDER)}
+            self._settings.update(folded_folders=tuple(sorted(folded & {*self._session.history.folders})))
+            self.refresh()
+            if self.list.hasFocus():
+                self.list.select(key)
+        elif key:
             self.chat_chosen.emit(key, self._hits.get(key))
+
+    def _renamed(self, key: str, name: str) -> None:
+        if not key.startswith(FOLDER):
+            self._session.history.rename(key, name)
+        elif name.strip():
+            self._session.history.rename_folder(key.removeprefix(FOLDER), name)
 
     def _delete_current(self) -> None:
         if key := self.list.key_at(self.list.currentIndex()):
             self.delete_wanted.emit(key)
 
     def _show_menu(self, place: QPoint) -> None:
-        history = self._session.history
-        if (chat := history.get(self.list.key_at(self.list.indexAt(place)))) is None:
+        history, key = self._session.history, self.list.key_at(self.list.indexAt(place))
+        if not key:
             return
         menu = QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        menu.addAction(theme.icon("pencil-simple"), "Rename", lambda: self.rename(chat.id))
+        menu.addAction(theme.icon("pencil-simple"), "Rename", partial(self.rename, key))
+        if chat := history.get(key):
+            self._add_chat_commands(menu, chat)
+        else:
+            dissolve = partial(history.rename_folder, key.removeprefix(FOLDER), "")
+            menu.addAction(theme.icon("folder-simple-minus"), "Remove the folder, and keep its chats", dissolve)
+        menu.popup(self.list.viewport().mapToGlobal(place))
+
+    def _add_chat_commands(self, menu: QMenu, chat: Chat) -> None:
+        history = self._session.history
         pin = ("push-pin-slash", "Unpin") if chat.pinned else ("push-pin", "Pin")
         menu.addAction(theme.icon(pin[0]), pin[1], lambda: history.change(chat.id, pinned=not chat.pinned))
+        folders, move = menu.addMenu(theme.icon("folder-simple"), "Move to"), partial(history.move, chat.id)
+        for folder in history.folders:
+            folders.addAction(literal(folder), partial(move, folder)).setEnabled(folder != chat.folder)
+        folders.addSeparator()
+        folders.addAction("A new folder…", lambda: ask_name(self, "New folder", "Name:", "Create", move))
+        if chat.folder:
+            folders.addAction("No folder", partial(move, ""))
+        menu.addAction(theme.icon("copy"), "Duplicate", partial(self._session.duplicate, chat.id))
         menu.addAction(theme.icon("export"), "Export…", lambda: self.export_wanted.emit(chat.id))
         menu.addSeparator()
         menu.addAction(theme.icon("trash", "error"), "Delete", lambda: self.delete_wanted.emit(chat.id))
-        menu.popup(self.list.viewport().mapToGlobal(place))
 
     @staticmethod
     def _on_key(widget: QWidget, keys: str) -> QShortcut:
@@ -149,17 +169,3 @@ def _entry(action: QAction) -> QPushButton:
     entry.setToolTip(action.toolTip())
     entry.setStyleSheet("text-align: left; padding-left: 8px")
     return entry
-
-
-def _by_age(chats: list[Chat]) -> list[Row]:
-    midnight = datetime.combine(date.today(), datetime.min.time())
-    ages = {"Today": 0, "Yesterday": 1, "Last 7 days": 7, "Last 30 days": 30}
-    starts = {name: time.mktime((midnight - timedelta(days)).timetuple()) for name, days in ages.items()}
-    rows, last = [], ""
-    for chat in chats:
-        age = next((name for name, start in starts.items() if chat.updated >= start), "Earlier")
-        if (heading := "Pinned" if chat.pinned else age) != last:
-            rows.append(Row(heading))
-            last = heading
-        rows.append(Row(chat.name, chat.id))
-    return rows

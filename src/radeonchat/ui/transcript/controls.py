@@ -7,6 +7,8 @@ class Controls(QObject):
     edited = Signal(str, str)
     regenerate = Signal(str)
     resume = Signal(str)
+    fork = Signal(str)
+    delete = Signal(str)
     switch_branch = Signal(str, int)
     changed = Signal()  # the reader opened, closed or flipped something
 

@@ -1,12 +1,15 @@
 """The line under a message: what can be done with it, and how a reply came about."""
 
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QMenu, QWidget
 
 from radeonchat.base.load_options import BACKEND_NAMES
 from radeonchat.chat import ChatMessage
 from radeonchat.ui import theme, widgets
 from radeonchat.ui.transcript.controls import Controls
 from radeonchat.ui.transcript.dialogs import show_text
+
+_NOTABLE_GAIN = 1.05
 
 ENDINGS = {
     "stop": "Finished",
@@ -21,14 +24,21 @@ ENDINGS = {
 
 def facts_of(reply: ChatMessage) -> list[str]:
     """The most telling first, since a narrow window cuts the line short."""
-    speed = reply.tokens_per_second
+    wait, reading = reply.seconds_to_first_token, reply.prompt_tokens_per_second
+    gain = f" ({reply.speedup:.1f}× by guessing ahead)" if reply.speedup >= _NOTABLE_GAIN else ""
     facts = (
         {str(key): name for key, name in BACKEND_NAMES.items()}.get(reply.backend, reply.backend),
-        f"{speed:.{0 if speed >= 10 else 1}f} tok/s" if speed else "",
+        _speed(reply.tokens_per_second) + gain if reply.tokens_per_second else "",
         f"{reply.tokens:,} token{'s' * (reply.tokens != 1)}" if reply.tokens else "",
+        f"began in {wait:.{2 if wait < 1 else 1}f} s" if wait else "",
+        f"read {_speed(reading)}" if reading else "",
         reply.model,
     )
     return [fact for fact in facts if fact]
+
+
+def _speed(rate: float) -> str:
+    return f"{rate:,.{0 if rate >= 10 else 1}f} tok/s"
 
 
 class Footer(QWidget):
@@ -39,15 +49,15 @@ class Footer(QWidget):
         self._facts = widgets.ElidedLabel("", "caption")
         self._edit = widgets.IconButton("pencil-simple", "Edit", self._start_editing, size=16)
         self._copy = widgets.CopyButton(self._text, "Copy the message")
-        self._row = widgets.row(self._copy, self._edit, spacing=0)
+        self._more = widgets.IconButton("dots-three-bold", "More", self._show_menu, size=16)
+        self._row = widgets.row(self._copy, self._edit, self._more, spacing=0)
         self._changing = [self._edit]
         if message.role == "user":
             self._row.insertWidget(0, self._facts, 1)
         else:
             again = widgets.IconButton("arrows-clockwise", "Regenerate", self._regenerate, size=16)
             self._changing.append(again)
-            self._row.addWidget(again)
-            self._row.addWidget(widgets.IconButton("code", "View the source", self._show_source, size=16))
+            self._row.insertWidget(2, again)
             self._row.addSpacing(theme.px(8))
             self._row.addWidget(self._facts, 1)
         self.setLayout(self._row)
@@ -58,7 +68,7 @@ class Footer(QWidget):
             button.setEnabled(not self._controls.busy)
         if message.branches > 1 and self._pager is None:
             self._pager = _Pager(self._controls)
-            self._row.insertWidget(3 if message.role == "user" else 0, self._pager)
+            self._row.insertWidget(4 if message.role == "user" else 0, self._pager)
         if self._pager:
             self._pager.set_message(message)
         if message.finish_reason:
@@ -77,8 +87,15 @@ class Footer(QWidget):
     def _regenerate(self) -> None:
         self._controls.regenerate.emit(self._message.id)
 
-    def _show_source(self) -> None:
-        show_text(self, "Source", self._message.text)
+    def _show_menu(self) -> None:
+        message, controls, menu = self._message, self._controls, QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu.addAction(theme.icon("code"), "View the source", lambda: show_text(self, "Source", message.text))
+        menu.addAction(theme.icon("git-branch"), "Fork to a new chat", lambda: controls.fork.emit(message.id))
+        menu.addSeparator()
+        delete = menu.addAction(theme.icon("trash", "error"), "Delete…", lambda: controls.delete.emit(message.id))
+        delete.setEnabled(not controls.busy)
+        menu.popup(self._more.mapToGlobal(self._more.rect().bottomLeft()))
 
 
 class _Pager(QWidget):

@@ -8,6 +8,7 @@ from PySide6.QtGui import QKeyEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QWidget
 
 from radeonchat.ui import theme
+from radeonchat.ui.tab_order import is_tab_stop
 from radeonchat.ui.transcript.bodies import discard
 from radeonchat.ui.transcript.row import Row
 
@@ -189,7 +190,7 @@ class Scroller(QAbstractScrollArea):
             centre = widget.mapTo(self, widget.rect().center())
             return centre.y() // 8, centre.x()
 
-        stops = [widget for widget in self.viewport().findChildren(QWidget) if _is_tab_stop(widget)]
+        stops = [widget for widget in self.viewport().findChildren(QWidget) if is_tab_stop(widget)]
         stops.sort(key=place)
         for before, after in pairwise([self, *stops]):
             QWidget.setTabOrder(before, after)
@@ -201,8 +202,3 @@ class Scroller(QAbstractScrollArea):
         if (focused := QApplication.focusWidget()) in stops and focused:
             self.bring_into_view(focused)
         return moved
-
-
-def _is_tab_stop(widget: QWidget) -> bool:
-    takes_tab = widget.focusPolicy().value & Qt.FocusPolicy.TabFocus.value
-    return bool(takes_tab) and widget.isVisible() and not widget.focusProxy()

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Sequence
 
-from PySide6.QtCore import QTimer, Signal
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QFrame, QWidget
+from PySide6.QtWidgets import QFrame, QMessageBox, QWidget
 
 from radeonchat.chat import ChatMessage
 from radeonchat.ui import theme, widgets
@@ -24,6 +24,8 @@ class Transcript(Scroller):
     regenerate = Signal(str)  # a reply's id, or that of a question with no reply
     resume = Signal(str)
     switch_branch = Signal(str, int)  # -1 or +1
+    fork = Signal(str)
+    delete = Signal(str)
     editing_ended = Signal()  # sent or cancelled
 
     def __init__(self, parent: QWidget | None = None) -> None:
@@ -39,6 +41,8 @@ class Transcript(Scroller):
         self._controls.regenerate.connect(self.regenerate)
         self._controls.resume.connect(self.resume)
         self._controls.switch_branch.connect(self._flip)
+        self._controls.fork.connect(self.fork)
+        self._controls.delete.connect(self._confirm_deletion)
         self._controls.changed.connect(self._on_reader_change)
         self._tick = QTimer(self, singleShot=True, interval=_TICK_MS)
         self._tick.timeout.connect(self._catch_up)
@@ -138,6 +142,13 @@ class Transcript(Scroller):
                 self.scroll_to(index, theme.px(24))
             self._on_reader_change()
 
+    def flip_nearest(self, step: int) -> None:
+        """Flips the message that has the focus, or else the last one that has several versions."""
+        focused = [row.message for row in self.rows.values() if row.isAncestorOf(self.window().focusWidget())]
+        message = next((each for each in (*focused, *reversed(self._messages)) if each.branches > 1), None)
+        if message and 0 <= message.branch + step < message.branches:
+            self._flip(message.id, step)
+
     def copy_last(self) -> None:
         replies = (message for message in reversed(self._messages) if message.role == "assistant")
         if reply := next(replies, None):
@@ -174,6 +185,17 @@ class Transcript(Scroller):
         for index in list(self.rows):
             self.drop_row(index)
         self.arrange()
+
+    def _confirm_deletion(self, message_id: str) -> None:
+        box = QMessageBox(self)
+        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        box.setWindowTitle("Delete the message")
+        box.setText("Delete this message for good? The messages after it stay.")
+        confirm = box.addButton("Delete", QMessageBox.ButtonRole.DestructiveRole)
+        widgets.set_role(confirm, "danger")
+        confirm.clicked.connect(lambda: self.delete.emit(message_id))
+        box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
+        box.open()
 
     def _flip(self, message_id: str, step: int) -> None:
         self.following &= self._messages[-1].id == message_id  # so the arrows stay under the pointer

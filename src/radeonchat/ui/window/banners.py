@@ -1,6 +1,6 @@
-"""The findings above the composer, and the offer to undo a deletion."""
+"""What stands above the composer: findings, the offer to undo a deletion, and a queued message."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
 from msgspec.structs import replace
@@ -9,6 +9,7 @@ from PySide6.QtGui import QAction, QResizeEvent
 from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 
 from radeonchat.base.findings import Action, Finding
+from radeonchat.chat import Draft
 from radeonchat.ui.widgets import Banner, ElidedLabel, IconLabel, announce, button, column, row, set_surface
 from radeonchat.ui.window.notices import in_order
 
@@ -81,24 +82,45 @@ class _Content(QWidget):
         return handled
 
 
-class UndoBar(QFrame):
-    def __init__(self, undo: QAction) -> None:
+class _Bar(QFrame):
+    """One line and one button."""
+
+    def __init__(self, icon: str, verb: str, on_click: Callable[[], object]) -> None:
         super().__init__()
         set_surface(self, "info")
         self._words = ElidedLabel()
-        self.button = button("Undo", undo.trigger)
-        undo.triggered.connect(self.hide)
-        self._timer = QTimer(self, singleShot=True, interval=_UNDO_SHOWN_MS)
-        self._timer.timeout.connect(self.hide)
-        layout = row(IconLabel("trash", "accent", 18))
+        layout = row(IconLabel(icon, "accent", 18))
         layout.addWidget(self._words, 1)
-        layout.addWidget(self.button)
+        layout.addWidget(button(verb, on_click))
         layout.setContentsMargins(12, 8, 8, 8)
         self.setLayout(layout)
         self.hide()
 
+    def _say(self, words: str) -> None:
+        if self.isHidden() or words != self._words.text():
+            self._words.setText(words)
+            announce(self, words)
+            self.show()
+
+
+class UndoBar(_Bar):
+    def __init__(self, undo: QAction) -> None:
+        super().__init__("trash", "Undo", undo.trigger)
+        undo.triggered.connect(self.hide)
+        self._timer = QTimer(self, singleShot=True, interval=_UNDO_SHOWN_MS)
+        self._timer.timeout.connect(self.hide)
+
     def offer(self, name: str) -> None:
-        self._words.setText(f"Deleted “{name}”")
-        announce(self, self._words.text())
         self._timer.start()
-        self.show()
+        self._say(f"Deleted “{name}”")
+
+
+class QueuedBar(_Bar):
+    def __init__(self, take_back: Callable[[], object]) -> None:
+        super().__init__("clock", "Take it back", take_back)
+
+    def show_draft(self, draft: Draft) -> None:
+        if draft.empty:
+            return self.hide()
+        words = " ".join(draft.text[:300].split()) or ", ".join(file.name for file in draft.attachments)
+        self._say(f"Sent after this reply: {words}")

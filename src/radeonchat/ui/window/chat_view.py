@@ -11,13 +11,13 @@ from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QWidget
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Change, ChatSession
 from radeonchat.ui import theme
+from radeonchat.ui.actions import Actions
+from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.composer.composer import Composer
+from radeonchat.ui.header.phases import wait_of
 from radeonchat.ui.widgets import column, empty_state, row, set_surface
-from radeonchat.ui.window.actions import Actions
-from radeonchat.ui.window.banners import Banners, UndoBar
+from radeonchat.ui.window.banners import Banners, QueuedBar, UndoBar
 from radeonchat.ui.window.new_chat_page import NewChatPage
-from radeonchat.ui.window.phases import phase_text
-from radeonchat.ui.window.runtime_link import RuntimeLink
 
 if TYPE_CHECKING:
     from radeonchat.runtime import State
@@ -30,12 +30,13 @@ class ChatView(QWidget):
     """Its pages are built, and their code imported, when they are first shown."""
 
     model_chosen = Signal(object)  # Path
+    model_to_adjust = Signal(object)  # Path
 
     def __init__(
-        self, link: RuntimeLink, settings: SettingsStore, session: ChatSession, actions: Actions
+        self, bridge: RuntimeBridge, settings: SettingsStore, session: ChatSession, actions: Actions
     ) -> None:
         super().__init__()
-        self._link, self._settings, self._session = link, settings, session
+        self._bridge, self._settings, self._session = bridge, settings, session
         self._actions = actions
         self._expects_model = True
         self._transcript_chat = ""
@@ -43,11 +44,12 @@ class ChatView(QWidget):
         self.pages.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)  # banners come first
         self.banners = Banners()
         self.undo_bar = UndoBar(actions.undo_delete)
-        self.composer = Composer(session, link, actions)
+        self.queued_bar = QueuedBar(self._unqueue)
+        self.composer = Composer(session, bridge, actions)
         self.composer.box.up_while_empty.connect(self._edit_last)
         self.composer.box.paged.connect(self._scroll)
         self._bottom = QWidget()
-        self._bottom.setLayout(column(self.banners, self.undo_bar, self.composer))
+        self._bottom.setLayout(column(self.banners, self.undo_bar, self.queued_bar, self.composer))
         centred = row(None, spacing=0)
         centred.addWidget(self._bottom, 1000)
         centred.addStretch(1)
@@ -71,6 +73,8 @@ class ChatView(QWidget):
         transcript.regenerate.connect(session.regenerate)
         transcript.resume.connect(session.resume)
         transcript.switch_branch.connect(session.switch_branch)
+        transcript.fork.connect(session.fork)
+        transcript.delete.connect(session.delete_message)
         self.pages.addWidget(transcript)
         return transcript
 
@@ -103,8 +107,11 @@ class ChatView(QWidget):
     def welcome(self) -> QWidget:
         from radeonchat.ui.models import Welcome
 
-        welcome = Welcome(self._link.bridge, self._settings)
+        welcome = Welcome(self._bridge, self._settings)
         welcome.model_chosen.connect(self.model_chosen)
+        welcome.model_to_adjust.connect(self.model_to_adjust)
+        welcome.open_file_wanted.connect(self._actions.open_model.trigger)
+        welcome.engine.warned.connect(self._session.history.report)
         welcome.doctor_wanted.connect(self._actions.doctor.trigger)
         self.pages.addWidget(welcome)
         return welcome
@@ -126,6 +133,12 @@ class ChatView(QWidget):
         self.drop_hint.raise_()
         self.drop_hint.show()
 
+    def regions(self) -> list[QWidget]:
+        return [self, self.pages, self._bottom, self.composer]
+
+    def switch_focus(self) -> None:
+        (self.transcript if self.composer.box.hasFocus() else self.composer).setFocus()
+
     def show_markdown(self, formatted: bool) -> None:
         self.transcript.set_markdown(formatted)
 
@@ -136,9 +149,12 @@ class ChatView(QWidget):
             self.composer.show_use()
         if change & (Change.OPENED | Change.MESSAGES):
             self._show_messages()
+        if change & Change.ACTIVITY and session.busy:
+            self._show_wait(self._bridge.state)
         if change & Change.DRAFT:
+            self.queued_bar.show_draft(session.chat.queued)
             self.composer.show_draft()
-        elif change & (Change.MESSAGES | Change.OPTIONS | Change.PRESETS):
+        elif change & (Change.MESSAGES | Change.OPTIONS | Change.PRESETS | Change.TOOLS):
             self.composer.refresh()
 
     def show_state(self, state: State) -> None:
@@ -160,22 +176,26 @@ class ChatView(QWidget):
             tuple(session.messages)
         )
         self.transcript.set_busy(session.busy)
-        self._show_wait(self._link.state)
+        self._show_wait(self._bridge.state)
         if self._find_bar and self._find_bar.isVisible():
             self._find_bar.recount()
         elif same_chat and session.busy:
             self.transcript.mark()  # what a search of all chats left behind
 
     def _show_wait(self, state: State) -> None:
-        if self._session.busy:
-            self.transcript.set_waiting(phase_text(state, percent=False), state.progress)
+        if activity := self._session.activity:
+            self.transcript.set_waiting(*wait_of(activity, state, others=len(self._session.writing) > 1))
+
+    def _unqueue(self) -> None:
+        self._session.unqueue()
+        self.composer.setFocus()
 
     def _choose_page(self) -> None:
         if self._session.messages:
             self.pages.setCurrentWidget(self.transcript)
         elif self._session.restoring:
             return
-        elif self._expects_model or self._link.state.model:
+        elif self._expects_model or self._bridge.state.model:
             self.pages.setCurrentWidget(self.new_chat_page)
         else:
             self.pages.setCurrentWidget(self.welcome)

@@ -8,30 +8,30 @@ from PySide6.QtWidgets import QWidget
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import ChatSession
 from radeonchat.ui import theme
+from radeonchat.ui.actions import Actions
+from radeonchat.ui.background import RuntimeBridge
+from radeonchat.ui.header.top_bar import TopBar
 from radeonchat.ui.sidebar.sidebar import Sidebar
 from radeonchat.ui.widgets import column, hairline, row
-from radeonchat.ui.window.actions import Actions
 from radeonchat.ui.window.chat_view import ChatView
-from radeonchat.ui.window.runtime_link import RuntimeLink
-from radeonchat.ui.window.top_bar import TopBar
 
 if TYPE_CHECKING:
-    from radeonchat.ui.window.side_panel import Page, SidePanel
+    from radeonchat.ui.panel.side_panel import Page, SidePanel
 
 SIDEBAR_WIDTH, PANEL_WIDTH, HEADER_HEIGHT = 260, 320, 48
-_LEAST_CHAT_WIDTH = 440
+_LEAST_CHAT_WIDTH, _LEAST_HEADER_WIDTH = 440, 520
 
 
 class Frame(QWidget):
     def __init__(
-        self, link: RuntimeLink, settings: SettingsStore, session: ChatSession, actions: Actions
+        self, bridge: RuntimeBridge, settings: SettingsStore, session: ChatSession, actions: Actions
     ) -> None:
         super().__init__()
-        self._link, self._settings, self._session, self._actions = link, settings, session, actions
+        self._bridge, self._settings, self._session, self._actions = bridge, settings, session, actions
         self._sidebar_insisted = False  # the user opened it although the window is narrow
-        self.sidebar = Sidebar(session, actions.new_chat, [actions.models, actions.settings])
+        self.sidebar = Sidebar(session, settings, actions.new_chat, [actions.models, actions.settings])
         self.header = TopBar(actions)
-        self.view = ChatView(link, settings, session, actions)
+        self.view = ChatView(bridge, settings, session, actions)
         self.panel: SidePanel | None = None
         self._sidebar_edge, self._panel_edge = hairline(vertical=True), hairline(vertical=True)
         self._body = row(spacing=0)
@@ -58,6 +58,15 @@ class Frame(QWidget):
         self._sidebar_insisted = False
         self.arrange()
 
+    def show_page(self, page: "Page") -> None:
+        self.show_panel(True)
+        if self.panel:
+            self.panel.show_page(page)
+
+    def regions(self) -> list[QWidget]:
+        """In the order in which Tab visits them."""
+        return [self.sidebar, self.header, *self.view.regions(), *([self.panel] if self.panel else [])]
+
     def refresh_options(self) -> None:
         if self.panel:
             self.panel.options.refresh()
@@ -66,24 +75,25 @@ class Frame(QWidget):
         self.arrange()
 
     def _toggle_page(self, page: "Page") -> None:
-        self.show_panel(not (self._settings.current.panel_open and self.panel and self.panel.page == page))
-        if self.panel:
-            self.panel.show_page(page)
+        if self._settings.current.panel_open and self.panel and self.panel.page == page:
+            self.show_panel(False)
+        else:
+            self.show_page(page)
 
     def _has_room_for_sidebar(self) -> bool:
         panel = PANEL_WIDTH if self._settings.current.panel_open else 0
-        return self.width() >= theme.px(SIDEBAR_WIDTH + _LEAST_CHAT_WIDTH + panel)
+        return self.width() >= theme.px(SIDEBAR_WIDTH + max(_LEAST_CHAT_WIDTH + panel, _LEAST_HEADER_WIDTH))
 
     def arrange(self) -> None:
         wanted = self._settings.current
         sidebar = wanted.sidebar_open and (self._sidebar_insisted or self._has_room_for_sidebar())
-        if wanted.panel_open and self.panel is None and self._link.started:
-            from radeonchat.ui.window.side_panel import SidePanel
+        if wanted.panel_open and self.panel is None and self._bridge.started:
+            from radeonchat.ui.panel.side_panel import SidePanel
 
-            self.panel = SidePanel(self._link.bridge, self._settings, self._session, self._actions)
+            self.panel = SidePanel(self._bridge, self._settings, self._session, self._actions)
             self._body.addWidget(self.panel)
         self.header.setFixedHeight(theme.px(HEADER_HEIGHT))
-        self.header.new_chat.setVisible(not sidebar)
+        self.header.offer_new_chat(not sidebar)
         self.sidebar.setFixedWidth(theme.px(SIDEBAR_WIDTH))
         self.sidebar.setVisible(sidebar)
         self._sidebar_edge.setVisible(sidebar)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from radeonchat.runtime import State
 
 _URGENCY = {"error": 0, "warning": 1, "info": 2}
-_ABOUT_THE_MODEL = ("open_models", "pick_template", "refit", "grow_context")
+_ABOUT_THE_MODEL = ("open_models", "pick_template", "pick_vision_model", "refit", "grow_context")
 _ABOUT_ITS_LOADING = ("refit", "retest", "open_engines")
 
 

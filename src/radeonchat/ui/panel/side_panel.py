@@ -3,16 +3,16 @@
 from typing import Literal
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QScrollArea, QTabWidget, QWidget
+from PySide6.QtWidgets import QTabWidget, QWidget
 
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import ChatSession
+from radeonchat.ui.actions import Actions
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.fit import FitPanel
 from radeonchat.ui.machine import LivePanel
-from radeonchat.ui.widgets import column, hairline, row
-from radeonchat.ui.window.actions import Actions
-from radeonchat.ui.window.options_panel import OptionsPanel
+from radeonchat.ui.panel.options_panel import OptionsPanel
+from radeonchat.ui.widgets import column, hairline, row, scrolling
 
 Page = Literal["gpu", "chat"]
 
@@ -26,13 +26,13 @@ class SidePanel(QTabWidget):
         self.tabBar().setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.fit = FitPanel(bridge, settings)
         self.fit.open_engines.connect(actions.engines.trigger)
-        self.options = OptionsPanel(session, bridge.runtime, actions.template)
+        self.options = OptionsPanel(session, actions.template)
         gpu = QWidget()
         gpu.setLayout(column(row(self.fit, margin=16), hairline(), LivePanel(bridge), None, spacing=0))
         page = QWidget()
-        page.setLayout(column(_scrolling(gpu), self.fit.buttons, spacing=0))
+        page.setLayout(column(scrolling(gpu), self.fit.buttons, spacing=0))
         self.addTab(page, "GPU and memory")
-        self.addTab(_scrolling(self.options), "This chat")
+        self.addTab(scrolling(self.options), "This chat")
 
     @property
     def page(self) -> Page:
@@ -40,12 +40,3 @@ class SidePanel(QTabWidget):
 
     def show_page(self, page: Page) -> None:
         self.setCurrentIndex(int(page == "chat"))
-
-
-def _scrolling(content: QWidget) -> QScrollArea:
-    area = QScrollArea(widgetResizable=True)
-    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-    area.setWidget(content)
-    content.setAutoFillBackground(False)
-    return area
