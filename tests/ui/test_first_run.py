@@ -6,7 +6,6 @@ from radeonchat.app import App
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Options
 from radeonchat.models import parse_address, starters, stores
-from radeonchat.runtime import Runtime
 from radeonchat.ui.models import Welcome
 from radeonchat.ui.window.main_window import MainWindow
 from tests.support import hub as local_hub

@@ -78,7 +78,9 @@ def test_start_at_login_is_an_entry_that_the_desktop_reads(desktop, monkeypatch,
         user.wait(entry.exists)
     parser = configparser.RawConfigParser()
     parser.read(entry)
-    assert parser["Desktop Entry"]["Exec"] == r'"/opt/my \\"\\$apps\\" 100%%/python" "-m" "radeonchat" "--tray"'
+    assert (
+        parser["Desktop Entry"]["Exec"] == r'"/opt/my \\"\\$apps\\" 100%%/python" "-m" "radeonchat" "--tray"'
+    )
     assert autostart.starts_at_login()
     entry.write_text(entry.read_text() + "Hidden=true\n")
     assert not autostart.starts_at_login()

@@ -47,7 +47,9 @@ def test_trouble_is_named_in_the_chip_at_every_size_in_its_banners_colour(user, 
     model = user.runtime.select(tiny()).result()
     user.wait(lambda: user.window.header.gauge.isVisible() and user.runtime.preview(LoadOptions()))
     placement = Placement({}, Buffers(), 3, 3, 0, 512, True)
-    loaded = Loaded("vulkan", RX_7600_XT.pci, "RX 7600 XT", user.runtime.preview(LoadOptions()), placement, False)
+    loaded = Loaded(
+        "vulkan", RX_7600_XT.pci, "RX 7600 XT", user.runtime.preview(LoadOptions()), placement, False
+    )
     state = state_of(model, loaded=loaded, findings=(Finding("spilled_to_ram", "Spilled.", "", severity),))
     user.window.bridge.state_changed.disconnect()
     user.window.header.show_state(state)
@@ -62,7 +64,10 @@ def test_the_picker_shows_fit_speed_and_marks_and_can_choose_without_loading(use
     for name in ("plain", "seeing"):
         (folders.models_dir() / name).mkdir(parents=True)
         seeing = write_shape("tiny-llama", folders.models_dir() / name / f"{name}.gguf")
-    write_projector(seeing.with_name("mmproj-seeing.gguf"), width=user.runtime.select(seeing).result().number("embedding_length"))
+    write_projector(
+        seeing.with_name("mmproj-seeing.gguf"),
+        width=user.runtime.select(seeing).result().number("embedding_length"),
+    )
     user.runtime.select(folders.models_dir() / "plain" / "plain.gguf").result()
     user.wait(lambda: user.runtime.state.budget)
     user.press("Ctrl+L")

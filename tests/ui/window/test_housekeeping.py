@@ -13,7 +13,9 @@ def user(open_app):
 
 def row_menu(user, title):
     chats = user.sidebar.list
-    chats.customContextMenuRequested.emit(chats.visualRect(chats.rows.index(user.listed.index(title))).center())
+    chats.customContextMenuRequested.emit(
+        chats.visualRect(chats.rows.index(user.listed.index(title))).center()
+    )
 
 
 def test_a_chat_moves_to_a_folder_that_folds_is_renamed_and_is_removed(user):

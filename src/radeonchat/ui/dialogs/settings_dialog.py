@@ -80,7 +80,9 @@ class SettingsDialog(QDialog):
         return [
             _line("Game mode", game, self.game_mode),
             _line("Unload when idle for", "Frees the GPU. Your next message loads the model.", self.idle),
-            _line("Guess ahead", "Writes several tokens at a step whenever that is faster.", self.speculation),
+            _line(
+                "Guess ahead", "Writes several tokens at a step whenever that is faster.", self.speculation
+            ),
             _line("Disk space for resuming chats", "Long chats go on without being read again.", self.cache),
             _line("Clear that space", "Your chats are kept, and are read again when you go on.", self.clear),
             _line("Let the model name chats", "After its first reply.", self.titles),

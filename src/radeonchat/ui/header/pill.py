@@ -47,7 +47,9 @@ class Pill(PaintedButton):
         return theme.font(0.9) if self._icon_first else theme.font(1.1, bold=True)
 
     def width_for(self, caption: str) -> int:
-        return min(QFontMetrics(self._font()).horizontalAdvance(caption) + theme.px(46), theme.px(_MOST_WIDTH))
+        return min(
+            QFontMetrics(self._font()).horizontalAdvance(caption) + theme.px(46), theme.px(_MOST_WIDTH)
+        )
 
     def sizeHint(self) -> QSize:
         return QSize(self.width_for(self.caption), theme.px(28 if self._icon_first else 32))

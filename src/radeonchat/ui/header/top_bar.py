@@ -30,7 +30,12 @@ _LOOKS: dict[str, tuple[str, Token, Token, str]] = {
     "bad": ("warning", "warning", "warning_soft", "The model does not run where it should."),
     "failed": ("warning-circle", "error", "error_soft", "The model does not run where it should."),
     "none": ("moon", "muted", "sidebar", "The GPU is free. Your next message loads the model."),
-    "paused": ("game-controller", "accent", "accent_soft", "It comes back when the GPU is free, or at your next message."),
+    "paused": (
+        "game-controller",
+        "accent",
+        "accent_soft",
+        "It comes back when the GPU is free, or at your next message.",
+    ),
     "loading": ("hourglass-medium", "accent", "accent_soft", "Esc stops it."),
 }
 
@@ -107,7 +112,9 @@ class TopBar(QWidget):
         def room(*, roomy: bool) -> int:
             shown = [part for part in self._always if not part.isHidden()]
             shown += [self.new_chat] * self._offers_new_chat + [self.unload] * (roomy and self._can_unload)
-            widths = [min(max(part.sizeHint().width(), part.minimumWidth()), part.maximumWidth()) for part in shown]
+            widths = [
+                min(max(part.sizeHint().width(), part.minimumWidth()), part.maximumWidth()) for part in shown
+            ]
             widths += [] if self.gauge.isHidden() else [self.gauge.width_for(bars=roomy)]
             return self.width() - 2 * _MARGIN - sum(widths) - _GAP * (len(widths) + 1)
 

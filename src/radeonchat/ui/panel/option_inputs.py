@@ -24,11 +24,19 @@ class Number(NamedTuple):
 
 
 NUMBERS = {
-    "temperature": Number("Temperature", 0, 5, 0.05, "Low is steady and repeatable. High is varied and risky."),
-    "top_p": Number("Top P", 0.01, 1, 0.01, "Picks only among the likeliest words that add up to this chance."),
+    "temperature": Number(
+        "Temperature", 0, 5, 0.05, "Low is steady and repeatable. High is varied and risky."
+    ),
+    "top_p": Number(
+        "Top P", 0.01, 1, 0.01, "Picks only among the likeliest words that add up to this chance."
+    ),
     "top_k": Number("Top K", 0, 1000, 1, "Picks only among this many of the likeliest words. 0 is off."),
-    "min_p": Number("Min P", 0, 1, 0.01, "Skips words that are this much less likely than the best. 0 is off."),
-    "repeat_penalty": Number("Repeat penalty", 0.5, 3, 0.01, "Above 1 discourages repeating words. 1 is off."),
+    "min_p": Number(
+        "Min P", 0, 1, 0.01, "Skips words that are this much less likely than the best. 0 is off."
+    ),
+    "repeat_penalty": Number(
+        "Repeat penalty", 0.5, 3, 0.01, "Above 1 discourages repeating words. 1 is off."
+    ),
     "max_tokens": Number("Longest reply", 0, 10**7, 256, "A reply stops after this many tokens.", "No limit"),
     "presence_penalty": Number("Presence penalty", -2, 2, 0.1, "Above 0 discourages any word already used."),
     "frequency_penalty": Number("Frequency penalty", -2, 2, 0.1, "Above 0 discourages a word with each use."),

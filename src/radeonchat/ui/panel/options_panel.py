@@ -35,7 +35,7 @@ class OptionsPanel(QWidget):
         self._grids = NumberGrid(_USUAL, self._set), NumberGrid(_RARE, self._set)
         self.numbers = self._grids[0].boxes | self._grids[1].boxes
         self.stop = TextBox("Stop at", r"One text a line. \n stands for a line break.", 64, self._set_stops)
-        schema_hint = 'Replies then keep to it. {} allows any JSON.'
+        schema_hint = "Replies then keep to it. {} allows any JSON."
         self.schema = TextBox("JSON schema", schema_hint, 96, partial(self._set, "json_schema"))
         rare = QWidget()
         self._more = FoldButton("More", rare)

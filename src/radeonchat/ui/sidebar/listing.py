@@ -36,7 +36,9 @@ def rows_of(chats: list[Chat], folded: Collection[str], writing: Collection[str]
         inside = [chat_row(chat, writing, indented=True) for chat in group]
         if folder in folded:
             icon = _WRITING_ICON if any(row.icon for row in inside) else ""
-            rows.append(Row(folder, FOLDER + folder, icon=icon, hint="A closed folder.", lead="folder-simple"))
+            rows.append(
+                Row(folder, FOLDER + folder, icon=icon, hint="A closed folder.", lead="folder-simple")
+            )
         else:
             rows += [Row(folder, FOLDER + folder, hint="An open folder.", lead="folder-open"), *inside]
     for heading, group in groupby((chat for chat in chats if not chat.pinned and not chat.folder), age):

@@ -154,7 +154,9 @@ class RowPainter(QStyledItemDelegate):
             painter.drawRoundedRect(box.adjusted(1, 0, -1, 0), 6, 6)
         side = theme.px(16)
         if row.lead:
-            theme.icon(row.lead, "muted").paint(painter, QRect(words.left(), words.center().y() - side // 2 + 1, side, side))
+            theme.icon(row.lead, "muted").paint(
+                painter, QRect(words.left(), words.center().y() - side // 2 + 1, side, side)
+            )
         if row.lead or row.indented:
             words = words.adjusted(side + theme.px(8), 0, 0, 0)
         if icon := (self._view.hover_icon if hovered or focused else "") or row.icon:

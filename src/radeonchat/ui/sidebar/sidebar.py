@@ -21,7 +21,9 @@ class Sidebar(QWidget):
     delete_wanted = Signal(str)
     export_wanted = Signal(str)
 
-    def __init__(self, session: ChatSession, settings: SettingsStore, top: QAction, bottom: list[QAction]) -> None:
+    def __init__(
+        self, session: ChatSession, settings: SettingsStore, top: QAction, bottom: list[QAction]
+    ) -> None:
         super().__init__()
         self._session, self._settings = session, settings
         self._hits: dict[str, Hit] = {}
@@ -137,7 +139,9 @@ class Sidebar(QWidget):
             self._add_chat_commands(menu, chat)
         else:
             dissolve = partial(history.rename_folder, key.removeprefix(FOLDER), "")
-            menu.addAction(theme.icon("folder-simple-minus"), "Remove the folder, and keep its chats", dissolve)
+            menu.addAction(
+                theme.icon("folder-simple-minus"), "Remove the folder, and keep its chats", dissolve
+            )
         menu.popup(self.list.viewport().mapToGlobal(place))
 
     def _add_chat_commands(self, menu: QMenu, chat: Chat) -> None:

@@ -93,7 +93,9 @@ class Footer(QWidget):
         menu.addAction(theme.icon("code"), "View the source", lambda: show_text(self, "Source", message.text))
         menu.addAction(theme.icon("git-branch"), "Fork to a new chat", lambda: controls.fork.emit(message.id))
         menu.addSeparator()
-        delete = menu.addAction(theme.icon("trash", "error"), "Delete…", lambda: controls.delete.emit(message.id))
+        delete = menu.addAction(
+            theme.icon("trash", "error"), "Delete…", lambda: controls.delete.emit(message.id)
+        )
         delete.setEnabled(not controls.busy)
         menu.popup(self._more.mapToGlobal(self._more.rect().bottomLeft()))
 
