@@ -1,21 +1,24 @@
-"""Runs grammars in the real engine, on a vocabulary alone."""
+"""Runs constraints and parsers on a real vocabulary, without a model."""
 
-import ctypes
-import math
+import os
 import random
 
 import gguf
-import llama_cpp
+import numpy as np
+
+from radeonchat.worker.native.library import llama
+from radeonchat.worker.native.vocabulary import Vocabulary
+from radeonchat.worker.replies import Constraints
 
 MARKERS = (
     "<think>", "</think>", "<tool_call>", "</tool_call>", "<|python_tag|>", "<|start|>", "<|channel|>",
     "<|message|>", "<|constrain|>", "<|end|>", "<|call|>", "<|return|>", "[TOOL_CALLS]", "[ARGS]",
     "[CALL_ID]", "[THINK]", "[/THINK]", "<|tool_call>", "<tool_call|>", '<|"|>', "<|channel>", "<channel|>",
-    "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>", "<|im_start|>",
+    "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>", "<|im_start|>", "<|eom|>",
 )  # fmt: skip
-WORDS = ("é", "🦙", "</parameter>", "\n</parameter>", '",', '"}', "▁", "▁▁")
+WORDS = ("é", "🦙", "</atem:parameter>", "</parameter>", "\n</parameter>", '",', '"}', "▁", "▁▁")
 
-_quiet = llama_cpp.llama_log_callback(lambda level, text, data: None)
+_quiet = llama.llama_log_callback(lambda level, text, data: None)
 
 
 def write_vocabulary(path):
@@ -37,72 +40,47 @@ def write_vocabulary(path):
     return path
 
 
-class Vocabulary:
+class Words(Vocabulary):
+    """A `reply` below is a request, its prompt and the model's template."""
+
     def __init__(self, path):
-        llama_cpp.llama_log_set(_quiet, None)
-        params = llama_cpp.llama_model_default_params()
-        params.vocab_only = True
-        self._vocab = llama_cpp.llama_model_get_vocab(
-            llama_cpp.llama_model_load_from_file(bytes(path), params)
-        )
-        self._end = llama_cpp.llama_vocab_eos(self._vocab)
+        llama.llama_log_set(_quiet, None)
+        parameters = llama.llama_model_default_params()
+        parameters.vocab_only = True
+        super().__init__(llama.llama_model_load_from_file(os.fsencode(path), parameters))
+        self.end = llama.llama_vocab_eos(self.handle)
+        self.constraints = Constraints(self)
 
-    def pieces(self, tokens):
+    def pieces(self, text_or_tokens):
         """As `ReplyParser.feed` takes them."""
-        buffer = ctypes.create_string_buffer(256)
-        for token in tokens:
-            length = llama_cpp.llama_token_to_piece(self._vocab, token, buffer, len(buffer), 0, True)
-            yield buffer.raw[:length], llama_cpp.llama_vocab_is_control(self._vocab, token)
+        tokens = self.encode(text_or_tokens) if isinstance(text_or_tokens, str) else text_or_tokens
+        return [self.piece(token) for token in tokens]
 
-    def tokenize(self, text):
-        raw = text.encode()
-        tokens = (llama_cpp.llama_token * (3 * len(raw) + 1))()
-        return tokens[
-            : llama_cpp.llama_tokenize(self._vocab, raw, len(raw), tokens, len(tokens), False, True)
-        ]
+    def admits(self, reply, text):
+        constraint = self.constraints.for_reply(*reply)
+        for token in [*self.encode(text), self.end]:
+            if constraint.restricts and not constraint.allows(token):
+                return False
+            constraint.accept(token)
+        return True
 
-    def admits(self, grammar, text):
-        sampler = self._sampler(grammar)
-        try:
-            for token in self.tokenize(text):
-                if not self._allowed(sampler, [token]):
-                    return False
-                llama_cpp.llama_sampler_accept(sampler, token)
-            return bool(self._allowed(sampler, [self._end]))
-        finally:
-            llama_cpp.llama_sampler_free(sampler)
-
-    def wander(self, grammar, seed, steps=600):
-        """The tokens of a random text that the grammar admits, or None if it did not end in time."""
+    def wander(self, reply, seed, steps=600):
+        """The tokens of a random text that the constraint admits, or None if it did not end in time."""
         chance, written = random.Random(seed), []
-        tokens = range(llama_cpp.llama_vocab_n_tokens(self._vocab))
-        # Whole characters only. Closing pieces are likelier, so that most walks end.
-        weights = {
-            token: 30 if piece in (b'"', b"}", b"]", b"\n") or len(piece) > 4 else 1
-            for token, (piece, _) in zip(tokens, self.pieces(tokens), strict=True)
-            if piece.decode(errors="ignore").encode() == piece
-        }
-        sampler = self._sampler(grammar)
-        try:
-            for _ in range(steps):
-                allowed = self._allowed(sampler, list(weights))
-                assert allowed, "the grammar has a dead end"
-                (token,) = chance.choices(allowed, [weights[token] for token in allowed])
-                if llama_cpp.llama_vocab_is_eog(self._vocab, token):
-                    return written
-                llama_cpp.llama_sampler_accept(sampler, token)
-                written.append(token)
-            return None
-        finally:
-            llama_cpp.llama_sampler_free(sampler)
-
-    def _sampler(self, grammar):
-        sampler = llama_cpp.llama_sampler_init_grammar(self._vocab, grammar.encode(), b"root")
-        assert sampler, "the engine refused the grammar"
-        return sampler
-
-    @staticmethod
-    def _allowed(sampler, tokens):
-        data = (llama_cpp.llama_token_data * len(tokens))(*((token, 0, 0) for token in tokens))
-        llama_cpp.llama_sampler_apply(sampler, llama_cpp.llama_token_data_array(data, len(tokens), -1, False))
-        return [entry.id for entry in data if entry.logit > -math.inf]
+        # Closing pieces are likelier, so that most walks end. Bytes that start a character are rare.
+        weights = np.array(
+            [
+                30 if p in (b'"', b"}", b"]", b"\n") or len(p) > 4 else 1 if p.isascii() else 0.1
+                for p in self.every_piece()
+            ]
+        )
+        constraint = self.constraints.for_reply(*reply)
+        for _ in range(steps):
+            allowed = np.flatnonzero(constraint.mask())
+            (token,) = chance.choices(allowed.tolist(), weights[allowed])
+            assert constraint.restricts and constraint.allows(token)
+            if self.ends_reply(token):
+                return written
+            constraint.accept(token)
+            written.append(token)
+        return None

@@ -1,8 +1,13 @@
 import pytest
 
-from tests.support.grammars import Vocabulary, write_vocabulary
+from tests.support.grammars import Words, write_vocabulary
 
 
 @pytest.fixture(scope="session")
 def vocabulary(tmp_path_factory):
-    return Vocabulary(write_vocabulary(tmp_path_factory.mktemp("vocabulary") / "markers.gguf"))
+    return Words(write_vocabulary(tmp_path_factory.mktemp("vocabulary") / "markers.gguf"))
+
+
+@pytest.fixture(scope="session")
+def source_of(engine_source):
+    return lambda name: (engine_source / "models" / "templates" / f"{name}.jinja").read_text("utf-8")

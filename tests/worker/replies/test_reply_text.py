@@ -1,5 +1,7 @@
 """Characters, reasoning and stop strings, however the tokens happen to fall."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -126,7 +128,7 @@ def test_a_stop_string_is_reported_at_once():
     parser = ReplyParser(Request((QUESTION,), stop=("\n\n",)), PROMPT, "")
     assert (parser.feed(b"a\n", False).text, parser.stopped) == ("a", False)
     assert (parser.feed(b"\nb", False).text, parser.stopped) == ("", True)
-    assert parser.finish().text == ""
+    assert (parser.finish().text, parser.stop_text) == ("", "\n\n")
 
 
 @given(st.text("abé🦙", max_size=20), st.text("abé🦙", min_size=1, max_size=4), st.integers(1, 6))
@@ -134,3 +136,55 @@ def test_text_is_cut_at_the_first_stop_string(text, stop, size):
     raw = text.encode()
     pieces = [raw[start : start + size] for start in range(0, len(raw), size)]
     assert split(pieces, stop=(stop,)) == ("", text.partition(stop)[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "reasoning"),
+    [
+        ("google-gemma-4-31B-it", "Hello.<channel|>", ""),
+        ("google-gemma-4-31B-it", "Hello.<|channel>thought\n<channel|>", ""),
+        ("google-gemma-4-31B-it", "<|channel><|channel>thought\nHm.<channel|>Hello.", "Hm."),
+        ("muse-glimmer", " to=self<|message|>Hm.<|eom|><|start|>assistant to=user<|message|>Hello.", "Hm."),
+        ("muse-glimmer", "<|message|>Hello.", ""),
+        ("upstage-Solar-Open-100B", "<|think|>Hm.<|end|><|begin|>assistant<|content|>Hello.<|end|>", "Hm."),
+        (
+            "Kimi-K3",
+            "<|open|>think<|sep|>Hm.<|close|>think<|sep|>"
+            "<|open|>response<|sep|>Hello.<|close|>response<|sep|>",
+            "Hm.",
+        ),
+        ("Apertus-8B-Instruct", "<|inner_prefix|>Hm.<|inner_suffix|>Hello.", "Hm."),
+        ("Cohere2MoE", "<|START_THINKING|>Hm.<|END_THINKING|><|START_TEXT|>Hello.<|END_TEXT|>", "Hm."),
+        ("ibm-granite-granite-3.3-2B-Instruct", "<think>Hm.</think><response>Hello.</response>", "Hm."),
+        (
+            "unsloth-Apriel-1.5",
+            "Here are my reasoning steps:\nHm.\n[BEGIN FINAL RESPONSE]\nHello.[END FINAL RESPONSE]",
+            "Hm.",
+        ),
+        ("MiniMax-M3", "</mm:think>Hello.", ""),
+        ("Qwen3.5-4B", "<think>\n<think>\nHm.</think>Hello.", "Hm."),
+        (
+            "openai-gpt-oss-120b",
+            "<|channel|>commentary to=assistant" + CHANNELS.replace("sum", "Hm.").replace("4", "Hello."),
+            "Hm.",
+        ),
+    ],
+)
+def test_no_marker_leaks(source_of, name, text, reasoning):
+    tokens = [
+        Control(piece) if re.fullmatch("<.*>", piece) else piece for piece in re.split("(<[^>]*>)", text)
+    ]
+    for pieces in (text, [text], tokens):
+        assert split(pieces, PROMPT, source_of(name)) == (reasoning, "Hello.")
+
+
+def test_a_reply_cut_inside_one_of_its_models_markers_does_not_show_it(source_of):
+    for text, shown in [("<thi", ""), ("<think>Hm.</thi", ""), ("a <", "a <")]:
+        parser = ReplyParser(Request((QUESTION,)), PROMPT, source_of("Qwen-Qwen3-0.6B"))
+        seen = [parser.feed(text.encode(), False), parser.finish(cut=True)]
+        assert "".join(delta.text for delta in seen) == shown
+        assert "<" not in "".join(delta.reasoning for delta in seen)
+
+
+def test_another_models_words_for_reasoning_are_an_answer():
+    assert split("Here are my reasoning steps: none.") == ("", "Here are my reasoning steps: none.")

@@ -1,4 +1,4 @@
-"""Grammars of JSON schemas, run by the engine and judged by an independent validator."""
+"""Grammars of JSON schemas, run by llguidance and judged by an independent validator."""
 
 import json
 import re
@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.inference import Message, Request
 from radeonchat.worker.replies import ReplyParser
-from radeonchat.worker.replies.grammar.patterns import FORMATS
+from radeonchat.worker.replies.grammar.strings import FORMATS
 
 INTEGER, STRING = {"type": "integer"}, {"type": "string"}
 
 
-def parser(schema, prompt="", template=""):
-    return ReplyParser(Request((Message.of("user", "Hi"),), json_schema=schema), prompt, template)
+def reply(schema, prompt="", template=""):
+    return Request((Message.of("user", "Hi"),), json_schema=schema), prompt, template
 
 
 def record(required=(), **properties):
@@ -63,6 +63,11 @@ SCHEMAS = [
     ({"type": "integer", "format": "uint8"}, [255]),
     ({"type": "string", "enum": ["a", "bcd", 5], "minLength": 2}, ["bcd"]),
     ({"const": None}, [None]),
+    ({"enum": [1, True, 1.5, [0], [False]], "allOf": [{"enum": [True, [0]]}]}, [True, [0]]),
+    ({"type": "integer", "multipleOf": 86400, "minimum": 0, "maximum": 10**8}, [0, 172800]),
+    ({"type": "number", "multipleOf": 0.5, "minimum": 0}, [0, 2.5, 3]),
+    ({"type": "integer", "format": "int64"}, [-(10**17), 10**17]),
+    ({"type": "string", "pattern": r"^[^[\]&]{2}{a}$"}, ["xy{a}"]),
     ({"type": "object", "anyOf": [pet("a"), pet("a", b=INTEGER)]}, [{"kind": "a", "b": 1}]),
     ({"oneOf": [pet("cat"), pet("dog"), INTEGER, {"const": "x"}]}, [{"kind": "dog"}, 1, "x"]),
     ({"allOf": [record(["a"], a=INTEGER), record(["b"], a={"maximum": 3}, b=STRING)]}, [{"a": 3, "b": ""}]),
@@ -78,14 +83,14 @@ SCHEMAS = [
 
 @pytest.mark.parametrize(("schema", "examples"), SCHEMAS)
 def test_whatever_the_grammar_admits_is_valid(vocabulary, schema, examples):
-    grammar = parser(schema).grammar
+    grammar = reply(schema)
     validator = jsonschema.Draft202012Validator(
         schema, format_checker=jsonschema.Draft202012Validator.FORMAT_CHECKER
     )
     walks = [walk for seed in range(6) if (walk := vocabulary.wander(grammar, seed, 300))]
     assert walks
     for walk in walks:
-        reader = parser(schema)
+        reader = ReplyParser(*reply(schema))
         text = "".join(reader.feed(*piece).text for piece in vocabulary.pieces(walk)) + reader.finish().text
         validator.validate(json.loads(text))
     for example in examples:
@@ -98,9 +103,9 @@ def test_whatever_the_grammar_admits_is_valid(vocabulary, schema, examples):
 @given(st.integers(-2000, 2000), st.integers(0, 2000), st.integers(-4, 4), st.sampled_from([1, 10, 100]))
 def test_bounds_are_exact(vocabulary, low, width, offset, scale):
     schema = {"minimum": low / scale, "maximum": (low + width) / scale}
-    grammar = parser(schema | {"type": "integer" if scale == 1 else "number"}).grammar
+    grammar = reply(schema | {"type": "integer" if scale == 1 else "number"})
     for units in (low + offset, low + width + offset):
-        text = str(units if scale == 1 else units / scale)
+        text = f"{units / scale:g}"
         assert vocabulary.admits(grammar, text) == (low <= units <= low + width)
 
 
@@ -109,37 +114,33 @@ def test_bounds_are_exact(vocabulary, low, width, offset, scale):
     st.text("abc1 ", max_size=4),
 )
 def test_patterns_agree_with_a_regular_expression_engine(vocabulary, pattern, text):
-    assert vocabulary.admits(parser({"pattern": pattern}).grammar, json.dumps(text)) == bool(
-        re.search(pattern, text)
-    )
+    assert vocabulary.admits(reply({"pattern": pattern}), json.dumps(text)) == bool(re.search(pattern, text))
 
 
 @pytest.mark.parametrize(("least", "most"), [(0, 256), (257, 2500), (2100, 2100)])
-def test_counts_beyond_the_engines_own_limit_are_exact(vocabulary, least, most):
-    grammar = parser({"type": "string", "minLength": least, "maxLength": most}).grammar
+def test_large_counts_are_exact(vocabulary, least, most):
+    grammar = reply({"type": "string", "minLength": least, "maxLength": most})
     for length in (max(least - 1, 0), least, most, most + 1):
         assert vocabulary.admits(grammar, json.dumps("a" * length)) == (least <= length <= most)
 
 
 def test_large_schemas_load(vocabulary):
-    assert vocabulary.admits(parser({"type": "string", "maxLength": 2**31}).grammar, '"a"')
-    assert vocabulary.admits(parser({"enum": list(range(5000))}).grammar, "4999")
-    assert vocabulary.admits(
-        parser(record(**{f"p{i}": INTEGER for i in range(2000)})).grammar, '{"p1999": 1}'
-    )
+    assert vocabulary.admits(reply({"type": "string", "maxLength": 2**31}), '"a"')
+    assert vocabulary.admits(reply({"enum": list(range(5000))}), "4999")
+    assert vocabulary.admits(reply(record(**{f"p{i}": INTEGER for i in range(2000)})), '{"p1999": 1}')
 
 
 def test_reasoning_may_come_first_where_the_model_has_it(vocabulary):
     template = "<think></think>"
-    assert vocabulary.admits(parser(INTEGER, "", template).grammar, "<think>a < b</think>\n\n4")
-    assert not vocabulary.admits(parser(INTEGER, "", template).grammar, "<think></think>x</think>4")
-    assert vocabulary.admits(parser(INTEGER, "<think>\n", template).grammar, "sum</think>4")
-    assert not vocabulary.admits(parser(INTEGER, "<think>\n", template).grammar, "4")
-    assert not vocabulary.admits(parser(INTEGER, "<think></think>\n", template).grammar, "<think></think>4")
-    assert not vocabulary.admits(parser(INTEGER).grammar, "<think></think>4")
+    assert vocabulary.admits(reply(INTEGER, "", template), "<think>a < b</think>\n\n4")
+    assert not vocabulary.admits(reply(INTEGER, "", template), "<think></think>x</think>4")
+    assert vocabulary.admits(reply(INTEGER, "<think>\n", template), "sum</think>4")
+    assert not vocabulary.admits(reply(INTEGER, "<think>\n", template), "4")
+    assert not vocabulary.admits(reply(INTEGER, "<think></think>\n", template), "<think></think>4")
+    assert not vocabulary.admits(reply(INTEGER), "<think></think>4")
     channels = "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>4"
-    assert vocabulary.admits(parser(INTEGER, "", channels).grammar, channels)
-    assert not vocabulary.admits(parser(INTEGER, "", channels).grammar, channels + "x")
+    assert vocabulary.admits(reply(INTEGER, "", channels), channels)
+    assert not vocabulary.admits(reply(INTEGER, "", channels), channels + "x")
 
 
 DOUBLING = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(60)} | {"60": {}}
@@ -160,10 +161,10 @@ DOUBLING = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range
         ({"allOf": [INTEGER, STRING]}, "`type`"),
         ({"format": "colour"}, "`format` colour"),
         ({"pattern": "(?=a)"}, "`pattern`"),
-        ({"pattern": "(?i)a"}, "`pattern`"),
+        ({"pattern": r"\ba"}, "`pattern`"),
         ({"pattern": "("}, "`pattern`"),
         ({"pattern": "a^"}, "`pattern`"),
-        ({"pattern": "(a{999}){999}"}, "`pattern`"),
+        ({"enum": [1, "a"], "const": True}, "`enum`"),
         ({"pattern": "^a{5}$", "maxLength": 4}, "`maxLength`"),
         ({"minLength": 3, "maxLength": 2}, "`minLength`"),
         ({"minItems": 3, "maxItems": 2}, "`minItems`"),
@@ -180,8 +181,34 @@ DOUBLING = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range
         ({"$defs": DOUBLING, "$ref": "#/$defs/0"}, "too large"),
     ],
 )
-def test_what_cannot_be_enforced_is_refused_by_name(schema, named):
+def test_what_cannot_be_enforced_is_refused_by_name(vocabulary, schema, named):
     with pytest.raises(RadeonChatError) as refusal:
-        parser(schema)
-    assert refusal.value.finding.cause == "invalid_request"
+        vocabulary.constraints.for_reply(*reply(schema))
+    assert (refusal.value.finding.cause, refusal.value.finding.param) == (
+        "invalid_request",
+        "response_format",
+    )
     assert named in refusal.value.finding.title
+
+
+def test_an_ambiguous_recursive_schema_nests_deeply(vocabulary):
+    operations = [record(["left", "op"], left={"$ref": "#"}, op={"const": op}) for op in "+-*/"]
+    tree = 1
+    for _ in range(200):
+        tree = {"left": tree, "op": "*"}
+    assert vocabulary.admits(reply({"anyOf": [{"type": "number"}, *operations]}), json.dumps(tree))
+
+
+def test_a_grammar_that_outgrows_its_limits_ends_its_own_request(vocabulary):
+    schema = {"type": "array", "items": {"anyOf": [record(**{f"p{i}": {"$ref": "#"}}) for i in range(3)]}}
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(RadeonChatError, match="too complex"):
+        patch.setattr("radeonchat.worker.replies.constraints._MAX_ITEMS_IN_ROW", 8)
+        vocabulary.admits(reply(schema), '[{"p1": [{}]}]')
+    assert vocabulary.admits(reply(schema), '[{"p1": [{}]}]')
+
+
+def test_a_cut_answer_goes_on_within_its_schema(vocabulary):
+    messages = (Message.of("user", "Hi"), Message.of("assistant", '{"a": 1'))
+    cut = Request(messages, json_schema=record(["a"], a=INTEGER), continue_last=True), "", ""
+    assert vocabulary.admits(cut, "2}")
+    assert not vocabulary.admits(cut, '{"a": 1}')

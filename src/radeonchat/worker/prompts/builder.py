@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding, RadeonChatError, failure
-from radeonchat.inference import Image, Message, Request
+from radeonchat.inference import Image, Request, reasoning_controls
 from radeonchat.worker.prompts.builtin_templates import BUILTIN_TEMPLATES
 from radeonchat.worker.prompts.encoder import EncodedPrompt, Picture, Tokenizer
 from radeonchat.worker.prompts.escaper import CUT, PLACE, SpecialTokenEscaper
 from radeonchat.worker.prompts.fitting import HOPELESS_CHARACTERS_PER_TOKEN, messages_to_drop, prompt_limit
 from radeonchat.worker.prompts.template import ChatTemplate
-from radeonchat.worker.replies import describe_tools
+from radeonchat.worker.prompts.turns import Turn, with_places
 
 # Longer text is tokenized only this far, and the rest of its count is estimated.
 _MAX_COUNTED_CHARACTERS = 2**20
@@ -29,11 +29,6 @@ class Prompt(NamedTuple):
     text: str
     template_source: str = ""
     dropped: tuple[int, ...] = ()
-
-    @property
-    def tokens(self) -> list[int]:
-        """Those of the text alone."""
-        return [token for part in self.parts if isinstance(part, list) for token in part]
 
 
 class PromptBuilder:
@@ -59,24 +54,36 @@ class PromptBuilder:
         """The cells of its prompt with nothing trimmed, however long that is."""
         pictures = self._pictures(request)
         if request.prompt is not None:
-            text = request.prompt
+            text = self._raw_text(request.prompt, request.suffix)
         elif request.messages:
-            text = self._render(request, self._source(request), request.messages)
+            template = self._template(self._source(request))
+            text = template.renderer(request)(template.turns(request.messages))
         else:
             return 0
         return self.count(text) if self._is_hopeless(text) else self._encode(text, pictures).size
 
     def build(self, request: Request) -> Prompt:
         if request.prompt is not None:
-            # A raw prompt is its author's own template, special tokens and all.
-            encoded = self._encode(request.prompt, {})
+            encoded = self._encode(self._raw_text(request.prompt, request.suffix), {})
             prompt = Prompt(request, encoded.parts, encoded.size, (), request.prompt)
         else:
             prompt = self._from_messages(request)
         if not prompt.size:
             raise failure("invalid_request", "The prompt is empty.", "Write something first.", param="prompt")
         if prompt.size >= self._context:
-            raise self._too_long(f"{prompt.size:,}")
+            raise self._too_long(prompt.size)
+        return prompt
+
+    def _raw_text(self, prompt: str, suffix: str | None) -> str:
+        """A raw prompt is its author's own template, special tokens and all. Around a gap it is text."""
+        if suffix is not None and (fim := self._tokenizer.fim):
+            before, after, middle = (self._tokenizer.piece(token)[0].decode() for token in fim)
+            return f"{before}{self._guard.protect(prompt)}{after}{self._guard.protect(suffix)}{middle}"
+        if suffix:
+            title = "This model cannot fill a gap, so `suffix` cannot be used."
+            raise failure(
+                "invalid_request", title, "Use a model for code, such as Qwen Coder.", param="suffix"
+            )
         return prompt
 
     def _from_messages(self, request: Request) -> Prompt:
@@ -85,18 +92,20 @@ class PromptBuilder:
         source, pictures = self._source(request), self._pictures(request)
         if chosen := BUILTIN_TEMPLATES.get(request.template or ""):
             request = replace(request, stop=request.stop + chosen.turn_markers)
-        render = partial(self._render, request, source)
+        template = self._template(source)
+        render, turns = template.renderer(request), template.turns(request.messages)
 
         @cache
         def without(dropped: tuple[int, ...]) -> EncodedPrompt:
-            return self._encode(render(_without(request.messages, dropped)), pictures)
+            return self._encode(render(_without(turns, dropped)), pictures)
 
         dropped: tuple[int, ...] = ()
         if request.overflow == "trim":
-            limit = prompt_limit(self._context, request.max_tokens)
+            reasons = request.thinking is not False and reasoning_controls(source).reasons
+            limit = prompt_limit(self._context, request.max_tokens, reasons=reasons)
             dropped = messages_to_drop(request.messages, limit, lambda gone: without(gone).size)
         encoded = without(dropped)
-        places = _places(render(_without(request.messages, dropped), mark_places=True), encoded.text)
+        places = _places(render(with_places(_without(turns, dropped))), encoded.text)
         text = encoded.text.replace(CUT, "")
         return Prompt(
             request, encoded.parts, encoded.size, encoded.cells_before(places), text, source, dropped
@@ -119,29 +128,24 @@ class PromptBuilder:
             raise failure("no_vision", title, "Choose a model with vision.", param="messages")
         return {sha256: Picture(image, self._picture_cells(image)) for sha256, image in images.items()}
 
-    def _render(
-        self, request: Request, source: str, messages: Sequence[Message], *, mark_places: bool = False
-    ) -> str:
-        described = describe_tools(replace(request, messages=tuple(messages)), source)
-        return self._template(source).render(described, described.messages, mark_places=mark_places)
-
     def _is_hopeless(self, text: str) -> bool:
         return len(text) > max(self._context * HOPELESS_CHARACTERS_PER_TOKEN, _MAX_COUNTED_CHARACTERS)
 
     def _encode(self, text: str, pictures: dict[str, Picture]) -> EncodedPrompt:
         if self._is_hopeless(text):
-            raise self._too_long(f"about {self.count(text):,}")
+            raise self._too_long(self.count(text), "about ")
         return EncodedPrompt(text, self._tokenizer, self._guard, pictures)
 
-    def _too_long(self, size: str) -> RadeonChatError:
-        title = f"The message is too long: it takes {size} tokens, and the context holds {self._context:,}."
-        fix = "Shorten it, or make the context larger."
-        return RadeonChatError(Finding("prompt_too_long", title, fix, action="grow_context"))
+    def _too_long(self, size: int, about: str = "") -> RadeonChatError:
+        takes = f"it takes {about}{size:,} tokens"
+        title = f"The message is too long: {takes}, and the context holds {self._context:,}."
+        fix, figures = "Shorten it, or make the context larger.", f"{size} tokens > {self._context} maximum"
+        return RadeonChatError(Finding("prompt_too_long", title, fix, detail=figures, action="grow_context"))
 
 
-def _without(messages: Sequence[Message], dropped: Sequence[int]) -> list[Message]:
+def _without(turns: Sequence[Turn], dropped: Sequence[int]) -> list[Turn]:
     gone = set(dropped)
-    return [message for index, message in enumerate(messages) if index not in gone]
+    return [turn for index, turn in enumerate(turns) if index not in gone]
 
 
 def _places(marked: str, text: str) -> list[int]:

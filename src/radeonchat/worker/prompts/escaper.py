@@ -12,7 +12,8 @@ from typing import Any
 CUT = "\ufdd0"
 PLACE = "\ufdd1"  # shows where a part of a message lands in the prompt
 PICTURE = "\ufdd2"  # on both sides of a picture's hash
-_RESERVED = re.compile(f"[{CUT}{PLACE}{PICTURE}]")
+END = "\ufdd3"  # stands for a cut reply
+_RESERVED = re.compile(f"[{CUT}{PLACE}{PICTURE}{END}]")
 
 
 class SpecialTokenEscaper:

@@ -3,21 +3,29 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 
+from msgspec import Struct
+
 from radeonchat.inference import Message
 
 _ROOM_FOR_REPLY = 1024
+_ROOM_WITH_REASONING = 8192
+_PICTURE_AS_CHARACTERS = 2000
 # No real text has this many characters to a token, so such a prompt need not be tokenized to be refused.
 HOPELESS_CHARACTERS_PER_TOKEN = 64
 
 
-def prompt_limit(context: int, max_tokens: int | None) -> int:
-    return context - min(max_tokens or _ROOM_FOR_REPLY, _ROOM_FOR_REPLY, context // 4)
+def prompt_limit(context: int, max_tokens: int | None, *, reasons: bool) -> int:
+    room = min(_ROOM_WITH_REASONING, context // 3) if reasons else min(_ROOM_FOR_REPLY, context // 4)
+    return context - min(max_tokens or room, room)
 
 
 def messages_to_drop(
     messages: Sequence[Message], limit: int, size_without: Callable[[tuple[int, ...]], int]
 ) -> tuple[int, ...]:
-    """Whole turns, oldest first and pinned ones last. The system prompt and the last turn always stay."""
+    """Oldest first: a turn's tool rounds, and then the rest of it. Pinned turns leave last.
+
+    System messages, the last question and its latest round always stay.
+    """
     order, stops = _leaving_order(messages, step=limit)
     lengths = [len(message.text) for message in messages]
 
@@ -37,24 +45,48 @@ def _leaving_order(messages: Sequence[Message], step: int) -> tuple[list[int], l
     Stops lie about `step` characters (a quarter of the context) apart and depend only on older text. The
     start of the prompt then stays the same for several turns, and with it the prompt cache.
     """
-    turns: list[list[int]] = []
-    for index, message in enumerate(messages):
-        if message.role == "user" or (not turns and message.role != "system"):
-            turns.append([])
-        if message.role != "system":
-            turns[-1].append(index)
-    pinned = [turn for turn in turns[:-1] if any(messages[index].pinned for index in turn)]
+    *older, last = _turns(messages)
+    units = [unit for turn in older for unit in turn.rounds + [turn.rest] * (not turn.pinned)] + last.rounds[
+        :-1
+    ]
     order: list[int] = []
     stops: list[int] = []
     characters = 0
-    for turn in turns[:-1]:
-        if turn not in pinned:
-            order += turn
-            characters += sum(len(messages[index].text) for index in turn)
-            if characters >= step:
-                stops.append(len(order))
-                characters = 0
-    for turn in pinned:
-        stops.append(len(order))
-        order += turn
+    for unit in units:
+        order += unit
+        characters += sum(_weight(messages[index]) for index in unit)
+        if characters >= step:
+            stops.append(len(order))
+            characters = 0
+    for turn in older:
+        if turn.pinned:
+            stops.append(len(order))
+            order += turn.rest
     return order, [*stops, len(order)]
+
+
+class _Turn(Struct):
+    """A question with all that follows it, as message indexes."""
+
+    rounds: list[list[int]] = []  # calls with their results
+    rest: list[int] = []
+    pinned: bool = False
+
+
+def _turns(messages: Sequence[Message]) -> list[_Turn]:
+    turns = [_Turn()]
+    for index, message in enumerate(messages):
+        if message.role == "user":
+            turns.append(_Turn())
+        turn = turns[-1]
+        turn.pinned |= message.pinned
+        if message.tool_calls:
+            turn.rounds.append([index])
+        elif message.role != "system":
+            (turn.rounds[-1] if message.role == "tool" and turn.rounds else turn.rest).append(index)
+    return turns
+
+
+def _weight(message: Message) -> int:
+    arguments = sum(len(call.arguments) for call in message.tool_calls)
+    return len(message.text) + arguments + len(message.images) * _PICTURE_AS_CHARACTERS

@@ -1,169 +1,149 @@
 """Turns messages into a prompt with the model's own template, adapting them where the template insists."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
-from radeonchat.base.findings import Finding, RadeonChatError
-from radeonchat.inference import Message, Request, Text
-from radeonchat.worker.prompts import sandbox
-from radeonchat.worker.prompts.escaper import PICTURE, PLACE
+from msgspec.structs import replace
 
-Turn = dict[str, Any]
-_PROBE = "radeonchat-probe"
+from radeonchat.base.findings import Finding, RadeonChatError
+from radeonchat.inference import Message, Request
+from radeonchat.inference.reasoning import reasoning_variables
+from radeonchat.worker.prompts import sandbox, tools
+from radeonchat.worker.prompts.escaper import END
+from radeonchat.worker.prompts.history import adaptations
+from radeonchat.worker.prompts.traits import Traits
+from radeonchat.worker.prompts.turns import Protect, Turn, as_turn, paired
+from radeonchat.worker.replies.calls.formats import TAUGHT, tool_format
+from radeonchat.worker.replies.framing import framing, left_open
+
+_QUESTION = [Turn("user", "Hi")]
+_TAG = re.compile(r"<[^<>\s]{1,40}>|\[/?[A-Z_]+\]")
+# A sign of the template, a pattern in its prompts, and what goes there.
+_REPAIRS = (
+    # After a call that came with text, Gemma 4's closes the model's turn and never opens the next.
+    ("<|turn>", r"(<turn\|>\n)(?!<\|turn>)", r"\1<|turn>model\n"),
+    # Functionary's leaves it to the model to write that it speaks to all.
+    (">>>all", r"(\n\n>>>)\Z", r"\1all\n"),
+)
 
 
 class ChatTemplate:
-    def __init__(self, source: str, bos_text: str, eos_text: str, protect: Callable[[Any], Any]) -> None:
-        self.source = source
-        self._tokens = {"bos_token": bos_text, "eos_token": eos_text}
-        self._protect = protect
-        self._shows_system = self._shows([_turn("system", _PROBE), _turn("user", "Hi")]) is True
-        if self._shows([_turn("user", _PROBE)]) is False:
-            raise _unusable("it leaves the message out")
+    def __init__(self, source: str, bos_text: str, eos_text: str, protect: Protect) -> None:
+        self._source, self._protect = source, protect
+        self._is_taught = tool_format(source) is TAUGHT
+        with _within_limits():
+            self._traits = Traits(source, bos_text, eos_text)
+            if self._traits.leaves_messages_out:
+                raise _unusable("it leaves the message out")
 
-    def _shows(self, turns: list[Turn]) -> bool | None:
-        """Whether the probe's text reaches the prompt; None if the template refuses these turns."""
-        try:
-            return _PROBE in self._render(turns, {})
-        except sandbox.TemplateRefused:
-            return None
+    def turns(self, messages: Sequence[Message]) -> list[Turn]:
+        turns = (as_turn(message, self._protect) for message in messages)
+        with _within_limits():
+            return [self._defused(turn) if turn.role == "tool" else turn for turn in turns]
 
-    def render(self, request: Request, messages: Sequence[Message], *, mark_places: bool = False) -> str:
-        variables: dict[str, Any] = {}
-        if request.tools:
+    def renderer(self, request: Request) -> Callable[[Sequence[Turn]], str]:
+        """Gives the prompt for this request's turns, or for some of them."""
+        with _within_limits():
+            variables = self._variables(request)
+        taught = tools.instructions(self._protect(request.tools)) if request.tools and self._is_taught else ""
+
+        def render(turns: Sequence[Turn]) -> str:
+            if taught:
+                system = next(
+                    (index for index, turn in enumerate(turns) if turn.role != "system"), len(turns)
+                )
+                turns = [*turns[:system], Turn("system", taught), *turns[system:]]
+            with _within_limits():
+                if request.continue_last and turns[-1].role == "assistant" and not turns[-1].calls:
+                    return self._reopen(turns[:-1], turns[-1], variables)
+                return self._render(turns, variables)
+
+        return render
+
+    def _variables(self, request: Request) -> dict[str, Any]:
+        given: dict[str, Any] = self._protect(request.template_values)
+        given = {
+            name: value for name, value in given.items() if name not in ("tools", "add_generation_prompt")
+        }
+        variables = given | reasoning_variables(self._source, request.thinking, request.reasoning_effort)
+        if request.reasoning_effort and self._traits.probe(_QUESTION, variables) is None:
+            variables = given | reasoning_variables(self._source, request.thinking, None)
+        if request.tools and not self._is_taught:
             variables["tools"] = self._protect(request.tools)
-        if request.thinking is not None:
-            variables |= {"enable_thinking": request.thinking, "thinking": request.thinking}
-        if request.reasoning_effort:
-            variables["reasoning_effort"] = self._protect(request.reasoning_effort)
-        turns = [self._protect(_as_turn(m)) | {"content": self._content(m)} for m in messages]
-        if mark_places:
-            _mark_places(turns)
-        if request.continue_last and messages[-1].role == "assistant":
-            return self._reopen(turns[:-1], messages[-1], variables)
-        return self._render_adapted(turns, variables)
+        return variables
 
-    def _content(self, message: Message) -> str:
-        content = ""
-        # Neighbouring texts are guarded as one, or a special token could be spelled across them.
-        for is_text, parts in groupby(message.parts, lambda part: isinstance(part, Text)):
-            run = "".join(p.text if isinstance(p, Text) else PICTURE + p.sha256 + PICTURE for p in parts)
-            content += self._protect(run) if is_text else run
-        return content
-
-    def _reopen(self, earlier: list[Turn], cut: Message, variables: dict[str, Any]) -> str:
-        """The prompt up to the very end of a cut reply, without the marker that would close it."""
-        written: str = self._protect(cut.text or cut.reasoning)
-        last = _turn("assistant", PLACE) if cut.text else _turn("assistant", "") | _reasoning(PLACE)
-        closed = self._render_adapted([*earlier, last], variables | {"add_generation_prompt": False})
-        if written and PLACE in closed:
-            return closed[: closed.index(PLACE)] + written
-        opening = self._render_adapted(earlier, variables)
-        return opening + written if cut.text or opening.rstrip().endswith("<think>") else opening
-
-    def _render_adapted(self, turns: list[Turn], variables: dict[str, Any]) -> str:
-        reason = ""
-        for adapted in self._adaptations(turns):
+    def _render(self, turns: Sequence[Turn], variables: dict[str, Any]) -> str:
+        reason, tools_checked = "", "tools" not in variables
+        for adapted in adaptations(list(paired(turns)), self._traits, spell_calls=self._is_taught):
             try:
-                return self._render(adapted, variables)
+                return self._repaired(self._traits.render(adapted, variables))
             except sandbox.TemplateRefused as refusal:
                 reason = str(refusal)
+            if not tools_checked and (taken := self._taken(variables["tools"])) != variables["tools"]:
+                variables["tools"] = taken  # for this request's further renderings too
+                return self._render(turns, variables)
+            tools_checked = True
         raise _unusable(reason)
 
-    def _adaptations(self, turns: list[Turn]) -> Iterator[list[Turn]]:
-        if self._shows_system and all(turn["role"] != "system" for turn in turns[1:]):
-            yield turns
-        leading = 1 if self._shows_system else 0
-        merged = _merge_neighbours(turns)
-        plain = _merge_neighbours(merged[:leading] + [_system_as_user(turn) for turn in merged[leading:]])
-        yield plain
-        yield [_reasoning("") | turn if turn["role"] == "assistant" else turn for turn in plain]
-        yield [_with_text_arguments(turn) for turn in plain]
+    def _repaired(self, prompt: str) -> str:
+        for sign, pattern, replacement in _REPAIRS:
+            if sign in self._source:
+                prompt = re.sub(pattern, replacement, prompt)
+        return prompt
 
-    def _render(self, turns: list[Turn], variables: dict[str, Any]) -> str:
-        try:
-            everything = self._tokens | {"messages": turns, "add_generation_prompt": True} | variables
-            return sandbox.render(self.source, everything)
-        except sandbox.TemplateRanAway as error:
-            raise _unusable(str(error)) from error
+    def _taken(self, offered: list[tools.Tool]) -> list[tools.Tool]:
+        """Each tool in the first form that the template takes. If it takes none, the tool stays as it is."""
+
+        def takes(some: list[tools.Tool]) -> bool:
+            return self._traits.probe(_QUESTION, {"tools": some}) is not None
+
+        if takes(offered):
+            return offered
+        return [next((form for form in tools.plainer_forms(tool) if takes([form])), tool) for tool in offered]
+
+    def _reopen(self, earlier: Sequence[Turn], cut: Turn, variables: dict[str, Any]) -> str:
+        """The prompt up to the very end of a cut reply, without the marker that would close it."""
+        own = framing(self._source)
+        last = replace(cut, text=END) if cut.text else replace(cut, reasoning=END)
+        before, shown, _ = self._render(
+            [*earlier, last], variables | {"add_generation_prompt": False}
+        ).partition(END)
+        if not (shown and (cut.text or (cut.reasoning and left_open(before, own)))):
+            before = self._render(earlier, variables)
+        if opened := left_open(before, own):
+            return before + cut.reasoning + (f"{opened.closer}\n\n{cut.text}" if cut.text else "")
+        if cut.reasoning and not cut.text and own.tags and not before.rstrip().endswith(own.tags[0].closer):
+            return f"{before}{own.tags[0].opener}{own.tags[0].label}\n{cut.reasoning}"
+        return before + cut.text
+
+    def _defused(self, result: Turn) -> Turn:
+        """A backslash breaks each marker with which the result could end itself and pose as a turn."""
+        return replace(
+            result, text=self._plain_markers.sub(lambda found: f"{found[0][0]}\\{found[0][1:]}", result.text)
+        )
+
+    @cached_property
+    def _plain_markers(self) -> re.Pattern[str]:
+        """Those that this model has no special token for. The others are guarded like any text."""
+        separators = self._traits.separators
+        tags = {"</tool_response>", *(tag for separator in separators for tag in _TAG.findall(separator))}
+        lines = {separator.strip() for separator in separators if not _TAG.search(separator)}
+        patterns = [re.escape(tag) for tag in tags if self._protect(tag) == tag]
+        patterns += [f"^{re.escape(line)}" for line in lines if re.search(r"\w", line)]
+        return re.compile("|".join(patterns) or "(?!)", re.MULTILINE)
+
+
+@contextmanager
+def _within_limits() -> Iterator[None]:
+    try:
+        yield
+    except sandbox.TemplateRanAway as error:
+        raise _unusable(str(error)) from error
 
 
 def _unusable(reason: str) -> RadeonChatError:
     title = f"This model's chat template cannot be used: {reason[:300].rstrip('.')}."
     return RadeonChatError(Finding("template_error", title, "Pick another template.", action="pick_template"))
-
-
-def _turn(role: str, content: str) -> Turn:
-    return {"role": role, "content": content}
-
-
-def _reasoning(text: str) -> Turn:
-    return {"reasoning_content": text, "thinking": text}
-
-
-def _as_turn(message: Message) -> Turn:
-    turn = _turn(message.role, message.text)
-    if message.tool_call_id:
-        turn["tool_call_id"] = message.tool_call_id
-    if message.tool_calls:
-        turn["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": _parse(call.arguments)},
-            }
-            for call in message.tool_calls
-        ]
-        # Only reasoning that led to a tool call is still needed. gpt-oss refuses it beside content.
-        if message.reasoning and not message.text:
-            turn |= _reasoning(message.reasoning)
-    return turn
-
-
-def _parse(arguments: str) -> Any:
-    try:
-        return json.loads(arguments or "{}")
-    except ValueError:
-        return arguments
-
-
-def _with_text_arguments(turn: Turn) -> Turn:
-    if "tool_calls" not in turn:
-        return turn
-    calls = [
-        call
-        | {
-            "function": call["function"]
-            | {"arguments": json.dumps(call["function"]["arguments"], ensure_ascii=False)}
-        }
-        for call in turn["tool_calls"]
-    ]
-    return turn | {"tool_calls": calls}
-
-
-def _system_as_user(turn: Turn) -> Turn:
-    return turn | {"role": "user"} if turn["role"] == "system" else turn
-
-
-def _merge_neighbours(turns: list[Turn]) -> list[Turn]:
-    merged: list[Turn] = []
-    for turn in turns:
-        if merged and merged[-1]["role"] == turn["role"] != "tool" and "tool_calls" not in merged[-1]:
-            merged[-1] = turn | {"content": f"{merged[-1]['content']}\n\n{turn['content']}"}
-        else:
-            merged.append(turn)
-    return merged
-
-
-def _mark_places(turns: list[Turn]) -> None:
-    """Marks where a later request may differ: the first and last question, the last results, the end."""
-    roles = [turn["role"] for turn in turns]
-    questions = [index for index, role in enumerate(roles) if role == "user"]
-    results = [index for index, role in enumerate(roles) if role == "tool" != roles[index - 1]]
-    for index in {*questions[:1], *questions[-1:], *results[-1:]}:
-        turns[index]["content"] = re.sub(r"(?=\S)", PLACE, turns[index]["content"], count=1)
-    if last := turns[-1]["content"].rstrip():
-        turns[-1]["content"] = last + PLACE + turns[-1]["content"][len(last) :]

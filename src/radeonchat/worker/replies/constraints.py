@@ -1,124 +1,166 @@
-"""What a request allows the model to write: an answer in JSON, tool calls, or either, after its reasoning."""
+"""Holds a reply to its grammar, a token at a time, with llguidance."""
 
-import json
-import secrets
-import string
-from collections.abc import Iterator
-from contextlib import contextmanager
+import logging
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
 
-from radeonchat.base.findings import failure
-from radeonchat.base.text import without_surrogates
-from radeonchat.inference import Request, ToolCall
-from radeonchat.worker.replies.grammar.languages import not_starting_with, without
-from radeonchat.worker.replies.grammar.rules import EMPTY, Rules, Unsupported, literal
-from radeonchat.worker.replies.grammar.values import Values
-from radeonchat.worker.replies.reasoning import (
-    CHANNEL,
-    END,
-    MESSAGE,
-    START,
-    TAGS,
-    left_open,
-    may_open,
-    uses_channels,
-)
-from radeonchat.worker.replies.tool_formats import CONSTRAINT, Hermes, tool_format
+import numpy as np
+from numpy.typing import NDArray
 
-_GAP = r"[ \n]{0,4}"
-_ID_LENGTH = 9  # Mistral's templates take nothing else
+from radeonchat.base.findings import RadeonChatError, failure
+from radeonchat.inference import Request
+from radeonchat.worker.replies.grammar.reply import ReplyGrammar
+from radeonchat.worker.replies.shape import ReplyShape
+from radeonchat.worker.replies.splitter import Splitter
+
+if TYPE_CHECKING:
+    from llguidance import LLMatcher
+
+log = logging.getLogger(__name__)
+
+# Ten times llguidance's own, for objects with thousands of properties. Its other limits bound each step.
+_MAX_ITEMS_IN_ROW = 20_000
+
+
+class Words(Protocol):
+    def every_piece(self) -> list[bytes]: ...
+    def piece(self, token: int) -> tuple[bytes, bool]: ...
+    def ends_reply(self, token: int) -> bool: ...
+
+
+class _Tokens:
+    """A vocabulary as llguidance takes it. Control tokens count as their text, as they do for the parser."""
+
+    bos_token_id = None
+
+    def __init__(self, words: Words) -> None:
+        from llguidance import LLTokenizer, TokenizerWrapper
+
+        pieces = words.every_piece()
+        self.size = self.eos_token_id = len(pieces)
+        self.ends = frozenset(filter(words.ends_reply, range(self.size)))
+        # An empty piece is never allowed. A first byte of 0xFF would mark a piece as special.
+        self.tokens = [b"" if token in self.ends or p[:1] == b"\xff" else p for token, p in enumerate(pieces)]
+        self.tokens.append(b"\xffend")
+        # Slices speed up masks, which are seldom needed, and take longer to make than all the rest.
+        self.tokenizer = LLTokenizer(TokenizerWrapper(self), slices=[])
+        self.tokens = []
+
+    def __call__(self, text: bytes) -> list[int]:
+        """Asked only to force tokens, which no grammar here does."""
+        return []
+
+    def matcher(self, grammar: str) -> "LLMatcher":
+        from llguidance import LLMatcher, LLParserLimits
+
+        limits = LLParserLimits(
+            max_items_in_row=_MAX_ITEMS_IN_ROW, precompute_large_lexemes=False, verbose_errors=False
+        )
+        return LLMatcher(self.tokenizer, grammar, log_level=0, limits=limits)
+
+
+class Constraint:
+    """With a splitter, the reply is free until that finds the start of a call.
+
+    A grammar that outgrows its limits ends the request if `param` names who was promised it, and otherwise
+    just stops restricting.
+    """
+
+    def __init__(
+        self,
+        words: Words,
+        tokens: _Tokens,
+        matcher: "LLMatcher",
+        param: str | None,
+        splitter: Splitter | None,
+    ) -> None:
+        self._words, self._tokens, self._matcher, self._param = words, tokens, matcher, param
+        self._splitter = splitter
+        self.restricts = splitter is None
+
+    def allows(self, token: int) -> bool:
+        if not self.restricts:
+            return True
+        ends = token in self._tokens.ends
+        allowed = self._matcher.is_accepting() if ends else self._matcher.validate_tokens([token]) == 1
+        return allowed or self._gave_up()
+
+    def mask(self) -> NDArray[np.bool_]:
+        """For every token, whether it may come next."""
+        if self.restricts:
+            may_end = self._matcher.is_accepting()
+            mask = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8)[: self._tokens.size] != 0
+            mask[list(self._tokens.ends)] = may_end
+            if not self._gave_up(stuck=not mask.any()):
+                return np.asarray(mask)
+        return np.ones(self._tokens.size, np.bool_)
+
+    def accept(self, token: int) -> None:
+        if self._splitter:
+            for part, text in self._splitter.feed(*self._words.piece(token)):
+                if part == "calls":
+                    self._splitter, self.restricts = None, True
+                    self.take_text(text)
+        elif self.restricts and token not in self._tokens.ends:
+            self._matcher.consume_token(token)
+            self._gave_up()
+
+    def take_text(self, text: str) -> None:
+        """Text that was written before the grammar had a say, as far as it fits."""
+        self._matcher.try_consume_tokens(self._tokens.tokenizer.greedy_tokenize(text))
+
+    def _gave_up(self, *, stuck: bool = False) -> bool:
+        if stuck or self._matcher.is_error():
+            if self._param:
+                raise _too_complex(self._param, self._matcher)
+            self.restricts = False
+        return not self.restricts
 
 
 class Constraints:
-    def __init__(self, request: Request, prompt: str, template_source: str) -> None:
-        self._request, self._prompt, self._template = request, prompt, template_source
-        self._rules = Rules()
-        self._tools: dict[str, Values] = {}
-        for function in (tool["function"] for tool in request.tools if request.tool_choice != "none"):
-            if function["name"] in (request.allowed_tools or [function["name"]]):
-                schema = {"type": "object"} | (function.get("parameters") or {"properties": {}})
-                self._tools[function["name"]] = Values(self._rules, schema, any_order=True)
-        self._format = tool_format(template_source) if self._tools else Hermes()
-        self.call_openers = self._format.openers(self._tools) if self._tools else ()
-        self.calls_in_text = self._format.in_text
+    """For one model. Nothing is set up until a request needs it."""
 
-    def grammar(self) -> str | None:
-        if not self._tools and self._request.json_schema is None:
-            return None
-        with _refusing("The request"):
-            if self._request.prompt is not None:
-                return self._rules.text(self._json())
-            return self._rules.text(self._in_channels() if uses_channels(self._template) else self._in_tags())
+    def __init__(self, words: Words) -> None:
+        self._words = words
 
-    def read_calls(self, text: str) -> tuple[ToolCall, ...]:
-        return tuple(
-            ToolCall(_new_id(), name, without_surrogates(json.dumps(arguments, ensure_ascii=False)))
-            for name, arguments in self._format.read(text, self._tools)
-            if name in self._tools
-        )
+    @cached_property
+    def _tokens(self) -> _Tokens:
+        return _Tokens(self._words)
 
-    @property
-    def _must_call(self) -> bool:
-        return bool(self._tools) and (self._request.tool_choice == "required")
-
-    def _in_tags(self) -> str:
-        if opened := left_open(self._request, self._prompt):
-            reasoning = f"{self._until(opened.closer)} {_GAP}"
+    def for_reply(self, request: Request, prompt: str, template_source: str) -> Constraint | None:
+        shape = ReplyShape(request, prompt, template_source)
+        splitter = None
+        if shape.must_call or request.json_schema is not None:
+            write = ReplyGrammar.of_whole_reply
+        elif shape.tools:
+            write, splitter = ReplyGrammar.of_calls, shape.splitter()
+        elif request.tools:
+            write = ReplyGrammar.without_calls
         else:
-            kinds = may_open(self._prompt, self._template) if self._request.thinking is not False else []
-            blocks = [f"{literal(tags.opener)} {self._until(tags.closer)} {_GAP}" for tags in kinds]
-            reasoning = self._rules.either([*blocks, EMPTY])
-        endings = [self._calls()] if self._tools else []
-        if self._request.json_schema is not None and not self._must_call:
-            endings.append(self._json())
-        elif not self._must_call:
-            # Were text free to open reasoning, the reply could end inside it, call and all.
-            text = not_starting_with([tags.opener for tags in TAGS if tags.closer in self._template])
-            text &= without(self.call_openers) if self.calls_in_text else not_starting_with(self.call_openers)
-            calls = f"{endings[0]}?" if self.calls_in_text else EMPTY
-            endings.append(f"{text.rule(self._rules)} {calls}")
-        return f"{_GAP} {reasoning} {self._rules.either(endings)}"
+            return None
+        strict = any(tool.get("strict") is True for tool in shape.tools.values())
+        param = "response_format" if request.json_schema is not None else "tools" if strict else None
+        try:
+            matcher = self._compile(write(ReplyGrammar(shape)), param)
+        except RadeonChatError as error:
+            if not shape.tools:
+                raise
+            log.warning("the tools' schemas are not enforced: %s %s", error, error.finding.detail)
+            matcher = self._compile(write(ReplyGrammar(shape, any_arguments=True)), param)
+        constraint = Constraint(self._words, self._tokens, matcher, param, splitter)
+        if shape.cut and request.json_schema is not None:
+            constraint.take_text(shape.cut.text)
+        return constraint
 
-    def _in_channels(self) -> str:
-        def header(channel: str) -> str:
-            return f"{literal(CHANNEL + channel)} {CONSTRAINT} {literal(MESSAGE)}"
-
-        rest = f"{self._until(END)} {literal(START + 'assistant')}"
-        lead = f"({header('analysis')} {rest})?"
-        endings = [self._calls()] if self._tools else []
-        if self._request.json_schema is not None and not self._must_call:
-            endings.append(f"{header('final')} {self._json()}")
-        elif not self._must_call:
-            lead += f" ({header('commentary')} {rest})?"
-            endings.append(f"{header('final')} {without([END]).rule(self._rules)}")
-        return f"{lead} {self._rules.either(endings)}"
-
-    def _until(self, marker: str) -> str:
-        return f"{without([marker]).rule(self._rules)} {literal(marker)}"
-
-    def _json(self) -> str:
-        schema = self._request.json_schema or {}
-        with _refusing("The schema in `response_format`"):
-            return Values(self._rules, schema).rule(schema)
-
-    def _calls(self) -> str:
-        alternatives = []
-        for name, arguments in self._tools.items():
-            with _refusing(f"The schema of the tool {name} in `tools`"):
-                alternatives.append(self._format.rule(name, arguments))
-        call = self._rules.either(alternatives)
-        several = self._format.parallel and self._request.parallel_tool_calls
-        return self._rules.add(f"{call} ({_GAP} {call})*" if several else call)
+    def _compile(self, grammar: str, param: str | None) -> "LLMatcher":
+        matcher = self._tokens.matcher(grammar)
+        if matcher.is_error():
+            raise _too_complex(param or "tools", matcher)
+        return matcher
 
 
-@contextmanager
-def _refusing(subject: str) -> Iterator[None]:
-    try:
-        yield
-    except (Unsupported, RecursionError) as error:
-        reason = error if isinstance(error, Unsupported) else "its `$ref` nest too deeply"
-        title = f"{subject} cannot be enforced: {reason}."
-        raise failure("invalid_request", title, "Simplify the schema.") from error
-
-
-def _new_id() -> str:
-    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(_ID_LENGTH))
+def _too_complex(param: str, matcher: "LLMatcher") -> RadeonChatError:
+    title = f"The schema in `{param}` cannot be enforced: it is too complex, or no value fits it."
+    return failure(
+        "invalid_request", title, "Simplify the schema.", detail=matcher.get_error()[:500], param=param
+    )

@@ -13,8 +13,8 @@ class Markers:
         self._first = re.compile("|".join({re.escape(marker[0]) for marker in self._markers}) or _NEVER)
         self._longest = max(map(len, self._markers), default=0)
 
-    def __contains__(self, text: str) -> bool:
-        return text in self._markers
+    def any_holds(self, text: str) -> bool:
+        return any(text in marker for marker in self._markers)
 
     def partition(self, text: str) -> tuple[str, str, str]:
         """Like `str.partition`. With no marker found, the last part is the end that may yet become one."""

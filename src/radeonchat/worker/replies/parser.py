@@ -1,13 +1,12 @@
 """Turns a model's tokens into the reply that people and programs see."""
 
-import codecs
 from collections.abc import Iterable
 
-from radeonchat.inference import Delta, Request, ToolCall
-from radeonchat.worker.replies.constraints import Constraints
+from radeonchat.inference import CallDelta, Delta, Request, ToolCall
+from radeonchat.worker.replies.calls.reader import CallReader
 from radeonchat.worker.replies.markers import Markers
-from radeonchat.worker.replies.reasoning import left_open, uses_channels
-from radeonchat.worker.replies.splitter import Part, Splitter
+from radeonchat.worker.replies.shape import ReplyShape
+from radeonchat.worker.replies.splitter import Part
 
 
 class _Trimmer:
@@ -29,40 +28,31 @@ class ReplyParser:
     """One reply. Stop strings apply to the answer alone, never to reasoning or to a call."""
 
     def __init__(self, request: Request, prompt: str, template_source: str) -> None:
-        self._constraints = Constraints(request, prompt, template_source)
-        self.grammar = self._constraints.grammar()
+        shape = ReplyShape(request, prompt, template_source)
         self.stop_text: str | None = None
-        self.tool_calls: tuple[ToolCall, ...] = ()  # the complete ones, after `finish`
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._splitter = shape.splitter()
+        self._must_call = shape.must_call
+        self._calls = CallReader(shape.format, shape.tools, shape.argument_types)
         self._stops = Markers(request.stop)
         self._maybe_stop = ""
-        self._calls: list[str] = []
         self._before_calls = _Trimmer(begun=True) if request.tools else None
-        self._splitter = Splitter(
-            channels=request.prompt is None and uses_channels(template_source),
-            call_openers=self._constraints.call_openers,
-            calls_in_text=self._constraints.calls_in_text,
-            json_answer=request.json_schema is not None,
-        )
-        cut = request.messages[-1] if request.continue_last else None
-        self._reasoning = _Trimmer(begun=bool(cut and cut.reasoning))
-        if request.prompt is not None or (cut and cut.text):
-            self._splitter.begin_answer()
-        elif tags := left_open(request, prompt):
-            self._splitter.begin_reasoning(tags)
+        self._reasoning = _Trimmer(begun=bool(shape.cut and shape.cut.reasoning))
 
     @property
     def stopped(self) -> bool:
         return self.stop_text is not None
 
-    def feed(self, piece: bytes, control: bool) -> Delta:
-        if self.stopped or (control and not self._splitter.has_use_for(piece.decode(errors="replace"))):
-            return Delta()
-        return self._sort(self._splitter.feed(self._decoder.decode(piece)))
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        """The complete ones."""
+        return tuple(self._calls.calls)
 
-    def finish(self) -> Delta:
-        last = self._sort(self._splitter.finish())
-        self.tool_calls = self._constraints.read_calls("".join(self._calls))
+    def feed(self, piece: bytes, control: bool) -> Delta:
+        return self._sort(self._splitter.feed(piece, control))
+
+    def finish(self, *, cut: bool = False) -> Delta:
+        """`cut` says that the model did not end the reply itself."""
+        last = self._sort(self._splitter.finish(cut=cut or self._must_call))
         return Delta(last.text + self._show(self._maybe_stop), last.reasoning)
 
     def _show(self, text: str) -> str:
@@ -70,6 +60,7 @@ class ReplyParser:
 
     def _sort(self, parts: Iterable[tuple[Part, str]]) -> Delta:
         answer = reasoning = ""
+        calls: tuple[CallDelta, ...] = ()
         for part, text in parts:
             if self.stopped:
                 break
@@ -80,5 +71,5 @@ class ReplyParser:
             elif part == "reasoning":
                 reasoning += self._reasoning.feed(text)
             else:
-                self._calls.append(text)
-        return Delta(answer, reasoning)
+                calls += self._calls.feed(text)
+        return Delta(answer, reasoning, calls=calls)

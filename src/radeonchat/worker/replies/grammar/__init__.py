@@ -1,4 +1,1 @@
-"""JSON Schema to GBNF, llama.cpp's notation for what a model may write.
-
-A grammar may admit fewer texts than its schema does, never more. What cannot be enforced is refused.
-"""
+"""From a request to a grammar for llguidance, in its dialect of Lark."""

@@ -16,6 +16,7 @@ _REFUSED = (
     "not", "if", "contains", "patternProperties", "dependencies", "dependentRequired", "dependentSchemas",
     "unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef",
 )  # fmt: skip
+_MAY_ADD_PROPERTIES = ("if", "dependencies", "dependentSchemas", "unevaluatedProperties")
 
 
 class Keywords(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -28,7 +29,7 @@ class Keywords(Struct, frozen=True, rename="camel", omit_defaults=True):
     type: Type | Annotated[list[Type], Meta(min_length=1)] | None = None
     enum: list[Any] | None = None
     format: str | None = None
-    properties: dict[str, Schema] | None = None
+    properties: dict[str, Any] | None = None
     required: list[str] = []
     additional_properties: Schema | None = None
     property_names: Schema = True
@@ -80,6 +81,8 @@ def constraints(schema: Schema) -> dict[str, Any]:
     if schema is False:
         raise Unsupported("no value fits the schema `false`")
     given = {} if schema is True else schema
+    if not isinstance(given, dict):
+        raise Unsupported("each of `properties` must be a schema")
     for name in _REFUSED:
         if name in given:
             raise Unsupported(f"`{name}` is not supported")
@@ -88,6 +91,31 @@ def constraints(schema: Schema) -> dict[str, Any]:
     if "const" in given:
         kept["allOf"] = [*kept.get("allOf", []), {"enum": [given["const"]]}]
     return kept
+
+
+def loosened(schema: Schema) -> Schema:
+    """Without the keywords that are malformed or never enforced. It admits whatever the schema admits."""
+    if not isinstance(schema, dict):
+        return schema
+    kept = {name: value for name, value in schema.items() if name in _NAMES or name == "const"}
+    if not _is_well_formed(kept):
+        kept = {name: value for name, value in kept.items() if _is_well_formed({name: value})}
+    if "patternProperties" in schema:
+        by_pattern = schema["patternProperties"]
+        values = list(by_pattern.values()) if isinstance(by_pattern, dict) else [True]
+        others = kept.get("additionalProperties")
+        kept["additionalProperties"] = {"anyOf": values + [others] * bool(others)}
+    elif any(name in schema for name in _MAY_ADD_PROPERTIES) and "properties" in kept:
+        kept.setdefault("additionalProperties", True)
+    return {"anyOf": [kept, {"type": "null"}]} if schema.get("nullable") is True else kept
+
+
+def _is_well_formed(schema: dict[str, Any]) -> bool:
+    try:
+        keywords(schema)
+    except Unsupported:
+        return False
+    return True
 
 
 def keywords(schema: dict[str, Any]) -> Keywords:

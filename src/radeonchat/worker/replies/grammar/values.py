@@ -1,118 +1,154 @@
 """Rules for the values that a schema admits."""
 
+import json
+import re
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from radeonchat.worker.replies.grammar.keywords import Keywords, Schema, Type
-from radeonchat.worker.replies.grammar.notation import JSON, Notation, string_rule
+from radeonchat.worker.replies.grammar.members import MAX_UNORDERED, Member, in_any_order, in_order
 from radeonchat.worker.replies.grammar.numbers import number_rule
 from radeonchat.worker.replies.grammar.references import Document
-from radeonchat.worker.replies.grammar.rules import EMPTY, Rules, Unsupported, literal
+from radeonchat.worker.replies.grammar.rules import EMPTY, Rules, TooLarge, Unsupported, literal, regex
+from radeonchat.worker.replies.grammar.strings import string_rule
 
 # Bounded, or a model that is short of ideas writes white space for ever.
-SPACE = r'(" " | "\n" [ \t]{0,24})?'
-_MAX_UNORDERED = 7
-# Optional properties are skipped in strides, as the engine follows at most 256 rules without a character.
-_STRIDE = 64
+_SPACE = r"/ |\n[ \t]{0,24}/?"
+_COMMA = f'"," {_SPACE}'
+_BARE_KEY = r"""[^:,{}<\[\]"' \t\n][^:,{}<\[\]\n]*"""
+_ANY_NAMES = (True, {"type": "string"})
+_MORE_THAN_ANY_REPLY = 2**24
 
 
 class Values:
-    """With `any_order`, an object of few properties may list them as the model likes."""
+    """In a call, properties may come in any order. With a `quote`, keys are bare and strings unescaped."""
 
-    def __init__(self, rules: Rules, root: Schema, *, any_order: bool = False) -> None:
-        self.root = root
-        self._rules = rules
-        self._document = Document(root, rules)
-        self._any_order = any_order
-        self._names: dict[tuple[bytes, Notation], str] = {}
-        self._space = rules.add(SPACE)
-        self._comma = f'"," {self._space}'
+    def __init__(self, rules: Rules, document: Document, *, in_call: bool = False, quote: str = "") -> None:
+        self._rules, self.document, self._in_call, self._quote = rules, document, in_call, quote
+        self._names: dict[bytes, str] = {}
 
-    def branches(self, schema: Schema) -> list[Keywords]:
-        return self._document.branches(self._document.flatten(schema))
+    def rule(self, schema: Schema) -> str:
+        return self._rules.either([self.branch(branch) for branch in self.document.alternatives(schema)])
 
-    def rule(self, schema: Schema, notation: Notation = JSON) -> str:
-        return self._rules.either([self._branch(branch, notation) for branch in self.branches(schema)])
-
-    def members(self, schema: Keywords, member: Callable[[str, Schema], str], separator: str) -> str:
-        """The listed properties of an object, and no others. `member` gives the rule for one."""
-        listed = properties(schema)
-        required = frozenset(i for i, name in enumerate(listed) if name in schema.required)
-        if schema.property_names not in (True, {"type": "string"}) and listed:
-            raise Unsupported("`propertyNames` is not supported beside `properties`")
-        if schema.min_properties > len(required):
-            raise Unsupported("`minProperties` is supported only up to the number of required properties")
-        if schema.max_properties is not None and schema.max_properties < len(listed):
-            raise Unsupported("`maxProperties` is supported only from the number of listed properties")
-        rules = [self._rules.add(member(name, value)) for name, value in listed.items()]
-
-        def in_any_order(seen: frozenset[int]) -> Iterator[tuple[str, frozenset[int]]]:
-            lead = separator if seen else EMPTY
-            return ((f"{lead} {rule}", seen | {i}) for i, rule in enumerate(rules) if i not in seen)
-
-        def in_order(state: tuple[int, str]) -> Iterator[tuple[str, tuple[int, str]]]:
-            first, lead = state
-            end = min(first + (1 if first % _STRIDE else _STRIDE), len(rules))
-            for index in range(first, end):
-                yield f"{lead} {rules[index]}", (index + 1, separator)
-                if index in required:
-                    return
-            if first < end:
-                yield EMPTY, (end, lead)
-
-        if self._any_order and len(rules) <= _MAX_UNORDERED:
-            return self._rules.automaton([frozenset[int]()], in_any_order, required.issubset)
-        return self._rules.automaton([(0, EMPTY)], in_order, lambda state: state[0] == len(rules))
-
-    def _branch(self, schema: Keywords, notation: Notation) -> str:
-        key = (msgspec.json.encode(schema), notation)
-        self._rules.spend(len(key[0]) // 100)
+    def branch(self, schema: Keywords) -> str:
+        key = msgspec.json.encode(schema)
+        self._rules.spend(len(key) // 100)
         if key not in self._names:
             # Named before it is built, so that a schema can contain itself.
             self._names[key] = self._rules.reserve()
             if schema.enum is not None:
-                alternatives = [literal(notation.spell(value)) for value in schema.enum]
+                alternatives = [self._enum(schema.enum)]
             else:
-                alternatives = [self._typed(kind, schema, notation) for kind in schema.types]
-            self._rules.define(self._names[key], self._rules.either(alternatives))
+                alternatives = [self._typed(kind, schema) for kind in schema.types]
+            self._rules.define(self._names[key], " | ".join(alternatives))
         return self._names[key]
 
-    def _typed(self, kind: Type, schema: Keywords, notation: Notation) -> str:
+    def unescaped(self, schema: Keywords, end: str) -> str:
+        """A string as it is, and the marker that ends it."""
+        if schema.enum is None:
+            return self._scalar(schema, lambda loose: string_rule(self._rules, loose, end))
+        return self._one_of([value + end for value in schema.enum if isinstance(value, str)])
+
+    def members(self, schema: Keywords, member: Callable[[str | None, Schema], str], separator: str) -> str:
+        """`member` gives the rule for one property, or with None for one that the schema does not list."""
+        listed, others = properties(schema), schema.additional_properties
+        if not listed and others is not False and (others is not None or schema.properties is None):
+            if schema.min_properties > 1:
+                self.document.cannot("`minProperties` above 1 is not supported, as keys could repeat")
+            entry = member(None, True if others is None else others)
+            return self._list(
+                [], entry, separator, schema.min_properties, schema.max_properties, "Properties"
+            )
+        if schema.property_names not in _ANY_NAMES and listed:
+            self.document.cannot("`propertyNames` is not supported beside `properties`")
+        if schema.min_properties > len(schema.required):
+            self.document.cannot("`minProperties` is supported only up to the number of required properties")
+        if schema.max_properties is not None and schema.max_properties < len(listed):
+            self.document.cannot("`maxProperties` is supported only from the number of listed properties")
+        members = [Member(self._rules.add(member(k, v)), k in schema.required) for k, v in listed.items()]
+        is_open = not self.document.exact and others not in (None, False)
+        if self._in_call and 1 - is_open < len(members) <= MAX_UNORDERED:
+            other = member(None, others or True) if is_open else None
+            return in_any_order(self._rules, members, separator, other)
+        return in_order(self._rules, members, separator)
+
+    def _typed(self, kind: Type, schema: Keywords) -> str:
         match kind:
             case "object":
-                return f'"{{" {self._space} {self._object(schema, notation.nested)} {self._space} "}}"'
+                return f'"{{" {_SPACE} {self._object(schema)} {_SPACE} "}}"'
             case "array":
-                return f'"[" {self._space} {self._array(schema, notation.nested)} {self._space} "]"'
+                return f'"[" {_SPACE} {self._array(schema)} {_SPACE} "]"'
+            case "string" if self._quote:
+                return f"{literal(self._quote)} {self.unescaped(schema, self._quote)}"
             case "string":
-                return string_rule(self._rules, schema, notation)
+                return self._scalar(schema, lambda loose: string_rule(self._rules, loose))
             case "number" | "integer":
-                return number_rule(self._rules, schema, integer=kind == "integer")
+                integer = kind == "integer"
+                return self._scalar(schema, lambda loose: number_rule(self._rules, loose, integer=integer))
             case "boolean":
-                return '("true" | "false")'
+                return '"true" | "false"'
             case "null":
                 return '"null"'
 
-    def _object(self, schema: Keywords, notation: Notation) -> str:
-        def member(name: str, value: Schema) -> str:
-            key = literal(name if notation.bare_keys else notation.spell(name))
-            return f'{key} ":" " "? {self.rule(value, notation)}'
+    def _scalar(self, schema: Keywords, build: Callable[[Keywords], str]) -> str:
+        if self.document.exact:
+            return build(schema)
+        for loose in _ever_looser(schema):
+            try:
+                return build(loose)
+            except TooLarge:
+                raise
+            except Unsupported:
+                continue
+        return build(Keywords())
 
-        others = schema.additional_properties
-        if properties(schema) or others is False or (schema.properties is not None and others is None):
-            return self.members(schema, member, self._comma)
-        if schema.min_properties > 1:
-            raise Unsupported("`minProperties` above 1 is not supported, as keys could repeat")
-        if not notation.bare_keys:
-            key = self.rule({"allOf": [{"type": "string"}, schema.property_names]}, notation)
-        elif schema.property_names in (True, {"type": "string"}):
-            key = r"[^:,{}<\[\] \n] [^:,{}<\[\]\n]*"
-        else:
-            raise Unsupported("`propertyNames` is not supported in this model's tool calls")
-        entry = f'{key} ":" " "? {self.rule(True if others is None else others, notation)}'
-        return self._list([], entry, schema.min_properties, schema.max_properties, "Properties")
+    def _enum(self, values: list[Any]) -> str:
+        if not self._quote:
+            return self._one_of([json.dumps(value, ensure_ascii=False) for value in values])
+        strings = [value for value in values if isinstance(value, str)]
+        others = [self._with_quote(value) for value in values if not isinstance(value, str)]
+        quoted = (
+            [f"{literal(self._quote)} {self._one_of([text + self._quote for text in strings])}"]
+            if strings
+            else []
+        )
+        return " | ".join(quoted + ([self._one_of(others)] if others else []))
 
-    def _array(self, schema: Keywords, notation: Notation) -> str:
+    def _one_of(self, texts: list[str]) -> str:
+        return self._rules.lexeme(" | ".join(map(literal, texts)))
+
+    def _with_quote(self, value: Any) -> str:
+        if isinstance(value, dict):
+            return "{" + ",".join(f"{key}:{self._with_quote(item)}" for key, item in value.items()) + "}"
+        if isinstance(value, list):
+            return "[" + ",".join(map(self._with_quote, value)) + "]"
+        return f"{self._quote}{value}{self._quote}" if isinstance(value, str) else json.dumps(value)
+
+    def _object(self, schema: Keywords) -> str:
+        def member(name: str | None, value: Schema) -> str:
+            return f'{self._key(name, schema)} ":" " "? {self.rule(value)}'
+
+        if not self.document.exact and schema.properties == {} and schema.additional_properties is None:
+            # A tool with nothing listed takes no arguments; an argument with nothing listed takes anything.
+            schema = schema if schema in self.document.alternatives(self.document.root) else Keywords()
+        return self.members(schema, member, _COMMA)
+
+    def _key(self, name: str | None, schema: Keywords) -> str:
+        if name is not None and not self._quote:
+            return literal(json.dumps(name, ensure_ascii=False))
+        if name is not None:
+            quoted = f"{literal(self._quote)} {literal(name + self._quote)}"
+            return f"({literal(name)} | {quoted})" if re.fullmatch(_BARE_KEY, name) else quoted
+        if not self._quote:
+            return self.rule({"allOf": [{"type": "string"}, schema.property_names]})
+        if schema.property_names not in _ANY_NAMES:
+            self.document.cannot("`propertyNames` is not supported in this model's tool calls")
+        return f"({regex(_BARE_KEY)} | {literal(self._quote)} {self._rules.through(self._quote)})"
+
+    def _array(self, schema: Keywords) -> str:
         if isinstance(schema.items, list):
             first, rest = schema.items, schema.additional_items
         else:
@@ -122,23 +158,31 @@ class Values:
         if rest is False or (first and rest is True and schema.min_items <= len(first)):
             most, rest = len(first) if most is None else min(most, len(first)), True
         if schema.unique_items and (most is None or most > 1):
-            raise Unsupported("`uniqueItems` is not supported")
-        leading = [self.rule(item, notation) for item in first[:most]]
-        return self._list(leading, self.rule(rest, notation), schema.min_items, most, "Items")
+            self.document.cannot("`uniqueItems` is not supported")
+        leading = [self.rule(item) for item in first[:most]]
+        return self._list(leading, self.rule(rest), _COMMA, schema.min_items, most, "Items")
 
-    def _list(self, leading: list[str], item: str, least: int, most: int | None, noun: str) -> str:
+    def _list(
+        self, leading: list[str], item: str, separator: str, least: int, most: int | None, noun: str
+    ) -> str:
         if most is not None and least > most:
-            raise Unsupported(f"`min{noun}` is greater than `max{noun}` or the schema allows")
+            self.document.cannot(f"`min{noun}` is greater than `max{noun}` or the schema allows")
+            least = 0
         if most == 0:
             return EMPTY
         written = leading or [item]
-        more = self._rules.repeat(
-            f"{self._comma} {item}",
-            max(0, least - len(written)),
-            None if most is None else most - len(written),
-        )
-        body = self._rules.add(f"{f' {self._comma} '.join(written)} {more}")
-        return body if least or leading else f"{body}?"
+        body = f" {separator} ".join(written)
+        if most != len(written):
+            more = "" if most is None or most > _MORE_THAN_ANY_REPLY else most - len(written)
+            body += f" ({separator} {item}){{{max(0, least - len(written))},{more}}}"
+        return body if least or leading else f"({body})?"
+
+
+def _ever_looser(schema: Keywords) -> Iterator[Keywords]:
+    yield schema
+    yield replace(schema, format=None)
+    yield replace(schema, pattern=None, multiple_of=None)
+    yield replace(schema, format=None, pattern=None, multiple_of=None)
 
 
 def properties(schema: Keywords) -> dict[str, Schema]:
