@@ -113,7 +113,7 @@ class Table(QTreeWidget):
     def fit_columns(self) -> None:
         for column in range(1, self.columnCount()):
             self.resizeColumnToContents(column)
-            self.setColumnWidth(column, min(self.columnWidth(column) + theme.px(4), theme.px(220)))
+            self.setColumnWidth(column, min(self.columnWidth(column) + theme.px(4), theme.px(280)))
         self._widen_names()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
