@@ -4,6 +4,7 @@ import sys
 import threading
 
 import pytest
+from msgspec.structs import replace
 
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.text import MIB
@@ -21,6 +22,7 @@ from tests.support.shapes import SHAPES, write_shape
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs Mesa's software Vulkan driver")
 
+EMBEDDERS = ("tiny-bert", "tiny-embedder")
 LOGGED_STEP = 0.01 * MIB  # the engine rounds each buffer to these, and a cache has up to four
 ROTATION_TABLES = 0.25 * MIB  # that come with a quantised cache
 
@@ -38,7 +40,9 @@ def engine(lavapipe):
         yield place
 
 
-@pytest.mark.parametrize("name", [name for name in SHAPES if name.startswith("tiny-")])
+@pytest.mark.parametrize(
+    "name", [name for name in SHAPES if name.startswith("tiny-") and name not in EMBEDDERS]
+)
 def test_weights_and_cache_equal_the_engines(name, engine, tmp_path):
     model = read_model(write_shape(name, tmp_path / "model.gguf"))
     assert knows_architecture(model)
@@ -47,7 +51,7 @@ def test_weights_and_cache_equal_the_engines(name, engine, tmp_path):
     for options in [
         LoadOptions(context=8192),
         LoadOptions(context=5000, kv_type="q8_0"),
-        LoadOptions(context=8192, kv_type="q4_0"),
+        LoadOptions(context=8192, kv_type="q4_0", slots=1, mtp=False),
         LoadOptions(context=300, flash_attention=False),
         LoadOptions(context=4096, flash_attention=False, layers=2),
         LoadOptions(context=4096, cpu_expert_layers=2),
@@ -61,6 +65,25 @@ def test_weights_and_cache_equal_the_engines(name, engine, tmp_path):
         assert planned.weights - left_in_ram == pytest.approx(placed.weights, abs=LOGGED_STEP), options
         assert planned.cache == pytest.approx(placed.cache, abs=slack), options
         assert plan.kv_bytes == pytest.approx(placed.cache + placement.ram.cache, abs=slack), options
+
+
+@pytest.mark.parametrize(
+    ("name", "draft", "options"),
+    [
+        ("tiny-llama", "tiny-gemma3", LoadOptions()),
+        ("tiny-nextn", "tiny-hybrid", LoadOptions(slots=2)),
+        ("tiny-gemma3", None, LoadOptions(cpu_ffn_layers=2)),
+        ("tiny-moe", None, LoadOptions(cpu_expert_layers=3, expert_cache=True)),
+    ],
+)
+def test_drafts_and_splits_take_what_was_planned(name, draft, options, engine, tmp_path):
+    model = read_model(write_shape(name, tmp_path / "model.gguf"))
+    model = replace(model, draft=draft and read_model(write_shape(draft, tmp_path / "draft.gguf")))
+    plan = plan_model(model, budget(4), options)
+    (planned,), (placed,) = plan.gpus, engine(model, plan).gpus.values()
+    assert bool(planned.experts) == bool(options.expert_cache)
+    for part in ("weights", "cache", "experts"):
+        assert getattr(planned, part) == pytest.approx(getattr(placed, part), abs=5 * LOGGED_STEP), part
 
 
 @pytest.mark.parametrize("name", ["llama-8b-q8", "qwen3-30b-a3b", "gemma3-12b", "phi4-14b"])

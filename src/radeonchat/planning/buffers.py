@@ -58,7 +58,7 @@ class Sizes:
         self._scores = 0 if flash else 4 * shape.heads * self._cells * self._batch
         self._inputs = self._masks + 8 * shape.width * self._batch
         self._attention = 4 * shape.attention * self._batch + self._scores
-        self._peak = 4 * shape.peak * self._batch
+        self._peak = 4 * shape.peak * self._batch + 2 * (setup.slots - 1) * layout.block_state
         logits = 4 * OUTPUTS * shape.vocabulary
         self._computation = self._masks + max(self._peak, self._attention, logits)
         self._draft_working = 0

@@ -38,6 +38,7 @@ class Layout(Struct, frozen=True):
     values: tuple[Totals, Totals]
     padded_values: tuple[Totals, Totals]  # without flash attention, all are as wide as the widest
     state: Totals
+    block_state: int  # of one recurrent block
     window: int
     widest_cache: int  # numbers for each token in the largest tensor of a full layer
     can_quantise_cache: bool
@@ -121,6 +122,7 @@ def _layout(keyed: _Keyed, largest_buffer: int | None) -> Layout:
         values=by_kind(values),
         padded_values=by_kind(padded_values),
         state=_totals(state * carries for carries in recurrent),
+        block_state=state * any(recurrent),
         window=header.window,
         widest_cache=max(
             (width for kind in (keys, values) for n, width in kind.items() if not header.sliding[n]),
