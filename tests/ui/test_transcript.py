@@ -15,6 +15,7 @@ from PySide6.QtWidgets import (
 )
 
 from radeonchat.chat import Attachment, ChatMessage
+from radeonchat.inference import ToolCall
 from radeonchat.ui import theme
 from radeonchat.ui.transcript import FindBar, Transcript, formulas, tables
 from radeonchat.ui.transcript.markup import markdown
@@ -28,7 +29,7 @@ PICTURE = "\ufffc"
 @pytest.fixture
 def view(qtbot, qapp):
     theme.apply_theme(qapp, "light")
-    transcript = Transcript()
+    transcript = Transcript(lambda result: ToolCall(result.tool_call_id, "clock", "{}"), lambda blob: None)
     qtbot.addWidget(transcript)
     transcript.resize(800, 600)
     transcript.show()

@@ -30,6 +30,7 @@ class Actions:
         self.export_all = add("Export all chats…")
         self.import_chats = add("Import chats…")
         self.attach = add("Attach files…", "paperclip", "Ctrl+U")
+        self.attach_folder = add("Attach a folder…", "folder-simple")
         self.regenerate = add("Regenerate the last reply", "arrow-clockwise", "Ctrl+R")
         self.resume = add("Continue the last reply", "play", "Ctrl+Shift+R")
         self.previous_version = add("Previous version of a message", "", "Alt+Left")
@@ -45,6 +46,7 @@ class Actions:
         self.template = add("Chat template…", "brackets-curly")
         self.race = add("Find the fastest…", "gauge")
         self.engines = add("Engines…", "cpu")
+        self.tools = add("Tools…", "wrench")
         self.api = add("API server…", "share-network")
         self.sidebar = add("Show or hide the chats", "list", "Ctrl+B")
         self.panel = add("Show or hide the panel", "sliders-horizontal", "Ctrl+J")
@@ -90,7 +92,8 @@ class Actions:
         submenus = {
             "&Chat": (
                 (self.new_chat, self.search, self.find),
-                (self.attach, self.regenerate, self.resume, self.copy_reply),
+                (self.attach, self.attach_folder),
+                (self.regenerate, self.resume, self.copy_reply),
                 (self.rename, self.pin, self.duplicate, self.delete, self.undo_delete),
                 (self.export, self.export_all, self.import_chats),
             ),
@@ -110,6 +113,6 @@ class Actions:
                 submenu.addActions(group)
                 submenu.addSeparator()
         self.menu.addSeparator()
-        self.menu.addActions((self.engines, self.api, self.settings))
+        self.menu.addActions((self.engines, self.tools, self.api, self.settings))
         self.menu.addSeparator()
         self.menu.addAction(self.quit)

@@ -52,6 +52,8 @@ ACTION_LABELS: dict[str, str] = {
     "open_engines": "Open engines",
     "open_doctor": "Check this computer",
     "open_models": "Open models",
+    "open_tools": "Open tools",
+    "continue_tools": "Let it go on",
 }
 _COMMAND = re.compile(r"`([^`]+)`")  # as a finding's fix marks one
 
@@ -354,7 +356,7 @@ class Banner(QFrame):
             words.addWidget(label(quote_commands(finding.fix), wrap=True, selectable=True))
         buttons: list[QWidget] = []
         self.action_button: QPushButton | None = None
-        if (action := finding.action) and action in (ACTION_LABELS if actions is None else actions):
+        if (action := finding.action) and (actions is None or action in actions):
             self.action_button = button(ACTION_LABELS[action], lambda: self.action_clicked.emit(action))
             buttons.append(self.action_button)
         elif command := _COMMAND.search(finding.fix):

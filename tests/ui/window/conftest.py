@@ -50,7 +50,11 @@ class User:
     def click(self, name, inside=None):
         def found():
             buttons = (inside or self.window).findChildren(QAbstractButton)
-            return [b for b in buttons if b.isVisible() and name in (b.text().strip(), b.accessibleName())]
+            return [
+                b
+                for b in buttons
+                if b.isVisible() and b.isEnabled() and name in (b.text().strip(), b.accessibleName())
+            ]
 
         self.wait(found)
         QTest.mouseClick(found()[0], Qt.MouseButton.LeftButton)

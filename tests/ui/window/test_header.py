@@ -40,6 +40,8 @@ def test_vram_and_load_are_in_the_header_at_every_size(user, tmp_path, qtbot):
             user.window.resize(*size)
             user.press("Ctrl+J")
             user.wait(lambda: is_whole(gauge))
+    write(card, "gpu_busy_percent", 12)
+    user.wait(lambda: gauge.text().endswith("12%"))
 
 
 @pytest.mark.parametrize("severity", ["warning", "error"])
@@ -71,7 +73,7 @@ def test_the_picker_shows_fit_speed_and_marks_and_can_choose_without_loading(use
     user.runtime.select(folders.models_dir() / "plain" / "plain.gguf").result()
     user.wait(lambda: user.runtime.state.budget)
     user.press("Ctrl+L")
-    picker = user.window.picker
+    picker = user.window.frame.picker
     user.wait(lambda: len([row for row in picker.list.rows.rows if "tok/s" in row.aside_note]) == 2)
     QTest.keyClicks(picker.filter, "vision")
     [row] = picker.list.rows.rows

@@ -86,7 +86,7 @@ def test_the_rarer_options_reach_the_request(user):
 
 def test_options_tied_to_a_model_come_with_it(user, tiny):
     def select(family):
-        user.window.adjust_model(tiny(family))
+        user.window.frame.adjust_model(tiny(family))
         user.wait(lambda: user.session.model and user.session.model.path == tiny(family))
 
     select("llama")

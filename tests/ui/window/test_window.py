@@ -1,6 +1,7 @@
 """The window as a user works it, with scripted replies."""
 
 import json
+from typing import get_args
 
 import pytest
 from PySide6.QtCore import QPoint, QPointF, Qt
@@ -8,10 +9,11 @@ from PySide6.QtGui import QInputMethodEvent, QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialog, QLineEdit, QTextEdit
 
-from radeonchat.base.findings import Finding
+from radeonchat.base.findings import Action, Finding
 from radeonchat.chat import Options
 from radeonchat.ui import theme
 from radeonchat.ui.sidebar.rows import direction_of
+from radeonchat.ui.widgets import ACTION_LABELS
 
 
 @pytest.fixture
@@ -128,6 +130,10 @@ def test_a_banners_button_comes_and_goes_with_what_is_possible(user):
         assert (banners.shown[full].action_button is None) == bool(impossible)
 
 
+def test_every_fix_has_a_button_and_a_handler(user):
+    assert set(get_args(Action)) == set(ACTION_LABELS) == set(user.window.notices.fixes)
+
+
 def test_the_keyboard_reaches_the_messages_their_versions_and_continue(user):
     user.turn("Story", "First")
     user.press("Ctrl+R")
@@ -208,7 +214,9 @@ def test_settings_take_effect_at_once(user):
     assert theme.current().dark and user.settings.current.idle_unload_minutes == 10
 
 
-@pytest.mark.parametrize("command", ["models", "engines", "api", "doctor", "shortcuts", "about", "settings"])
+@pytest.mark.parametrize(
+    "command", ["models", "engines", "tools", "api", "doctor", "shortcuts", "about", "settings"]
+)
 def test_every_dialog_opens(user, command):
     getattr(user.window.commands, command).trigger()
     user.wait(lambda: any(dialog.isVisible() for dialog in user.window.findChildren(QDialog)))

@@ -40,6 +40,12 @@ class FileDialogs(QObject):
             self._attached_from = str(Path(names[0]).parent)
             self.files_chosen.emit([Path(name) for name in names])
 
+    def choose_folder(self) -> None:
+        start = self._attached_from or _documents()
+        if name := QFileDialog.getExistingDirectory(self._window, "Attach a folder", start):
+            self._attached_from = str(Path(name).parent)
+            self.files_chosen.emit([Path(name)])
+
     def export_chat(self, chat_id: str) -> None:
         if chat := self._history.get(chat_id):
             self._export(

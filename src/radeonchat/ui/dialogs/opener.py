@@ -24,6 +24,7 @@ class Dialogs(QObject):
     model_to_adjust = Signal(object)  # Path
     files_chosen = Signal(object)  # list[Path]
     api_changed = Signal()
+    tray_toggled = Signal()
 
     def __init__(self, window: QWidget, bridge: RuntimeBridge, session: ChatSession) -> None:
         super().__init__(window)
@@ -75,17 +76,22 @@ class Dialogs(QObject):
 
         _show_once(RaceDialog(self._bridge, self._window))
 
+    def show_tools(self) -> None:
+        from radeonchat.ui.tools import ToolsDialog
+
+        _show_once(ToolsDialog(self._session, self._window))
+
     def show_doctor(self) -> None:
         from radeonchat.ui.machine import DoctorDialog
 
         _show_once(DoctorDialog(self._bridge, self._settings, self._window))
 
-    def show_settings(self, on_markdown: Callable[[bool], None], on_tray: Callable[[], None]) -> None:
+    def show_settings(self, on_markdown: Callable[[bool], None]) -> None:
         from radeonchat.ui.dialogs.settings_dialog import SettingsDialog
 
         dialog = SettingsDialog(self._app, self._window)
         dialog.markdown.toggled.connect(on_markdown)
-        dialog.tray.toggled.connect(lambda: on_tray())
+        dialog.tray.toggled.connect(self.tray_toggled)
         _show_once(dialog)
 
     def show_templates(self) -> None:

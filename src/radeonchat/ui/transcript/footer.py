@@ -137,7 +137,11 @@ class Unfinished(QWidget):
         self._id = message.id
         failed, written = message.finish_reason == "error", bool(message.text or message.reasoning)
         self._icon.set_icon(*(("warning-circle", "error") if failed else ("info", "muted")))
-        self._reason.setText(ENDINGS.get(message.finish_reason or "", "This message has no reply"))
-        self._continue.setVisible(can_act and message.cut_short and written)
+        is_result = message.role == "tool"
+        unanswered = "The model has not answered yet" if is_result else "This message has no reply"
+        self._reason.setText(ENDINGS.get(message.finish_reason or "", unanswered))
+        self._continue.setVisible(can_act and (is_result or (message.cut_short and written)))
         self._retry.setText("Retry" if message.role == "assistant" else "Get a reply")
-        self._retry.setVisible(can_act and (failed or not written or message.role == "user"))
+        self._retry.setVisible(
+            can_act and not is_result and (failed or not written or message.role == "user")
+        )

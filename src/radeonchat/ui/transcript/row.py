@@ -40,11 +40,12 @@ class Row(QWidget):
     def set_message(self, message: ChatMessage, *, last: bool) -> None:
         self.message, controls = message, self._controls
         self._spare, self._parts, self._fitted = self._parts, {}, False
-        self.setAccessibleName(
-            "You" if message.role == "user" else f"Reply from {message.model or 'the model'}"
-        )
+        speakers = {"user": "You", "assistant": f"Reply from {message.model or 'the model'}", "tool": "Tool"}
+        self.setAccessibleName(speakers[message.role])
         if message.left_prompt:
             self._part("left", self._left_note)
+        if message.role == "tool":
+            self._show_call()
         if message.attachments:
             self._part("files", lambda: Files(self)).set_attachments(message.attachments)
         if message.reasoning.strip():
@@ -68,14 +69,27 @@ class Row(QWidget):
     def _left_note(self) -> QWidget:
         words = widgets.label("Out of the context: the model no longer sees this", "caption")
         items = [widgets.IconLabel("eye-slash", "warning"), words, None]
-        return strip(self, *(items if self.message.role == "assistant" else [None, *items[:2]]))
+        return strip(self, *(items if self.message.role != "user" else [None, *items[:2]]))
+
+    def _show_call(self) -> None:
+        from radeonchat.ui.tools import CallRow
+
+        def make() -> CallRow:
+            call = CallRow(self)
+            call.toggled.connect(self._toggle_fold)
+            return call
+
+        message, controls = self.message, self._controls
+        self._part("call", make).show_call(
+            controls.call_of(message), message, message.id in controls.unfolded
+        )
 
     def _show_reasoning(self) -> None:
-        message, is_open = self.message, self.message.id in self._controls.open_reasoning
+        message, is_open = self.message, self.message.id in self._controls.unfolded
 
         def header() -> QWidget:
             button = widgets.FoldButton("Reasoning")
-            button.clicked.connect(self._toggle_reasoning)
+            button.clicked.connect(self._toggle_fold)
             return strip(self, button, None)
 
         button = cast(widgets.FoldButton, self._part("fold", header).findChild(widgets.FoldButton))
@@ -83,13 +97,13 @@ class Row(QWidget):
         if is_open:
             self._part("thoughts", lambda: Thoughts(self)).view.set_text(message.reasoning.strip())
 
-    def _toggle_reasoning(self) -> None:
-        self._controls.open_reasoning ^= {self.message.id}
+    def _toggle_fold(self) -> None:
+        self._controls.unfolded ^= {self.message.id}
         self._controls.changed.emit()
 
     def _show_text(self) -> None:
         message, text = self.message, self._unfolded_text()
-        if not text.strip():
+        if not text.strip() or message.role == "tool":
             return
         if message.role == "user":
             bubble = self._part("bubble", lambda: Bubble(self))
@@ -144,19 +158,24 @@ class Row(QWidget):
             return
         if message.cut_short:
             self._part("cut", lambda: Unfinished(self, controls)).set_message(message, can_act=can_act)
-        self._part("footer", lambda: Footer(self, message, controls)).set_message(message)
-        if message.role == "user" and can_act:
+        only_calls = message.tool_calls and not message.text.strip() and message.branches == 1
+        if message.role != "tool" and not only_calls:
+            self._part("footer", lambda: Footer(self, message, controls)).set_message(message)
+        if message.role != "assistant" and can_act:
             self._part("cut", lambda: Unfinished(self, controls)).set_message(message, can_act=True)
 
     def fit(self, width: int) -> int:
         if not self._fitted or width != self.width():
-            top, gap = theme.px(8), theme.px(4)
+            message = self.message
+            top, gap = theme.px(8 if message.role != "tool" and self._parts else 0), theme.px(4)
             for part in self._parts.values():
                 fit = getattr(part, "fit", None)
                 height = fit(width) if fit else max(part.sizeHint().height(), part.minimumHeight())
                 part.setGeometry(0, top, width, height)
                 top += height + gap
-            self.resize(width, top + (theme.px(12) if self.message.role == "assistant" else 0))
+            self.resize(
+                width, top + (theme.px(12) if message.role == "assistant" and not message.tool_calls else 0)
+            )
             self._fitted = True
             if self._marked or self._controls.marked:
                 self._mark()

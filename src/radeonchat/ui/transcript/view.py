@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QFrame, QMessageBox, QWidget
+from PySide6.QtWidgets import QFrame, QMessageBox
 
 from radeonchat.chat import ChatMessage
 from radeonchat.ui import theme, widgets
-from radeonchat.ui.transcript.controls import Controls
+from radeonchat.ui.transcript.controls import CallOf, Controls, ReadBlob
 from radeonchat.ui.transcript.footer import ENDINGS
 from radeonchat.ui.transcript.parts import Editor
 from radeonchat.ui.transcript.row import Row
@@ -28,14 +28,14 @@ class Transcript(Scroller):
     delete = Signal(str)
     editing_ended = Signal()  # sent or cancelled
 
-    def __init__(self, parent: QWidget | None = None) -> None:
-        super().__init__(parent)
+    def __init__(self, call_of: CallOf, read_blob: ReadBlob) -> None:
+        super().__init__(None)
         self.setAccessibleName("Conversation")
         self.setFrameShape(QFrame.Shape.NoFrame)
         widgets.set_surface(self, "page")
         self._messages: list[ChatMessage] = []
         self._editing: set[str] = set()
-        self._controls = Controls(self)
+        self._controls = Controls(self, call_of, read_blob)
         self._seeking: int | None = None  # the row of a match that is not yet in view
         self._controls.edited.connect(self.edited)
         self._controls.regenerate.connect(self.regenerate)
@@ -66,7 +66,8 @@ class Transcript(Scroller):
         self._messages = list(messages)
         self.set_count(len(messages))
         new = messages[-1] if messages else None
-        if new and new.streaming and not (old and old.streaming):
+        after_tools = len(messages) > 1 and messages[-2].role == "tool"
+        if new and new.streaming and not (old and old.streaming) and not after_tools:
             self.following, self._seeking = True, None  # the reader has just asked for this reply
         if old and new and old.id == new.id and old.streaming and new.finish_reason:
             ending = f"{ENDINGS[new.finish_reason]}. " if new.cut_short else ""
@@ -117,7 +118,7 @@ class Transcript(Scroller):
         controls, reasoning = self._controls, self._messages[index].reasoning.casefold()
         controls.shown_whole.add(message_id)
         if any(word.casefold() in reasoning for word in controls.marked):
-            controls.open_reasoning.add(message_id)
+            controls.unfolded.add(message_id)
         controls.current_match, self._seeking = (message_id, match), index
         self._refresh()
         if index not in self.rows or self.rows[index].match_y is None:
@@ -150,7 +151,9 @@ class Transcript(Scroller):
             self._flip(message.id, step)
 
     def copy_last(self) -> None:
-        replies = (message for message in reversed(self._messages) if message.role == "assistant")
+        replies = (
+            message for message in reversed(self._messages) if message.role == "assistant" and message.text
+        )
         if reply := next(replies, None):
             QGuiApplication.clipboard().setText(reply.text)
 

@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 from radeonchat.base.findings import Action, Finding
 from radeonchat.chat import Draft
 from radeonchat.ui.widgets import Banner, ElidedLabel, IconLabel, announce, button, column, row, set_surface
-from radeonchat.ui.window.notices import in_order
 
+_URGENCY = {"error": 0, "warning": 1, "info": 2}
 _UNDO_SHOWN_MS = 12_000
 _MOST_OF_THE_WINDOW = 0.4
 
@@ -37,7 +37,7 @@ class Banners(QScrollArea):
 
     def show_findings(self, findings: Iterable[Finding], impossible: Collection[Action]) -> None:
         """Those whose action is `impossible` for now are shown without their button."""
-        wanted = {f: replace(f, action=None) if f.action in impossible else f for f in in_order(findings)}
+        wanted = {f: replace(f, action=None) if f.action in impossible else f for f in _in_order(findings)}
         if list(wanted.items()) == [(finding, banner.finding) for finding, banner in self.shown.items()]:
             return
         old, self.shown = self.shown, {}
@@ -68,6 +68,15 @@ class Banners(QScrollArea):
         banner.dismissed.connect(partial(self.dismissed.emit, finding))
         announce(self, finding.message)
         return banner
+
+
+def _in_order(findings: Iterable[Finding]) -> list[Finding]:
+    """The most urgent first, and each once: a failed load comes from both the runtime and the chat."""
+    unique = {(finding.cause, finding.title): finding for finding in findings}
+    ordered = sorted(unique.values(), key=lambda finding: _URGENCY[finding.severity])
+    troubled = any(finding.severity != "info" for finding in ordered)
+    # An offer to tune the speed can wait until a problem has been dealt with.
+    return [finding for finding in ordered if not (troubled and finding.action == "find_fastest")]
 
 
 class _Content(QWidget):

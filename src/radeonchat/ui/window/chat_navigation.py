@@ -9,6 +9,8 @@ class ChatNavigation:
         self._frame, self._sidebar, self._view, self._session = frame, frame.sidebar, frame.view, session
         self._hit: Hit | None = None
         self._deleted = ""
+        frame.sidebar.chat_chosen.connect(self.open)
+        frame.sidebar.delete_wanted.connect(self.delete)
 
     def open(self, chat_id: str, hit: Hit | None) -> None:
         self._hit = hit

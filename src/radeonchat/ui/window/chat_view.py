@@ -21,6 +21,7 @@ from radeonchat.ui.window.new_chat_page import NewChatPage
 
 if TYPE_CHECKING:
     from radeonchat.runtime import State
+    from radeonchat.ui.tools import ConsentCard
     from radeonchat.ui.transcript import FindBar, Transcript
 
 COLUMN_WIDTH = 760
@@ -49,7 +50,9 @@ class ChatView(QWidget):
         self.composer.box.up_while_empty.connect(self._edit_last)
         self.composer.box.paged.connect(self._scroll)
         self._bottom = QWidget()
-        self._bottom.setLayout(column(self.banners, self.undo_bar, self.queued_bar, self.composer))
+        self._consent: ConsentCard | None = None
+        self._bars = column(self.banners, self.undo_bar, self.queued_bar, self.composer)
+        self._bottom.setLayout(self._bars)
         centred = row(None, spacing=0)
         centred.addWidget(self._bottom, 1000)
         centred.addStretch(1)
@@ -66,7 +69,7 @@ class ChatView(QWidget):
     def transcript(self) -> Transcript:
         from radeonchat.ui.transcript import Transcript
 
-        transcript, session = Transcript(), self._session
+        transcript, session = Transcript(self._session.call_of, self._session.history.blob), self._session
         transcript.set_markdown(self._settings.current.render_markdown)
         transcript.edited.connect(session.edit)
         transcript.editing_ended.connect(self.composer.setFocus)
@@ -123,7 +126,10 @@ class ChatView(QWidget):
 
     @cached_property
     def drop_hint(self) -> QWidget:
-        hint = empty_state("file-arrow-down", "Drop documents to attach them, or a GGUF model to load it.")
+        hint = empty_state(
+            "file-arrow-down",
+            "Drop documents, pictures or folders to attach them, or a GGUF model to load it.",
+        )
         set_surface(hint, "info")
         hint.setParent(self)
         return hint
@@ -149,12 +155,14 @@ class ChatView(QWidget):
             self.composer.show_use()
         if change & (Change.OPENED | Change.MESSAGES):
             self._show_messages()
+        if change != Change.REPLY:
+            self._show_consent()
         if change & Change.ACTIVITY and session.busy:
             self._show_wait(self._bridge.state)
         if change & Change.DRAFT:
             self.queued_bar.show_draft(session.chat.queued)
             self.composer.show_draft()
-        elif change & (Change.MESSAGES | Change.OPTIONS | Change.PRESETS | Change.TOOLS):
+        if change & (Change.MESSAGES | Change.OPTIONS | Change.PRESETS | Change.TOOLS):
             self.composer.refresh()
 
     def show_state(self, state: State) -> None:
@@ -185,6 +193,15 @@ class ChatView(QWidget):
     def _show_wait(self, state: State) -> None:
         if activity := self._session.activity:
             self.transcript.set_waiting(*wait_of(activity, state, others=len(self._session.writing) > 1))
+
+    def _show_consent(self) -> None:
+        if self._consent is None and self._session.approval:
+            from radeonchat.ui.tools import ConsentCard
+
+            self._consent = ConsentCard(self._session)
+            self._bars.insertWidget(self._bars.indexOf(self.composer), self._consent)
+        if self._consent:
+            self._consent.refresh()
 
     def _unqueue(self) -> None:
         self._session.unqueue()

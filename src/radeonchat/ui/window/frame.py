@@ -1,5 +1,7 @@
 """Shares the window's width between the sidebar, the chat and the panel."""
 
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QResizeEvent
@@ -16,6 +18,7 @@ from radeonchat.ui.widgets import column, hairline, row
 from radeonchat.ui.window.chat_view import ChatView
 
 if TYPE_CHECKING:
+    from radeonchat.ui.header.model_picker import ModelPicker
     from radeonchat.ui.panel.side_panel import Page, SidePanel
 
 SIDEBAR_WIDTH, PANEL_WIDTH, HEADER_HEIGHT = 260, 320, 48
@@ -27,7 +30,7 @@ class Frame(QWidget):
         self, bridge: RuntimeBridge, settings: SettingsStore, session: ChatSession, actions: Actions
     ) -> None:
         super().__init__()
-        self._bridge, self._settings, self._session, self._actions = bridge, settings, session, actions
+        self.bridge, self._settings, self._session, self._actions = bridge, settings, session, actions
         self._sidebar_insisted = False  # the user opened it although the window is narrow
         self.sidebar = Sidebar(session, settings, actions.new_chat, [actions.models, actions.settings])
         self.header = TopBar(actions)
@@ -63,6 +66,24 @@ class Frame(QWidget):
         if self.panel:
             self.panel.show_page(page)
 
+    @cached_property
+    def picker(self) -> "ModelPicker":
+        from radeonchat.ui.header.model_picker import ModelPicker
+
+        picker = ModelPicker(self.bridge, self._actions, self.window())
+        picker.model_chosen.connect(self.bridge.app.models.open)
+        picker.model_to_adjust.connect(self.adjust_model)
+        return picker
+
+    def pick_model(self, words: str = "") -> None:
+        self.picker.drop_from(self.header.picker, words)
+
+    def adjust_model(self, path: Path) -> None:
+        """Chooses a model without loading it, and shows its settings."""
+        if path != self.bridge.state.selected:
+            self.bridge.app.models.select(path)
+        self.show_page("gpu")
+
     def regions(self) -> list[QWidget]:
         """In the order in which Tab visits them."""
         return [self.sidebar, self.header, *self.view.regions(), *([self.panel] if self.panel else [])]
@@ -87,10 +108,10 @@ class Frame(QWidget):
     def arrange(self) -> None:
         wanted = self._settings.current
         sidebar = wanted.sidebar_open and (self._sidebar_insisted or self._has_room_for_sidebar())
-        if wanted.panel_open and self.panel is None and self._bridge.started:
+        if wanted.panel_open and self.panel is None and self.bridge.started:
             from radeonchat.ui.panel.side_panel import SidePanel
 
-            self.panel = SidePanel(self._bridge, self._settings, self._session, self._actions)
+            self.panel = SidePanel(self.bridge, self._settings, self._session, self._actions)
             self._body.addWidget(self.panel)
         self.header.setFixedHeight(theme.px(HEADER_HEIGHT))
         self.header.offer_new_chat(not sidebar)

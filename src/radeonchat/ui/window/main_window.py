@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +20,7 @@ from PySide6.QtWidgets import QSystemTrayIcon, QWidget
 
 from radeonchat.app import App
 from radeonchat.base import folders
-from radeonchat.base.findings import Action, Finding
+from radeonchat.base.findings import Finding
 from radeonchat.base.program import APP_NAME
 from radeonchat.chat import Change, ChatSession
 from radeonchat.ui.actions import Actions
@@ -30,15 +29,13 @@ from radeonchat.ui.composer.message_box import local_files
 from radeonchat.ui.dialogs.opener import Dialogs
 from radeonchat.ui.tab_order import order_by_region
 from radeonchat.ui.widgets import row, set_surface
-from radeonchat.ui.window.chat_navigation import ChatNavigation
-from radeonchat.ui.window.commands import apply_fix, connect_commands, enable_for_chat, enable_for_model
+from radeonchat.ui.window.commands import Commands
 from radeonchat.ui.window.frame import Frame
-from radeonchat.ui.window.notices import outdated
+from radeonchat.ui.window.notices import Notices
 
 if TYPE_CHECKING:
     from radeonchat.runtime import State
     from radeonchat.ui.desktop.tray import Tray
-    from radeonchat.ui.header.model_picker import ModelPicker
 
 _FIRST_PAINT_PATIENCE_MS = 1000
 TRAY_PATIENCE_MS = 15_000  # at login, the desktop's panel may come up after us
@@ -56,7 +53,6 @@ class MainWindow(QWidget):
         self.bridge = bridge = RuntimeBridge(app, self)
         self.tray: Tray | None = None
         self._quitting = self._loss_accepted = False
-        self._shown_state: State | None = None
         self._starter: QTimer | None = None
         self.session = ChatSession(
             lambda: bridge.runtime, settings, on_gui_thread(self, lambda call: call()), self._on_change
@@ -64,8 +60,9 @@ class MainWindow(QWidget):
         self.commands = Actions(self)
         self.frame = Frame(bridge, settings, self.session, self.commands)
         self.sidebar, self.header, self.view = self.frame.sidebar, self.frame.header, self.frame.view
-        self.chats = ChatNavigation(self.frame, self.session)
         self.dialogs = Dialogs(self, bridge, self.session)
+        self._handlers = Commands(self.commands, self.frame, self.dialogs, self.session)
+        self.notices = Notices(self.frame, self.dialogs, self.session)
         self.setLayout(row(self.frame))
         set_surface(self, "page")
         self.setAcceptDrops(True)
@@ -74,7 +71,6 @@ class MainWindow(QWidget):
             room = self.screen().availableSize() * 0.9  # the title bar and borders come on top
             self.resize(room.boundedTo(QSize(1200, 800)))
         self._connect_parts()
-        connect_commands(self)
         self._on_change(Change.OPENED | Change.DRAFT)
 
     def _connect_parts(self) -> None:
@@ -82,16 +78,14 @@ class MainWindow(QWidget):
         models.on_settled = on_gui_thread(self, self._on_model_settled)
         self.bridge.state_changed.connect(self._on_state)
         self.bridge.reading.connect(self.header.gauge.show_reading)
-        self.sidebar.chat_chosen.connect(self.chats.open)
-        self.sidebar.delete_wanted.connect(self.chats.delete)
+        self.commands.quit.triggered.connect(self.quit)
         self.sidebar.export_wanted.connect(lambda chat_id: self.dialogs.files.export_chat(chat_id))
         view.composer.files_given.connect(self.open_files)
         view.composer.box.key_typed.connect(models.warm_up)
-        view.banners.action_clicked.connect(partial(apply_fix, self))
-        view.banners.dismissed.connect(self._dismiss)
         for source in (view, self.dialogs):
             source.model_chosen.connect(models.open)
-            source.model_to_adjust.connect(self.adjust_model)
+            source.model_to_adjust.connect(self.frame.adjust_model)
+        self.dialogs.tray_toggled.connect(self.refresh_tray)
         self.dialogs.api_changed.connect(self._on_api_change)
         self.dialogs.files_chosen.connect(self.open_files)
 
@@ -177,26 +171,6 @@ class MainWindow(QWidget):
         self._loss_accepted = True
         self.quit()
 
-    # ---- Models and files ----
-
-    @cached_property
-    def picker(self) -> ModelPicker:
-        from radeonchat.ui.header.model_picker import ModelPicker
-
-        picker = ModelPicker(self.bridge, self.commands, self)
-        picker.model_chosen.connect(self.app.models.open)
-        picker.model_to_adjust.connect(self.adjust_model)
-        return picker
-
-    def pick_model(self, words: str = "") -> None:
-        self.picker.drop_from(self.header.picker, words)
-
-    def adjust_model(self, path: Path) -> None:
-        """Chooses a model without loading it, and shows its settings."""
-        if path != self.bridge.state.selected:
-            self.app.models.select(path)
-        self.frame.show_page("gpu")
-
     def open_files(self, paths: list[Path]) -> None:
         """A model is loaded, and anything else is attached."""
         self.view.composer.attach([path for path in paths if path.suffix.lower() != ".gguf"])
@@ -212,25 +186,22 @@ class MainWindow(QWidget):
         if change & Change.CHATS:
             self.sidebar.refresh()
         if change & Change.OPENED:
-            self.chats.on_opened()
+            self._handlers.chats.on_opened()
         if change & Change.FINDINGS:
-            self._show_findings()
+            self.notices.refresh()
         if change & (Change.OPTIONS | Change.PRESETS):
             self.frame.refresh_options()
         title = self.session.chat.title
         self.setWindowTitle(f"{title} – {APP_NAME}" if title else APP_NAME)
-        enable_for_chat(self)
+        self._handlers.enable_for_chat()
 
     def _on_state(self, state: State) -> None:
-        before, self._shown_state = self._shown_state or state, state
-        for finding in outdated(self.session.findings, before, state):
-            self.session.clear_notice(finding)
         self.session.model_changed()
         self.header.show_state(state)
         self.view.show_state(state)
         self.frame.refresh_options()
-        enable_for_model(self, state)
-        self._show_findings()
+        self._handlers.enable_for_model(state)
+        self.notices.show_state(state)
         if self.tray:
             self.tray.refresh()
 
@@ -242,20 +213,6 @@ class MainWindow(QWidget):
         if problem:
             self.session.history.report(problem)
         self.view.expect_model(False)
-
-    def _show_findings(self) -> None:
-        findings = (*self.bridge.state.findings, *self.session.findings)
-        wants_growth = any(finding.action == "grow_context" for finding in findings)
-        impossible: set[Action] = (
-            {"grow_context"} if wants_growth and not self.bridge.runtime.grown_options() else set()
-        )
-        self.view.banners.show_findings(findings, impossible)
-
-    def _dismiss(self, finding: Finding) -> None:
-        for other in self.bridge.state.findings:
-            if other.title == finding.title:
-                self.bridge.runtime.dismiss(other)
-        self.session.dismiss(finding)
 
     # ---- Qt's events ----
 

@@ -1,36 +1,81 @@
-"""Which findings the window shows, and when one has become old news."""
+"""Which findings the window shows, what their buttons do, and when one has become old news."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from radeonchat.base.findings import Finding
+from radeonchat.base.findings import Action, Finding
+from radeonchat.chat import ChatSession
+from radeonchat.ui.dialogs.opener import Dialogs
+from radeonchat.ui.window.frame import Frame
 
 if TYPE_CHECKING:
     from radeonchat.runtime import State
 
-_URGENCY = {"error": 0, "warning": 1, "info": 2}
-_ABOUT_THE_MODEL = ("open_models", "pick_template", "pick_vision_model", "refit", "grow_context")
+_ABOUT_THE_MODEL = ("open_models", "pick_template", "refit", "grow_context")
 _ABOUT_ITS_LOADING = ("refit", "retest", "open_engines")
 
 
-def in_order(findings: Iterable[Finding]) -> list[Finding]:
-    """The most urgent first, and each once: a failed load comes from both the runtime and the chat."""
-    unique = {(finding.cause, finding.title): finding for finding in findings}
-    ordered = sorted(unique.values(), key=lambda finding: _URGENCY[finding.severity])
-    troubled = any(finding.severity != "info" for finding in ordered)
-    # An offer to tune the speed can wait until a problem has been dealt with.
-    return [finding for finding in ordered if not (troubled and finding.action == "find_fastest")]
+class Notices:
+    def __init__(self, frame: Frame, dialogs: Dialogs, session: ChatSession) -> None:
+        self._bridge, self._session, self._banners = frame.bridge, session, frame.view.banners
+        self._state: State | None = None
+        models = frame.bridge.app.models
+        self.fixes: dict[Action, Callable[[], object]] = {
+            "retry": models.reload,
+            "refit": models.refit,
+            "retest": lambda: frame.bridge.runtime.retest(),
+            "grow_context": lambda: models.grow_context(frame.view.composer.tokens_needed),
+            "pick_template": dialogs.show_templates,
+            "pick_vision_model": lambda: frame.pick_model("vision"),
+            "enable_game_mode": models.enable_game_mode,
+            "continue_tools": session.retry,
+            "find_fastest": dialogs.show_race,
+            "open_engines": dialogs.show_engines,
+            "open_doctor": dialogs.show_doctor,
+            "open_models": dialogs.show_models,
+            "open_tools": dialogs.show_tools,
+        }
+        self._banners.action_clicked.connect(self._apply_fix)
+        self._banners.dismissed.connect(self._dismiss)
+
+    def refresh(self) -> None:
+        findings = (*self._bridge.state.findings, *self._session.findings)
+        wants_growth = any(finding.action == "grow_context" for finding in findings)
+        can_grow = not wants_growth or self._bridge.runtime.grown_options()
+        impossible: set[Action] = set() if can_grow else {"grow_context"}
+        self._banners.show_findings(findings, impossible)
+
+    def show_state(self, state: State) -> None:
+        done, self._state = _fixes_between(self._state or state, state), state
+        for finding in self._session.findings:
+            if finding.action in done:
+                self._session.clear_notice(finding)
+        self.refresh()
+
+    def _apply_fix(self, finding: Finding) -> None:
+        repeats_the_turn = finding.action == "retry" and finding in self._session.findings
+        self._session.clear_notice(finding)
+        if repeats_the_turn:
+            self._session.retry()
+        elif finding.action:
+            self.fixes[finding.action]()
+
+    def _dismiss(self, finding: Finding) -> None:
+        for other in self._bridge.state.findings:
+            if other.title == finding.title:
+                self._bridge.runtime.dismiss(other)
+        self._session.dismiss(finding)
 
 
-def outdated(findings: Iterable[Finding], before: State, after: State) -> list[Finding]:
-    """Those whose fix the user has just carried out in another way than by their button."""
+def _fixes_between(before: State, after: State) -> list[str]:
+    """Those that the user has just carried out in another way than by a banner's button."""
     done: list[str] = []
-    if after.model and (before.model is None or before.model.path != after.model.path):
+    if after.selected and before.selected != after.selected:
         done += _ABOUT_THE_MODEL
     if after.loaded and not before.loaded:
         done += _ABOUT_ITS_LOADING
     if before.options.context != after.options.context:
         done.append("grow_context")
-    return [finding for finding in findings if finding.action in done]
+    return done
