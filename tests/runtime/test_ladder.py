@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from radeonchat.runtime.loading.ladder import MODEL_FAULTS, TOO_LARGE, Attempt, backend_order, next_step
+from radeonchat.diagnosis.causes import causes
+from radeonchat.runtime.loading.ladder import Attempt, backend_order, next_step
 
 AUTOMATIC = backend_order(None, None)
 
@@ -47,6 +48,6 @@ def test_the_models_own_fault_stops_it():
     assert climb(AUTOMATIC, ["corrupt_model"] * 9) == ["vulkan"]
 
 
-@given(st.lists(st.sampled_from(sorted(TOO_LARGE | MODEL_FAULTS | {"unknown"})), min_size=20))
+@given(st.lists(st.sampled_from(sorted(causes())), min_size=20))
 def test_it_always_ends(causes):
     assert len(climb(AUTOMATIC, causes)) <= 9

@@ -1,8 +1,16 @@
-from radeonchat.base.findings import failure
-from radeonchat.runtime.tuning.race import run_race
-from radeonchat.worker.protocol import Speed
+import pytest
 
-VULKAN, ROCM, CPU = ("vulkan", True), ("rocm", True), ("cpu", True)
+from radeonchat.base.findings import failure
+from radeonchat.base.load_options import LoadOptions
+from radeonchat.runtime import Race, race_table
+from radeonchat.runtime.learned.records import Winner
+from radeonchat.runtime.learned.winners import with_winner
+from radeonchat.runtime.tuning.race import Entrant, Racecourse, Sample
+
+VULKAN, ROCM, CPU = (Entrant(backend, True) for backend in ("vulkan", "rocm", "cpu"))
+NO_MTP = Entrant("vulkan", True, "no MTP", LoadOptions(mtp=False))
+BATCH = Entrant("vulkan", True, "micro-batch 1,024", LoadOptions(micro_batch=1024))
+BOTH = Entrant("vulkan", True, "no MTP, micro-batch 1,024", LoadOptions(mtp=False, micro_batch=1024))
 
 
 def race(speeds):
@@ -12,25 +20,58 @@ def race(speeds):
         order.append(entrant)
         if isinstance(speeds[entrant], Exception):
             raise speeds[entrant]
-        return [Speed(*speed) for speed in speeds[entrant]]
+        return [Sample(*speed) for speed in speeds[entrant]]
 
-    return run_race(list(speeds), measure, lambda text, fraction: None), order
+    def variants_of(base):
+        return [one for one in speeds if one.backend == base.backend and len(one.fixed) == 1]
+
+    course = Racecourse(measure, lambda text, fraction: None)
+    winner = course.run([entrant for entrant in speeds if not entrant.variant], variants_of)
+    return winner, course.runs(), order
 
 
 def test_the_whole_exchange_decides_not_writing_alone():
-    result, order = race({VULKAN: [(100, 32)], ROCM: [(900, 28)]})
-    assert (result.winner.backend, result.changed) == ("rocm", True)
-    assert order == [VULKAN, ROCM, VULKAN, ROCM]
+    winner, _, order = race({VULKAN: [(100, 32)], ROCM: [(900, 28)]})
+    assert (winner, order) == (ROCM, [VULKAN, ROCM, VULKAN, ROCM])
 
 
 def test_noise_changes_nothing():
-    assert not race({VULKAN: [(900, 30)], ROCM: [(900, 31)]})[0].changed
-    assert not race({VULKAN: [(900, 30), (900, 30), (900, 36)], ROCM: [(900, 35)]})[0].changed
+    assert race({VULKAN: [(900, 30)], ROCM: [(900, 31)]})[0] == VULKAN
+    assert race({VULKAN: [(900, 30), (900, 30), (900, 36)], ROCM: [(900, 35)]})[0] == VULKAN
+    assert race({VULKAN: [(900, 30)], BATCH: [(950, 30)]})[0] == VULKAN
 
 
 def test_the_hopeless_and_the_broken_get_one_round():
-    result, order = race(
+    _, runs, order = race(
         {VULKAN: [(900, 30)], ROCM: failure("unsupported_gfx", "No kernels."), CPU: [(20, 4)]}
     )
     assert order == [VULKAN, ROCM, CPU, VULKAN]
-    assert [run.problem and run.problem.cause for run in result.runs] == [None, "unsupported_gfx", None]
+    assert [run.problem and run.problem.cause for run in runs.values()] == [None, "unsupported_gfx", None]
+
+
+def test_a_plan_that_is_any_slower_than_its_plain_alternative_is_dropped():
+    assert race({VULKAN: [(900, 30)], NO_MTP: [(900, 30.5)]})[0] == NO_MTP
+    assert race({VULKAN: [(900, 30)], NO_MTP: [(900, 29.5)]})[0] == VULKAN
+
+
+@pytest.mark.parametrize(("together", "winner"), [((400, 40), BOTH), ((100, 20), NO_MTP)])
+def test_gains_are_combined_only_if_they_add_up(together, winner):
+    assert race({VULKAN: [(200, 30)], NO_MTP: [(200, 45)], BATCH: [(400, 30)], BOTH: [together]})[0] == winner
+
+
+def test_what_the_user_fixed_comes_before_the_winner():
+    winner = Winner("vulkan", LoadOptions(flash_attention=False, mtp=False, micro_batch=1024))
+    own = LoadOptions(kv_type="q8_0", mtp=True)
+    assert with_winner(own, winner, "vulkan") == LoadOptions(kv_type="q8_0", mtp=True, micro_batch=1024)
+    assert with_winner(own, winner, "rocm") == own
+
+
+def test_the_table_has_tokens_per_joule_only_where_power_was_read():
+    _, runs, _ = race({VULKAN: [(1000, 30, 150)], CPU: [(500, 20)]})
+    lines = race_table(Race(tuple(runs.values()), runs[VULKAN], False, "A model")).splitlines()
+    cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines[4:]]
+    assert cells == [
+        ["Vulkan, flash attention on (winner)", "1,000", "30.0", "11.0 s", "0.20"],
+        ["CPU, flash attention on", "500", "20.0", "17.0 s", ""],
+    ]
+    assert "Tokens/J" not in race_table(Race((runs[CPU],), runs[CPU], False))

@@ -1,6 +1,8 @@
 """Replies, through the real worker on the CPU."""
 
+import os
 import shutil
+import signal
 
 import pytest
 from msgspec.structs import replace
@@ -9,9 +11,12 @@ from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.inference import Delta, Progress, Sampling
+from radeonchat.runtime import read_speeds
 from radeonchat.runtime.loading.attempt import prompt_cache_folder
 from radeonchat.runtime.machine_cache import MachineCache
-from tests.support.running import WAIT, chat, running, start_reply, wait_until
+from radeonchat.runtime.process.worker_process import WorkerProcess
+from radeonchat.worker.protocol import Load
+from tests.support.running import WAIT, chat, endless, running, start_reply, wait_until
 
 FRANCE = "What is the capital of France?"
 LONG = "The quick brown fox jumps over the lazy dog. " * 20
@@ -194,6 +199,44 @@ def test_a_reply_stops_when_nobody_can_take_it(tiny):
             runtime.complete(chat("Hi", max_tokens=None), closed_pipe).result(WAIT).finish_reason
             == "cancelled"
         )
+
+
+def test_a_crash_in_loading_is_retried_without_repacking_and_that_is_remembered(tiny, monkeypatch):
+    loads = crash_loads(monkeypatch, lambda spec: spec.repack)
+    with running(tiny()) as runtime:
+        runtime.apply(runtime.state.options).result(WAIT)
+        assert (loads, runtime.state.findings) == ([True, False, False], ())
+
+
+def test_a_crash_on_the_cpu_never_blames_the_gpu(tiny, monkeypatch):
+    crash_loads(monkeypatch, lambda spec: True)
+    with pytest.raises(RadeonChatError) as crash, running(tiny()):
+        pass
+    assert crash.value.finding.title == "The engine crashed on the CPU."
+    assert "graphics" not in crash.value.finding.message
+
+
+def crash_loads(monkeypatch, crashes):
+    """Ends the worker as a bad instruction would. Returns whether each load repacked."""
+    loads, submit = [], WorkerProcess.submit
+
+    def submit_and_crash(worker, command, *arguments, **named):
+        if isinstance(command, Load):
+            loads.append(command.spec.repack)
+            if crashes(command.spec):
+                os.kill(worker.pid, signal.SIGSEGV)
+        return submit(worker, command, *arguments, **named)
+
+    monkeypatch.setattr(WorkerProcess, "submit", submit_and_crash)
+    return loads
+
+
+def test_a_measured_speed_replaces_the_estimate_after_a_restart(tiny):
+    with running(tiny()) as runtime:
+        model, plan = runtime.state.model, runtime.state.loaded.plan
+        ask(runtime, chat("Too short to tell"))
+        reply = ask(runtime, endless("Hi", max_tokens=40, speculation=False))
+    assert read_speeds().pace(model, plan) == (reply.tokens_per_second, "measured")
 
 
 def test_what_another_process_learned_is_kept():

@@ -36,7 +36,8 @@ class Computer:
     def _start(self, root):
         self.machine = detect(root)
         self.gpu = self.machine.gpus[0]
-        self.runtime = Runtime(SettingsStore(), lambda: detect(root), warm_shaders=False)
+        self.settings = SettingsStore()
+        self.runtime = Runtime(self.settings, lambda: detect(root), warm_shaders=False)
         self._stack.enter_context(closing(self.runtime))
 
     def cpu_engine(self, folder):

@@ -34,6 +34,12 @@ def chat(*texts, system=None, **options):
     return Request(tuple(messages), **{"sampling": GREEDY, "max_tokens": 12} | options)
 
 
+def endless(*texts, **options):
+    """For a tiny model, whose first three tokens are those that end a reply."""
+    never_ending = Sampling(temperature=0, logit_bias=tuple((token, -100.0) for token in range(3)))
+    return chat(*texts, **{"sampling": never_ending, "max_tokens": None} | options)
+
+
 def wait_until(condition, seconds=WAIT):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -60,9 +66,9 @@ def is_gone(process):
         return True
 
 
-def start_reply(runtime, request, until):
+def start_reply(runtime, request, until, client="chat"):
     """Returns the job once `until` has accepted one of its events."""
     seen = threading.Event()
-    job = runtime.complete(request, lambda event: until(event) and seen.set())
+    job = runtime.complete(request, lambda event: until(event) and seen.set(), client=client)
     assert seen.wait(WAIT)
     return job

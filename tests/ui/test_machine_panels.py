@@ -5,7 +5,7 @@ from PySide6.QtCore import QMimeData, QUrl
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLabel
 
-from radeonchat.app import doctor
+from radeonchat.app import App, doctor
 from radeonchat.base.settings import SettingsStore
 from radeonchat.hardware import Reading, detect
 from radeonchat.runtime import Runtime, State
@@ -28,7 +28,7 @@ def bridge(qapp, tmp_path, monkeypatch):
     lay_out(tmp_path, m.RX_7600_XT)
     monkeypatch.setattr(doctor, "detect", lambda root: detect(tmp_path))
     runtime = Runtime(SettingsStore(), lambda: detect(tmp_path))
-    bridge = RuntimeBridge(runtime)
+    bridge = RuntimeBridge(App(start_runtime=lambda _: runtime))
     yield bridge
     bridge.close()
     runtime.close()
@@ -43,24 +43,13 @@ def test_the_shown_panel_follows_the_card(qtbot, bridge, tmp_path):
     panel = LivePanel(bridge)
     qtbot.addWidget(panel)
     assert set(figures(panel).values()) == {"unknown", "no model"}
-    panel.show()
+    bridge.runtime.set_readings_visible(True)
     qtbot.waitUntil(lambda: figures(panel)["temperature"] == "41 °C", timeout=PATIENCE_MS)
     assert (figures(panel)["vram"], figures(panel)["power"]) == ("0.3 of 16.0 GiB", "17 W")
     write(device_folder(tmp_path, m.RX_7600_XT), "hwmon/hwmon4/temp1_input", "")
     qtbot.waitUntil(lambda: figures(panel)["temperature"] == "unknown", timeout=PATIENCE_MS)
     write(device_folder(tmp_path, m.RX_7600_XT), "power/runtime_status", "suspended")
     qtbot.waitUntil(lambda: figures(panel)["gpu"] == "asleep", timeout=PATIENCE_MS)
-
-
-@linux_tree
-def test_readings_are_wanted_only_while_shown(qtbot, bridge, monkeypatch):
-    wanted = []
-    monkeypatch.setattr(bridge.runtime, "set_readings_visible", wanted.append)
-    panel = LivePanel(bridge)
-    qtbot.addWidget(panel)
-    panel.show()
-    panel.hide()
-    assert wanted == [True, False]
 
 
 @linux_tree

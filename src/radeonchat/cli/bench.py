@@ -2,12 +2,12 @@
 
 import click
 
-from radeonchat.base.load_options import BACKEND_NAMES, MAX_CONTEXT, MIN_CONTEXT, LoadOptions
+from radeonchat.base.load_options import MAX_CONTEXT, MIN_CONTEXT, LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
 from radeonchat.cli.running import command_runtime, wait_for
 from radeonchat.models import resolve_model
-from radeonchat.runtime import Run
+from radeonchat.runtime import Run, race_table
 
 
 @click.command("bench")
@@ -19,8 +19,8 @@ from radeonchat.runtime import Run
 def command(model: str, context: int | None, as_json: bool) -> None:
     """Find the fastest way to run MODEL here, and use it from now on.
 
-    Every backend that works is timed with flash attention on and off. The winner takes the least time to
-    read 1,000 tokens and write 300.
+    Every backend that works is timed with flash attention on and off, and the best of them with other
+    splits, micro-batches and MTP. The winner takes the least time to read 1,000 tokens and write 300.
     """
     settings = SettingsStore()
     path = resolve_model(model, settings.current)
@@ -32,14 +32,14 @@ def command(model: str, context: int | None, as_json: bool) -> None:
     problems = dict.fromkeys([*findings, *(run.problem for run in race.runs if run.problem)])
     if as_json:
         runs = [_run_json(run) for run in finished]
-        winner = {"winner": race.winner.backend, "winner_flash_attention": race.winner.flash_attention}
+        winner: dict[str, object] = {
+            "winner": race.winner.backend,
+            "winner_flash_attention": race.winner.flash_attention,
+        }
+        winner |= {"winner_variant": race.winner.variant or None}
         print_json({"runs": runs, **winner, "changed": race.changed, "findings": findings_json(problems)})
         return
-    say(f"{'Backend':<9}{'Flash attention':<17}{'Reading tok/s':>14}{'Writing tok/s':>15}{'Exchange':>10}")
-    for run in finished:
-        speeds = f"{run.prompt_tokens_per_second:>14,.0f}{run.tokens_per_second:>15.1f}"
-        exchange = f"{run.exchange_seconds:>8.1f} s{'  <- winner' if run == race.winner else ''}"
-        say(f"{BACKEND_NAMES[run.backend]:<9}{'on' if run.flash_attention else 'off':<17}{speeds}{exchange}")
+    say(race_table(race))
     for problem in problems:
         note(problem.message)
 
@@ -48,7 +48,9 @@ def _run_json(run: Run) -> dict[str, object]:
     return {
         "backend": run.backend,
         "flash_attention": run.flash_attention,
+        "variant": run.variant or None,
         "prompt_tokens_per_second": round(run.prompt_tokens_per_second, 2),
         "tokens_per_second": round(run.tokens_per_second, 2),
         "exchange_seconds": round(run.exchange_seconds, 3),
+        "tokens_per_joule": run.tokens_per_joule and round(run.tokens_per_joule, 3),
     }

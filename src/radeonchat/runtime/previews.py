@@ -12,6 +12,7 @@ from radeonchat.base.load_options import LoadOptions
 from radeonchat.hardware import Machine
 from radeonchat.models import ModelInfo, read_model, with_chosen_files
 from radeonchat.planning import Budget, DryRunResult, Plan, plan_model
+from radeonchat.runtime.learned.winners import with_winner
 from radeonchat.runtime.loading.attempt import dry_run
 from radeonchat.runtime.loading.budgets import budget_for
 from radeonchat.runtime.loading.setups import EngineSetup, find_setups, survey_budget
@@ -19,7 +20,6 @@ from radeonchat.runtime.loading.starter import with_settings
 from radeonchat.runtime.machine_cache import MachineCache
 from radeonchat.runtime.pool.pool import Pool
 from radeonchat.runtime.state import HostState
-from radeonchat.runtime.tuning.winners import with_winner
 
 _KEPT_DRY_RUNS = 8
 _ROOM_FOR_REPLY = 512
@@ -50,14 +50,16 @@ class Previews:
         return self.plan_in(state.budget, state.host, options) if state.host and state.budget else None
 
     def plan_in(self, budget: Budget, host: HostState, options: LoadOptions) -> Plan:
-        model, winner = self._model_with(host, options), host.outlook.winner
-        if machine := self._pool.state.machine:
-            options = with_settings(options, machine, self._settings.current)
-        if winner and options.backend in (None, winner.backend):
-            options = replace(with_winner(options, winner, winner.backend), backend=winner.backend)
-        model = model if options.draft else replace(model, draft=None)
-        dry_runs = self._dry_runs.get(model.fingerprint, ())
-        return plan_model(model, budget_for(budget, options), options, dry_runs)
+        state, model = self._pool.state, self._model_with(host, options)
+        if state.machine:
+            options = with_settings(options, state.machine, self._settings.current)
+        winner = host.outlook.winner if host.outlook else None
+        backend = options.backend or (winner.backend if winner and winner.beat_a_gpu else None)
+        if backend or not budget.gpus:
+            options = replace(with_winner(options, winner, backend or "cpu"), backend=backend)
+        model, budget = model if options.draft else replace(model, draft=None), budget_for(budget, options)
+        options = state.speeds.without_slow_extras(model, budget, options)
+        return plan_model(model, budget, options, self._dry_runs.get(model.fingerprint, ()))
 
     def _model_with(self, host: HostState, options: LoadOptions) -> ModelInfo:
         """Files that only these options name count once `refine` has read them."""

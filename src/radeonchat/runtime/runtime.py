@@ -22,7 +22,10 @@ from radeonchat.runtime.previews import Previews
 from radeonchat.runtime.state import Loaded, State
 from radeonchat.runtime.tuning.checks import Tuner
 from radeonchat.runtime.tuning.race import Race
+from radeonchat.runtime.upkeep.game_mode import GameMode
 from radeonchat.runtime.upkeep.keeper import Keeper
+from radeonchat.runtime.upkeep.recovery import Recovery
+from radeonchat.runtime.upkeep.speed_log import SpeedLog
 from radeonchat.runtime.upkeep.watch import Watch
 
 T = TypeVar("T")
@@ -40,14 +43,18 @@ class Runtime:
     ) -> None:
         """A runtime that is not `interactive` leaves the settings alone and makes no offers."""
         self._settings, self._interactive = settings, interactive
-        self._pool = pool = Pool(settings, Starter(settings, detect, warm_shaders=warm_shaders))
+        self._pool = pool = Pool(
+            settings, Starter(settings, detect, warm_shaders=warm_shaders, interactive=interactive)
+        )
         self._start = pool.thread.start
         self._selection = Selection(pool, interactive=interactive)
         self._admission = Admission(pool)
         self._tuner = Tuner(pool, self._selection, interactive=interactive)
         self._previews = Previews(pool)
         self._watch = Watch(pool)
-        self._keeper = Keeper(pool)
+        game_mode = GameMode(pool, self._watch, self._previews, interactive=interactive)
+        self._keeper = Keeper(pool, [game_mode.tick, Recovery(pool, self._selection, self._previews).tick])
+        pool.note_lone_reply = SpeedLog(pool).note
         self._latest_change: Job[Any] | None = None
         self.refresh()
 

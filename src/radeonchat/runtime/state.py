@@ -10,7 +10,8 @@ from radeonchat.base.load_options import BACKEND_NAMES, Backend, LoadOptions
 from radeonchat.hardware import Machine
 from radeonchat.models import ModelInfo
 from radeonchat.planning import Budget, Plan
-from radeonchat.runtime.machine_cache import Winner
+from radeonchat.runtime.learned.speeds import SpeedHistory
+from radeonchat.runtime.learned.winners import Outlook
 from radeonchat.worker.protocol import Placement, ProjectorLoaded
 
 Phase = Literal["idle", "checking", "loading", "warming", "ready", "reading", "writing", "measuring"]
@@ -27,14 +28,8 @@ class Loaded(Struct, frozen=True):
     placement: Placement
     fell_back: bool  # it runs on another backend than the one asked for, or than the GPU deserves
     used_bytes: int | None = None  # GPU memory by the driver's count
+    setbacks: tuple[str, ...] = ()  # the causes of what was found while loading
     projector: ProjectorLoaded | None = None  # once a picture has called for it
-
-
-class Outlook(Struct, frozen=True):
-    """What decides a load besides the options and the free memory."""
-
-    winner: Winner | None = None  # of the last race with this driver and these engines
-    engines: dict[Backend, str] = {}  # the fingerprint of each backend's engine that suits the chosen GPU
 
 
 class HostState(Struct, frozen=True):
@@ -51,14 +46,15 @@ class HostState(Struct, frozen=True):
     active: int = 0  # requests being answered
     waiting: int = 0  # requests waiting for a slot, or for the load
     paused_for: str = ""  # the program that game mode gave the GPU to
-    outlook: Outlook = Outlook()
+    outlook: Outlook | None = None
+    is_spilled: bool = False
 
     @property
     def trouble(self) -> str:
         """In a few words, why the model is not where it should be."""
         if self.loaded is None:
             return f"Paused for {self.paused_for}" if self.paused_for else ""
-        if any(finding.cause == "spilled_to_ram" for finding in self.findings):
+        if self.is_spilled:
             return "Spilled to RAM"
         return "Fell back" if self.loaded.fell_back else ""
 
@@ -85,6 +81,8 @@ class HostState(Struct, frozen=True):
             parts.append(f"{placement.layers}/{placement.total_layers} layers")
         if self.trouble:
             parts.insert(0, self.trouble)
+        if self.loaded.plan.cpu_ffn_layers:
+            parts.append(f"attention of {self.loaded.plan.cpu_ffn_layers} more")
         if placement.cpu_expert_layers:
             parts.append("experts on CPU")
         if speed := self.tokens_per_second:
@@ -98,6 +96,8 @@ class State(Struct, frozen=True):
     selected: Path | None = None  # the user's choice; it stays after an unload
     hosts: dict[Path, HostState] = {}  # the selected model, and any other that is running or asked for
     notices: tuple[Finding, ...] = ()  # findings that belong to no host
+    unusable: dict[Backend, str] = {}  # in a few words, why a backend cannot run on the chosen GPU
+    speeds: SpeedHistory = SpeedHistory()
 
     # ---- Views of the selected host ----
 

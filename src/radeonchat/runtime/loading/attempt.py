@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -11,74 +11,31 @@ from msgspec.structs import replace
 
 from radeonchat.base import folders
 from radeonchat.base.digest import digest
-from radeonchat.base.findings import Finding, RadeonChatError
+from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 from radeonchat.base.load_options import Backend
 from radeonchat.base.text import GIB, format_bytes
 from radeonchat.diagnosis import finding_for
-from radeonchat.hardware import Machine, read_once
+from radeonchat.hardware import read_once
 from radeonchat.inference import Progress, ReplyEvent
 from radeonchat.models import ModelInfo
 from radeonchat.planning import DraftPlan, DryRunResult, Plan, ProjectorPlan
-from radeonchat.runtime.loading.room import Neighbour
+from radeonchat.runtime.learned.records import TuningRecords
+from radeonchat.runtime.loading.running import Running as Running
+from radeonchat.runtime.loading.running import stamps_of
+from radeonchat.runtime.loading.self_test import note_passed
 from radeonchat.runtime.loading.setups import LISTING_SECONDS, EngineSetup, Target
+from radeonchat.runtime.loading.workers import SpareWorker
 from radeonchat.runtime.machine_cache import MachineCache
-from radeonchat.runtime.process.worker_process import WorkerProcess
+from radeonchat.runtime.process.worker_process import SILENT_SECONDS, WorkerProcess
 from radeonchat.runtime.state import Loaded, Phase
 from radeonchat.worker import protocol
 
 _STOP_LOADING_SECONDS = 0.5
+_POLL_SECONDS = 0.05
 _CRASHES = ("engine_crashed", "illegal_instruction")
 _PLAUSIBLE_OVERHEAD = range(1, GIB)
 
 OnPhase = Callable[[Phase, float | None], None]
-
-
-class Running(NamedTuple):
-    worker: WorkerProcess
-    setup: EngineSetup
-    targets: tuple[Target, ...]  # those in use
-    loaded: Loaded
-    file_stamps: dict[Path, tuple[int, int]]
-
-    @property
-    def names(self) -> dict[str, str]:
-        """What the worker calls each GPU, by the GPU's id."""
-        ids = (target.budget.id for target in self.targets)
-        return dict(zip(ids, self.setup.narrowed(self.targets)[1], strict=True))
-
-    @property
-    def placed(self) -> dict[str, int]:
-        """The engine's buffers on each GPU."""
-        buffers = self.loaded.placement.gpus
-        return {gpu: buffers.get(name, protocol.Buffers()).total for gpu, name in self.names.items()}
-
-    @property
-    def held(self) -> dict[str, int]:
-        """The same with the driver's overhead, and the projector."""
-        held, loaded = self.placed, self.loaded
-        if held:
-            overhead = max(0, (loaded.used_bytes or 0) - sum(held.values()))
-            held[loaded.device] += overhead + (loaded.projector.gpu_bytes if loaded.projector else 0)
-        return held
-
-    def as_neighbour(self, path: Path, movable: bool) -> Neighbour:
-        loaded, ram = self.loaded, self.loaded.placement.ram
-        projector = None if loaded.projector else loaded.plan.projector
-        promised = {loaded.device: projector.bytes} if projector and projector.on_gpu else {}
-        return Neighbour(
-            path, self.held, promised, ram.total, ram.weights if loaded.plan.mmap else 0, movable
-        )
-
-    def files_changed(self) -> bool:
-        """A mapped file that is overwritten gives other answers without a word. A deleted one still works."""
-        try:
-            return _stamps(self.file_stamps) != self.file_stamps
-        except OSError:
-            return False
-
-
-def _stamps(files: Iterable[Path]) -> dict[Path, tuple[int, int]]:
-    return {file: ((status := file.stat()).st_size, status.st_mtime_ns) for file in files}
 
 
 def as_seen_on(backend: Backend, finding: Finding) -> Finding:
@@ -139,107 +96,122 @@ def dry_run(model: ModelInfo, plan: Plan, setup: EngineSetup, cancel: threading.
     return DryRunResult(plan, caches, working, placement.ram.cache, placement.ram.working)
 
 
+class Context(NamedTuple):
+    """What every attempt of one load shares."""
+
+    report: OnPhase
+    cancel: threading.Event
+    hurry: threading.Event  # a request is waiting
+    cache_bytes: int
+    warm_shaders: bool
+
+
 class LoadAttempt:
-    """Starts plans of one model. A worker whose context did not fit keeps its weights for the next plan."""
+    """Starts plans of one model."""
 
     def __init__(
-        self,
-        machine: Machine,
-        records: MachineCache,
-        report: OnPhase,
-        cancel: threading.Event,
-        *,
-        cache_bytes: int,
-        warm_shaders: bool,
+        self, context: Context, spare: SpareWorker, records: MachineCache, tuning: TuningRecords
     ) -> None:
-        self._machine, self._records = machine, records
-        self.report, self.cancel = report, cancel
-        self._cache_bytes, self._warm_shaders = cache_bytes, warm_shaders
-        self._spare: tuple[dict[str, str], WorkerProcess] | None = None
-
-    def close(self) -> None:
-        if self._spare:
-            self._spare[1].close()
-        self._spare = None
+        self.report, self.cancel, self._hurry, self._cache_bytes, self._warm_shaders = context
+        self.spare, self._records, self._tuning = spare, records, tuning
 
     def start(self, model: ModelInfo, setup: EngineSetup, plan: Plan, switches: dict[str, str]) -> Running:
+        # Some compilers miscompile the engine's AMX code, which only repacked weights reach.
+        key = digest(setup.launch.fingerprint, model.fingerprint)
         try:
-            try:
-                return self._start(model, setup, plan, switches, repack=True)
-            except RadeonChatError as error:
-                if error.finding.cause not in _CRASHES:
-                    raise
-            # Some compilers miscompile the engine's AMX code, which only repacked weights reach.
-            return self._start(model, setup, plan, switches, repack=False)
+            if key not in self._tuning.read().unpacked:
+                try:
+                    return self._start(model, setup, plan, switches, repack=True)
+                except RadeonChatError as error:
+                    if error.finding.cause not in _CRASHES:
+                        raise
+            running = self._start(model, setup, plan, switches, repack=False)
         except RadeonChatError as error:
             if error.finding.cause == "device_lost":
-                self.close()
+                self.spare.close()
             raise RadeonChatError(as_seen_on(setup.backend if plan.gpus else "cpu", error.finding)) from None
+        with self._tuning.editing() as tuning:
+            tuning.unpacked.add(key)
+        return running
 
     def _start(
         self, model: ModelInfo, setup: EngineSetup, plan: Plan, switches: dict[str, str], *, repack: bool
     ) -> Running:
         self._require_ram(model, plan, setup)
-        targets, stamps = targets_of(setup, plan), _stamps(model.parts)
+        targets, stamps = targets_of(setup, plan), stamps_of(model.parts)
         environment, names = setup.narrowed(targets)
-        worker = self._worker_for(environment | switches)
+        worker = self.spare.worker_for(environment | switches)
         identity = digest(model.fingerprint, setup.launch.fingerprint)
         disk = protocol.DiskCache(os.fsencode(prompt_cache_folder()), identity, self._cache_bytes)
         spec = replace(load_spec(model, plan, names), repack=repack)
-        command = protocol.Load(spec, disk if self._cache_bytes else None)
         self.report("loading", 0.0)
         placement = worker.call(
-            command,
+            protocol.Load(spec, disk if self._cache_bytes else None),
             protocol.Placement,
             self.cancel,
             partial(self._on_progress, "loading"),
             stop_seconds=_STOP_LOADING_SECONDS,
         )
-        self._spare = None  # after a fault from here on, the device may be lost to this process
+        self.spare.hand_over()  # after a fault from here on, the device may be lost to this process
         try:
-            placement = _count_only_placed_layers(placement, plan)
-            self.report("warming", None)
-            shaders = self._warm_shaders and bool(targets) and not targets[0].device.software
-            self._warm_up(worker, "short" if shaders else "none")
-            used = self._bytes_used(worker, targets, names)
-            key = digest(setup.model_key(model), plan.kv_type, plan.micro_batch, placement.flash_attention)
-            if shaders and key not in self._records.read().warmed:
-                self._warm_up(worker, "long")
-                with self._records.editing() as learned:
-                    learned.warmed.add(key)
+            loaded = Loaded(
+                backend=setup.backend if targets else "cpu",
+                device=targets[0].budget.id if targets else "cpu",
+                device_name=" + ".join(target.budget.name for target in targets) or "CPU",
+                plan=plan,
+                placement=_count_only_placed_layers(placement, plan),
+                fell_back=False,
+            )
+            running = self._warmed(model, Running(worker, setup, targets, loaded, stamps))
         except BaseException:
             worker.close()
             raise
-        if (
-            used
-            and shaders
-            and len(targets) == 1
-            and plan.layers == plan.total_layers
-            and not plan.cpu_tensors
-        ):
-            self._remember_overhead(
-                setup.key(targets[0]), used - placement.gpus[names[0]].total - plan.gpus[0].shaders
-            )
-        loaded = Loaded(
-            backend=setup.backend if targets else "cpu",
-            device=targets[0].budget.id if targets else "cpu",
-            device_name=" + ".join(target.budget.name for target in targets) or "CPU",
-            plan=plan,
-            placement=placement,
-            fell_back=False,
-            used_bytes=used,
-        )
-        return Running(worker, setup, targets, loaded, stamps)
+        if targets and not switches:
+            self.spare.remember(setup, targets)
+        elif setup.backend == "cpu":
+            note_passed(setup)
+        return running
 
-    def _worker_for(self, environment: dict[str, str]) -> WorkerProcess:
-        if not (self._spare and self._spare[0] == environment and self._spare[1].alive):
-            self.close()
-            self._spare = environment, WorkerProcess(environment)
-        return self._spare[1]
+    def _warmed(self, model: ModelInfo, running: Running) -> Running:
+        """Shaders are compiled once, while no request waits. Later they are only read, in a quiet moment."""
+        worker, setup, targets, loaded, _ = running
+        plan = loaded.plan
+        self.report("warming", None)
+        self._warm_up(worker, "none")
+        has_shaders = self._warm_shaders and bool(targets) and not targets[0].device.software
+        key = digest(setup.model_key(model), plan.kv_type, plan.micro_batch, loaded.placement.flash_attention)
+        compiled = has_shaders and key not in self._records.read().warmed and self._warm_up(worker, "short")
+        used = self._bytes_used(running)
+        if compiled and self._warm_up(worker, "long"):
+            with self._records.editing() as learned:
+                learned.warmed.add(key)
+        if has_shaders and not compiled:
+            worker.submit(protocol.WarmUp("short", when_idle=True), protocol.Done)
+        is_whole = len(targets) == 1 and plan.layers == plan.total_layers and not plan.cpu_tensors
+        if used and compiled and is_whole:
+            overhead = used - sum(running.placed.values()) - plan.gpus[0].shaders
+            self._remember_overhead(setup.key(targets[0]), overhead)
+        return running._replace(loaded=replace(loaded, used_bytes=used))
 
-    def _warm_up(self, worker: WorkerProcess, shaders: Literal["none", "short", "long"]) -> None:
-        command, on_progress = protocol.WarmUp(shaders), partial(self._on_progress, "warming")
-        worker.call(command, protocol.Done, self.cancel, on_progress, stop_seconds=_STOP_LOADING_SECONDS)
+    def _warm_up(self, worker: WorkerProcess, shaders: Literal["none", "short", "long"]) -> bool:
+        """False if it gave way to a request."""
+
+        def gives_way() -> bool:
+            return shaders != "none" and self._hurry.is_set()
+
+        if gives_way():
+            return False
+        ended, on_progress = threading.Event(), partial(self._on_progress, "warming")
+        job = worker.submit(protocol.WarmUp(shaders), protocol.Done, on_progress, stop_seconds=SILENT_SECONDS)
+        job.add_done_callback(lambda _job: ended.set())
+        while not ended.wait(_POLL_SECONDS):
+            if self.cancel.is_set():
+                raise Cancelled
+            if gives_way():
+                job.cancel()
+        if job.problem:
+            raise RadeonChatError(job.problem)
+        return not job.cancelling.is_set()
 
     def _on_progress(self, phase: Phase, event: ReplyEvent) -> None:
         if isinstance(event, Progress):
@@ -253,14 +225,13 @@ class LoadAttempt:
             title = f"This needs {needed} of RAM, and {free} is free."
             raise RadeonChatError(finding_for("out_of_ram", title=title))
 
-    def _bytes_used(
-        self, worker: WorkerProcess, targets: tuple[Target, ...], names: tuple[str, ...]
-    ) -> int | None:
+    def _bytes_used(self, running: Running) -> int | None:
         """By the OS's count for this process, or else by how much the driver's free memory has shrunk."""
+        worker, setup, targets, names = running.worker, running.setup, running.targets, running.names.values()
         if not targets or targets[0].budget.integrated:
             return None
         ours = [
-            target.gpu and read_once(target.gpu, self._machine, worker.pid).vram_ours for target in targets
+            target.gpu and read_once(target.gpu, setup.machine, worker.pid).vram_ours for target in targets
         ]
         if all(ours):
             return sum(count or 0 for count in ours)

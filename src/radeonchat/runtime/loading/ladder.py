@@ -9,14 +9,6 @@ from radeonchat.diagnosis import has_trait
 AUTOMATIC_ORDER: tuple[Backend, ...] = ("vulkan", "rocm", "cpu")
 MAX_SMALLER_PLANS = 2
 
-MODEL_FAULTS = frozenset(
-    {"corrupt_model", "unsupported_architecture", "missing_shard", "not_a_chat_model", "model_changed",
-     "file_not_found", "invalid_request"}
-)  # fmt: skip
-TOO_LARGE = frozenset(
-    {"out_of_vram", "out_of_ram", "allocation_limit", "device_lost", "kv_quant_needs_flash_attention"}
-)
-
 
 class Attempt(NamedTuple):
     backend: Backend

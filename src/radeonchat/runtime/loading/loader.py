@@ -15,16 +15,19 @@ from radeonchat.engines import find_engines
 from radeonchat.hardware import Machine, preferred_gpu
 from radeonchat.models import ModelInfo
 from radeonchat.planning import Budget, DryRunResult, Plan, knows_architecture, plan_model, smaller_plan
+from radeonchat.runtime.learned.records import Winner
+from radeonchat.runtime.learned.speeds import SpeedHistory
+from radeonchat.runtime.learned.winners import with_winner
 from radeonchat.runtime.loading import ladder
-from radeonchat.runtime.loading.attempt import LoadAttempt, Running, dry_run, targets_of
+from radeonchat.runtime.loading.attempt import LoadAttempt, dry_run, targets_of
 from radeonchat.runtime.loading.budgets import budget_for
 from radeonchat.runtime.loading.extras import without_an_extra
 from radeonchat.runtime.loading.fallback import Setback, explain_outcome, unknown_device
 from radeonchat.runtime.loading.room import Crowded, Neighbour, beside, who_must_leave
+from radeonchat.runtime.loading.running import Running
 from radeonchat.runtime.loading.self_test import switches_needed, workaround_finding
 from radeonchat.runtime.loading.setups import EngineSetup, find_setups
-from radeonchat.runtime.machine_cache import MachineCache, Winner
-from radeonchat.runtime.tuning.winners import with_winner
+from radeonchat.runtime.machine_cache import MachineCache
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +38,7 @@ class Order(NamedTuple):
     machine: Machine
     neighbours: tuple[Neighbour, ...] = ()
     winner: Winner | None = None
+    speeds: SpeedHistory = SpeedHistory()
     strict: bool = False  # it fails where another would fall back or shrink its plan
 
 
@@ -42,7 +46,8 @@ class Loader:
     """For one load of one model."""
 
     def __init__(self, order: Order, records: MachineCache, load_attempt: LoadAttempt) -> None:
-        self._model, self._options, self._machine, self._neighbours, self._winner, self._strict = order
+        self._model, self._options, self._machine, self._neighbours, self._winner = order[:5]
+        self._speeds, self._strict = order.speeds, order.strict
         self._records, self._load_attempt = records, load_attempt
         self._report, self._cancel = load_attempt.report, load_attempt.cancel
         self._attempts: list[ladder.Attempt] = []
@@ -51,7 +56,8 @@ class Loader:
 
     def load(self) -> tuple[Running, tuple[Finding, ...]]:
         winner, strict = self._winner, self._strict
-        order = ladder.backend_order(self._options.backend, winner.backend if winner else None, strict)
+        leader = winner.backend if winner and winner.beat_a_gpu else None
+        order = ladder.backend_order(self._options.backend, leader, strict)
         while (step := ladder.next_step(order, self._attempts)).kind != "stop":
             options = with_winner(self._options, winner, step.backend)
             if running := self._try_backend(step.backend, options, order):
@@ -61,8 +67,10 @@ class Loader:
                 if strict and fell_back:
                     running.worker.close()
                     raise RadeonChatError(self._final_reason() if self._setbacks else findings[0])
-                running = running._replace(loaded=replace(running.loaded, fell_back=fell_back))
-                return running, (*findings, *self._notes)
+                findings += self._notes
+                causes = tuple(finding.cause for finding in findings)
+                loaded = replace(running.loaded, fell_back=fell_back, setbacks=causes)
+                return running._replace(loaded=loaded), tuple(findings)
         raise RadeonChatError(self._final_reason())
 
     def _chosen(self) -> str | None:
@@ -88,7 +96,7 @@ class Loader:
                 ):
                     break
             finally:
-                self._load_attempt.close()
+                self._load_attempt.spare.close()
         self._attempts.append(ladder.Attempt(backend, reasons[-1].cause, could_shrink=False))
         installed = any(backend in engine.backends for engine in find_engines())
         self._setbacks.append(Setback(backend, reasons[-1], None, installed))
@@ -98,13 +106,22 @@ class Loader:
         gpu = preferred_gpu(self._machine, self._options.device)
         too_small = gpu is not None and self._model.bytes > 0.8 * (gpu.vram_bytes or 0)
         several = self._options.all_gpus or too_small
-        return find_setups(backend, self._machine, self._options.device, several, self._records, self._cancel)
+        return find_setups(
+            backend,
+            self._machine,
+            self._options.device,
+            several,
+            self._records,
+            self._cancel,
+            self._load_attempt.spare.list_devices,
+        )
 
     def _try_setup(self, setup: EngineSetup, options: LoadOptions, order: tuple[Backend, ...]) -> Running:
         if missing := unknown_device(options.device, self._machine, setup.targets):
             raise RadeonChatError(missing)
         self._notes = list(setup.launch.notes)
         self._ask_for_room(setup, options)
+        options = self._speeds.without_slow_extras(self._model, budget_for(setup.budget, options), options)
         budget, plan, switches = self._tested_plan(setup, options)
         model, dry_runs = self._model, self._dry_runs(setup, plan)
         plan = plan_model(model, budget, options, dry_runs) if dry_runs else plan

@@ -10,17 +10,21 @@ from msgspec.structs import replace
 
 from radeonchat.base import folders
 from radeonchat.base.findings import Cancelled, Finding
-from radeonchat.base.load_options import LoadOptions
+from radeonchat.base.load_options import Backend, LoadOptions
 from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.base.text import MIB
-from radeonchat.hardware import Gpu, Machine, preferred_gpu
+from radeonchat.engines import STATE_NAMES, backend_statuses
+from radeonchat.hardware import Gpu, Machine, preferred_gpu, vulkan_files
 from radeonchat.models import ModelInfo
-from radeonchat.runtime.loading.attempt import LoadAttempt, OnPhase, Running
+from radeonchat.runtime.learned.records import TuningRecords
+from radeonchat.runtime.learned.speeds import Slowdown, SpeedHistory, add_samples, new_record
+from radeonchat.runtime.learned.winners import Outlook, outlook_for
+from radeonchat.runtime.loading.attempt import Context, LoadAttempt, OnPhase
 from radeonchat.runtime.loading.loader import Loader, Order
 from radeonchat.runtime.loading.room import Crowded, Neighbour
+from radeonchat.runtime.loading.running import Running
+from radeonchat.runtime.loading.workers import SpareWorker
 from radeonchat.runtime.machine_cache import MachineCache
-from radeonchat.runtime.state import Outlook
-from radeonchat.runtime.tuning.winners import outlook_for
 
 
 class Start(NamedTuple):
@@ -42,13 +46,39 @@ def with_settings(options: LoadOptions, machine: Machine, settings: Settings) ->
 
 
 class Starter:
-    def __init__(self, settings: SettingsStore, detect: Callable[[], Machine], *, warm_shaders: bool) -> None:
-        self._settings, self._warm_shaders = settings, warm_shaders
+    """Its methods wait on disks and workers."""
+
+    def __init__(
+        self, settings: SettingsStore, detect: Callable[[], Machine], *, warm_shaders: bool, interactive: bool
+    ) -> None:
+        self._settings, self._warm_shaders, self._interactive = settings, warm_shaders, interactive
         self.detect = detect
-        self.records = MachineCache()
+        self.records, self.tuning = MachineCache(), TuningRecords()
 
     def outlook(self, model: ModelInfo, options: LoadOptions, machine: Machine) -> Outlook:
-        return outlook_for(self.records, model, machine, chosen_gpu(machine, options, self._settings.current))
+        outlook = outlook_for(
+            self.tuning, model, machine, chosen_gpu(machine, options, self._settings.current)
+        )
+        # Finding the Vulkan loader starts a program, which a command should not wait for.
+        return replace(outlook, vulkan_drivers=repr(vulkan_files(machine))) if self._interactive else outlook
+
+    def unusable(self, options: LoadOptions, machine: Machine) -> dict[Backend, str]:
+        statuses = backend_statuses(machine, chosen_gpu(machine, options, self._settings.current))
+        return {status.backend: STATE_NAMES[status.state] for status in statuses if not status.usable}
+
+    def speeds(self) -> SpeedHistory:
+        return SpeedHistory(self.tuning.read().speeds)
+
+    def note_speeds(self, model: ModelInfo, running: Running, samples: Sequence[float]) -> Slowdown | None:
+        loaded, engine = running.loaded, running.setup.launch.fingerprint
+        blank = new_record(model, loaded.plan, loaded.backend, running.driver, engine)
+        return add_samples(self.tuning, blank, samples)
+
+    def forget_tests(self) -> None:
+        self.records.forget_tests()
+        self.records.forget_tuning()
+        with self.tuning.editing() as tuning:
+            tuning.winners, tuning.listings, tuning.unpacked = {}, {}, set()
 
     def start(
         self,
@@ -57,6 +87,7 @@ class Starter:
         report: OnPhase,
         cancel: threading.Event,
         *,
+        hurry: threading.Event | None = None,
         neighbours: Sequence[Neighbour] = (),
         strict: bool = False,
         racing: bool = False,
@@ -69,16 +100,14 @@ class Starter:
             options = with_settings(options, machine, settings)
             model = model if options.draft else replace(model, draft=None)
             outlook = Outlook() if racing else self.outlook(model, options, machine)
-            order = Order(model, options, machine, tuple(neighbours), outlook.winner, strict)
-            attempt = LoadAttempt(
-                machine,
-                self.records,
-                report,
-                cancel,
-                cache_bytes=settings.prompt_cache_mib * MIB,
-                warm_shaders=self._warm_shaders and model.kind == "chat",
+            speeds = SpeedHistory() if racing else self.speeds()
+            order = Order(model, options, machine, tuple(neighbours), outlook.winner, speeds, strict)
+            warms = self._warm_shaders and model.kind == "chat" and not racing
+            context = Context(
+                report, cancel, hurry or threading.Event(), settings.prompt_cache_mib * MIB, warms
             )
-            with closing(attempt):
+            with closing(SpareWorker(self.tuning, machine, options)) as spare:
+                attempt = LoadAttempt(context, spare, self.records, self.tuning)
                 return Start(*self._load(order, attempt), machine, outlook)
 
     def _load(self, order: Order, attempt: LoadAttempt) -> tuple[Running, tuple[Finding, ...]]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from msgspec.structs import replace
 
@@ -17,12 +17,23 @@ from radeonchat.base.load_options import LoadOptions
 from radeonchat.diagnosis import has_trait
 from radeonchat.inference import Reply, ReplyEvent, Vectors
 from radeonchat.models import ModelInfo
-from radeonchat.runtime.loading.attempt import Running, as_seen_on
+from radeonchat.planning import Budget
+from radeonchat.runtime.learned.winners import Outlook
+from radeonchat.runtime.loading.attempt import as_seen_on
+from radeonchat.runtime.loading.running import Running
 from radeonchat.runtime.pool.turns import Ticket, Turns
-from radeonchat.runtime.state import HostState, Outlook, Phase
+from radeonchat.runtime.state import HostState, Phase
 from radeonchat.worker import protocol
 
 T = TypeVar("T")
+
+
+class Conditions(NamedTuple):
+    """Of a load, to tell later whether another would go better."""
+
+    budget: Budget | None
+    outlook: Outlook | None
+    held_bytes: int  # by the other hosts
 
 
 class Owner(Protocol):
@@ -42,7 +53,12 @@ class Host:
         self._owner = owner
         self._thread = ThreadPoolExecutor(1, "host")
         self.model, self.options = model, options
-        self.outlook = Outlook()
+        self.outlook: Outlook | None = None
+        self.loaded_under: Conditions | None = None
+        self.failure: Finding | None = None  # of its last load
+        self.is_spilled = False
+        self.tokens_in_use = 0  # by its last reply, with the prompt
+        self.wanted = threading.Event()  # a request is waiting
         self.running: Running | None = None
         self.retiring = False  # it takes nothing new, and is unloaded once its requests have ended
         self.loads: set[threading.Event] = set()  # each stops a load that has begun or waits to
@@ -89,6 +105,7 @@ class Host:
             waiting=len(self.waiting),
             paused_for=self.paused_for,
             outlook=self.outlook,
+            is_spilled=self.is_spilled and self.running is not None,
         )
 
     def set_finding(self, cause: str, finding: Finding | None) -> None:
@@ -110,6 +127,7 @@ class Host:
 
     def adopt(self, running: Running, findings: tuple[Finding, ...]) -> None:
         self.running, self.findings, self.last_used = running, findings, time.monotonic()
+        self.is_spilled = False
         running.worker.on_death(partial(self._owner.post, self._lose, running))
         running.worker.on_projector(partial(self._owner.post, self._note_projector, running))
 
@@ -175,7 +193,12 @@ class Host:
             self._overlapped = bool(self.active)
             self.active.append(ticket)
             self.cache_keys.add(ticket.cache_key)
+            self.set_finding("back_on_gpu", None)
             self._submit(running, ticket)
+        if self.waiting:
+            self.wanted.set()
+        else:
+            self.wanted.clear()
 
     def _submit(self, running: Running, ticket: Ticket) -> None:
         def on_event(event: ReplyEvent) -> None:
@@ -205,6 +228,7 @@ class Host:
                 _end(ticket, problem)
             return
         if isinstance(answer, Reply):
+            self.tokens_in_use = answer.prompt_tokens + answer.tokens
             if answer.tokens > 1 and answer.tokens_per_second:
                 self.tokens_per_second = answer.tokens_per_second
             self._owner.note_reply(self, answer, not self._overlapped)

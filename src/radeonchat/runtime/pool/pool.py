@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,16 +12,17 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import Cancelled, Finding
 from radeonchat.base.jobs import Job, as_failure
-from radeonchat.base.load_options import LoadOptions
+from radeonchat.base.load_options import Backend, LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.hardware import Machine
 from radeonchat.inference import Reply
 from radeonchat.models import ModelInfo, read_model, with_chosen_files
 from radeonchat.planning import Budget
-from radeonchat.runtime.loading.attempt import Running
+from radeonchat.runtime.learned.speeds import SpeedHistory
 from radeonchat.runtime.loading.room import Crowded, Neighbour, without
+from radeonchat.runtime.loading.running import Running
 from radeonchat.runtime.loading.starter import Start, Starter
-from radeonchat.runtime.pool.host import Host
+from radeonchat.runtime.pool.host import Conditions, Host
 from radeonchat.runtime.pool.thread import PoolThread
 from radeonchat.runtime.state import State
 from radeonchat.runtime.subscribers import Subscribers
@@ -41,9 +42,14 @@ class Pool:
         self.hosts: dict[Path, Host] = {}
         self.selected: Host | None = None
         self.notices: tuple[Finding, ...] = ()
+        self.unreadable: Callable[[], object] | None = (
+            None  # tries again what the notices say could not be read
+        )
+        self.unusable: dict[Backend, str] = {}
+        self.speeds = SpeedHistory()
         self.state = State()  # any thread may read this
         self.subscribers = Subscribers[State]()
-        self.replies = Subscribers[tuple[Host, Reply, bool]]()  # and whether it had the worker to itself
+        self.note_lone_reply: Callable[[Host, Reply], None] = lambda host, reply: None
         self.arrivals = asyncio.Lock()  # choices of a model and requests are taken in the order given
         self._changing = asyncio.Lock()
         self._loads_begun = 0
@@ -54,6 +60,11 @@ class Pool:
 
     def add_host(self, model: ModelInfo, options: LoadOptions) -> Host:
         return self.hosts.setdefault(model.path, Host(self, model, options))
+
+    @property
+    def held_bytes(self) -> int:
+        """Of GPU memory, by all hosts."""
+        return sum(sum(host.running.held.values()) for host in self.hosts.values() if host.running)
 
     def dismiss(self, finding: Finding) -> None:
         self.notices = tuple(other for other in self.notices if other != finding)
@@ -72,7 +83,8 @@ class Pool:
             self._clearing = self.thread.start(self.clear_out)
         selected = self.selected.model.path if self.selected else None
         hosts = {path: host.state for path, host in self.hosts.items()}
-        if (state := State(self.machine, self.budget, selected, hosts, self.notices)) != self.state:
+        state = State(self.machine, self.budget, selected, hosts, self.notices, self.unusable, self.speeds)
+        if state != self.state:
             self.state = state
             self.subscribers.tell(state)
 
@@ -120,7 +132,8 @@ class Pool:
             raise
         except Exception as error:
             failed = as_failure(error)
-            host.findings = (failed.finding,)
+            host.findings, host.failure, host.paused_for = (failed.finding,), failed.finding, ""
+            host.loaded_under = Conditions(self.budget, host.outlook, self.held_bytes)
             host.refuse_waiting(failed)
             raise failed from None
         finally:
@@ -156,7 +169,9 @@ class Pool:
                     raise Crowded(
                         (movable or [n.path for n in neighbours if n.path != self.state.selected])[0]
                     )
-                started = await host.on_its_thread(partial(start, neighbours=neighbours, strict=strict))
+                started = await host.on_its_thread(
+                    partial(start, hurry=host.wanted, neighbours=neighbours, strict=strict)
+                )
             except Crowded as crowded:
                 await self._displace(crowded.neighbour, host, cancel)
             else:
@@ -189,12 +204,13 @@ class Pool:
         running, findings = started.running, started.findings
         if host is not self.selected:
             findings = tuple(replace(each, title=f"{host.model.name}: {each.title}") for each in findings)
-        host.adopt(running, findings)
         host.outlook, self.machine = started.outlook, started.machine
         seen = without(running.setup.budget, neighbours)
         known = self.budget.gpus if self.budget else ()
         unseen = (gpu for gpu in known if all(gpu.id != other.id for other in seen.gpus))
         self.budget = replace(seen, gpus=(*seen.gpus, *unseen))
+        host.loaded_under = Conditions(self.budget, host.outlook, self.held_bytes)
+        host.adopt(running, findings)
         log.info("running %s: %s", host.model.architecture, host.state.summary)
 
     # ---- What hosts report ----
@@ -206,7 +222,8 @@ class Pool:
             )
 
     def note_reply(self, host: Host, reply: Reply, alone: bool) -> None:
-        self.replies.tell((host, reply, alone))
+        if alone:
+            self.note_lone_reply(host, reply)
 
     # ---- Ending ----
 

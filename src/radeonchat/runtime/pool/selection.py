@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,26 +12,30 @@ from radeonchat.base.jobs import as_failure
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.hardware import Machine
 from radeonchat.models import ModelInfo, read_model, with_chosen_files
+from radeonchat.runtime.learned.winners import race_offer
 from radeonchat.runtime.loading.budgets import estimate_budget
-from radeonchat.runtime.loading.starter import chosen_gpu
 from radeonchat.runtime.pool.admission import no_model
 from radeonchat.runtime.pool.host import Host
 from radeonchat.runtime.pool.pool import Pool
 from radeonchat.runtime.state import Loaded
-from radeonchat.runtime.tuning.winners import race_offer
 
 
 class Selection:
     def __init__(self, pool: Pool, *, interactive: bool) -> None:
         self._pool, self._settings, self._interactive = pool, pool.settings, interactive
 
-    async def refresh(self) -> Machine:
-        """Looks at the machine and its engines again."""
+    async def refresh(self) -> None:
         pool = self._pool
-        pool.machine = machine = await asyncio.to_thread(pool.starter.detect)
+        machine = await self.look_again()
         budget = await asyncio.to_thread(estimate_budget, machine, self._settings.current)
         if not any(host.running or host.loads for host in pool.hosts.values()):
             pool.budget = budget
+
+    async def look_again(self) -> Machine:
+        """At the machine, its engines and what has been measured on it."""
+        pool = self._pool
+        pool.machine = machine = await asyncio.to_thread(pool.starter.detect)
+        pool.speeds = await asyncio.to_thread(pool.starter.speeds)
         if host := pool.selected:
             await self._look_ahead(host)
         return machine
@@ -58,12 +63,13 @@ class Selection:
                 return await self.load_claimed(host, cancel, strict=strict)
 
     async def load_claimed(self, host: Host, cancel: threading.Event, *, strict: bool = False) -> Loaded:
-        running, machine = await self._pool.load(host, cancel, strict=strict), self._pool.machine
-        if self._interactive and machine:
+        pool = self._pool
+        running = await pool.load(host, cancel, strict=strict)
+        if self._interactive and pool.machine and host.outlook:
             self._settings.update(last_model=str(host.model.path))
-            gpu = chosen_gpu(machine, host.options, self._settings.current)
-            offer = await asyncio.to_thread(race_offer, self._pool.starter.records, machine, gpu)
-            host.findings += offer
+            pool.unusable = await asyncio.to_thread(pool.starter.unusable, host.options, pool.machine)
+            offer = await asyncio.to_thread(race_offer, pool.starter.tuning, host.outlook, pool.unusable)
+            host.findings += (offer,) if offer else ()
         return running.loaded
 
     async def unload(self, cancel: threading.Event) -> None:
@@ -107,7 +113,7 @@ class Selection:
             model, options, notices = await asyncio.to_thread(self._read, path, options)
         except Exception as error:
             failed = as_failure(error)
-            pool.notices = (failed.finding,)
+            pool.notices, pool.unreadable = (failed.finding,), partial(self._read, path, options)
             raise failed from None
         if cancel.is_set():
             raise Cancelled
@@ -116,7 +122,7 @@ class Selection:
             _dismiss(pool.selected)
         host.retiring |= (host.model, host.options) != (model, options)
         host.model, host.options = model, options
-        pool.selected, pool.notices = host, notices
+        pool.selected, pool.notices, pool.unreadable = host, notices, None
         return host
 
     def _read(
@@ -135,10 +141,11 @@ class Selection:
             return model, replace(options, draft=None, projector=None), (notice,)
 
     async def _look_ahead(self, host: Host) -> None:
-        if machine := self._pool.machine:
-            host.outlook = await asyncio.to_thread(
-                self._pool.starter.outlook, host.model, host.options, machine
-            )
+        pool, machine = self._pool, self._pool.machine
+        if machine:
+            host.outlook = await asyncio.to_thread(pool.starter.outlook, host.model, host.options, machine)
+        if machine and self._interactive:
+            pool.unusable = await asyncio.to_thread(pool.starter.unusable, host.options, machine)
 
 
 def _dismiss(host: Host) -> None:

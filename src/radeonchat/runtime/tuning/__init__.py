@@ -1,1 +1,1 @@
-"""Measures which way of running a model is fastest, and remembers it."""
+"""Measures which way of running a model is fastest."""

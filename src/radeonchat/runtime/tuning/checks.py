@@ -5,26 +5,31 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from radeonchat import __version__
 from radeonchat.base.findings import Finding, RadeonChatError
-from radeonchat.base.load_options import Backend
+from radeonchat.base.load_options import Backend, LoadOptions
+from radeonchat.base.program import APP_NAME
 from radeonchat.diagnosis import finding_for
 from radeonchat.hardware import Machine
+from radeonchat.planning import alternatives
+from radeonchat.runtime.learned.records import Winner
+from radeonchat.runtime.learned.winners import Outlook, store_winner
+from radeonchat.runtime.loading.budgets import budget_for
+from radeonchat.runtime.loading.running import Running
 from radeonchat.runtime.loading.self_test import check_cpu, switches_needed
 from radeonchat.runtime.loading.setups import EngineSetup, find_setups
-from radeonchat.runtime.loading.starter import chosen_gpu
-from radeonchat.runtime.machine_cache import Winner
+from radeonchat.runtime.loading.starter import with_settings
 from radeonchat.runtime.pool.host import Host
 from radeonchat.runtime.pool.pool import Pool
 from radeonchat.runtime.pool.selection import Selection
-from radeonchat.runtime.state import Loaded
-from radeonchat.runtime.tuning.race import Entrant, Race, run_race
-from radeonchat.runtime.tuning.winners import store_winner
-from radeonchat.worker.protocol import Measure, Speed
+from radeonchat.runtime.tuning.race import Entrant, Race, Racecourse, Sample
+from radeonchat.runtime.tuning.stopwatch import time_model
+from radeonchat.worker.protocol import Measure
 
-_MEASURE = Measure(prompt_tokens=1024, tokens=64, seconds=1.5)
-_SAMPLES = 2
+_MEASURE = Measure(prompt_tokens=1024, tokens=96, seconds=1.5)
+_DEPTH = 4096  # a split that keeps attention on the GPU gains only in a longer chat
 
 OnProgress = Callable[[str, float], None]
 
@@ -32,7 +37,7 @@ OnProgress = Callable[[str, float], None]
 class Tuner:
     def __init__(self, pool: Pool, selection: Selection, *, interactive: bool) -> None:
         self._pool, self._selection, self._interactive = pool, selection, interactive
-        self._records = pool.starter.records
+        self._starter = pool.starter
 
     async def find_fastest(self, on_progress: OnProgress, cancel: threading.Event) -> Race:
         """Empties the pool, and leaves the winner on record. In the window the model then loads with it."""
@@ -43,12 +48,14 @@ class Tuner:
         on_progress("Loading the model", 0.0)
         with pool.claiming(host, cancel):
             async with pool.changing(cancel):
-                holder = (host.running or await pool.load(host, cancel)).loaded
+                holder = host.running or await pool.load(host, cancel)
+                await self._selection.look_again()
                 host.step = ("measuring", None)
                 for other in pool.hosts.values():
                     other.retiring = True
                 await pool.unload_retiring(cancel)
                 race = await host.on_its_thread(partial(self._race, host, holder, on_progress, cancel))
+                await self._selection.look_again()
                 if self._interactive:
                     on_progress("Loading the winner", 1.0)
                     host.options = replace(host.options, backend=None, flash_attention=None)
@@ -56,45 +63,59 @@ class Tuner:
                     await self._selection.load_claimed(host, cancel)
                 return race
 
-    def _race(self, host: Host, holder: Loaded, on_progress: OnProgress, cancel: threading.Event) -> Race:
-        model, options, machine = host.model, host.options, self._pool.machine
-        assert machine is not None
-        entrants = [(holder.backend, holder.placement.flash_attention)]
-        entrants += [
-            (backend, flash)
-            for backend in host.outlook.engines
-            for flash in (True, False)
-            if (backend, flash) != entrants[0]
-        ]
+    def _race(self, host: Host, holder: Running, on_progress: OnProgress, cancel: threading.Event) -> Race:
+        model, outlook, machine, plan = (
+            host.model,
+            host.outlook or Outlook(),
+            holder.setup.machine,
+            holder.loaded.plan,
+        )
+        # Everyone gets the same context, or the one with the least would look best.
+        options = with_settings(
+            replace(host.options, context=plan.context), machine, self._pool.settings.current
+        )
+        is_split = plan.gpus and plan.layers < plan.total_layers and not plan.has_experts
+        depth = _DEPTH if is_split and plan.context > 2 * _DEPTH else 0
+        starts: dict[Backend, Running] = {}
 
-        def measure(entrant: Entrant) -> list[Speed]:
-            backend, flash = entrant
-            # Everyone gets the same context, or the one with the least would look best.
-            fair = replace(
-                options,
-                backend=backend,
-                flash_attention=flash,
-                context=holder.plan.context,
-                kv_type=options.kv_type if flash else None,
+        def options_of(entrant: Entrant) -> LoadOptions:
+            kv_type = options.kv_type if entrant.flash_attention else None
+            fair = replace(options, backend=entrant.backend, flash_attention=entrant.flash_attention)
+            return replace(fair, kv_type=kv_type, **entrant.fixed)
+
+        def measure(entrant: Entrant) -> list[Sample]:
+            start = self._starter.start(
+                model, options_of(entrant), lambda *_: None, cancel, strict=True, racing=True
             )
-            start = self._pool.starter.start(model, fair, lambda *_: None, cancel, strict=True, racing=True)
-            with start.running.worker as worker:
-                # The first run compiles shaders and fills caches.
-                return [worker.call(_MEASURE, Speed, cancel, stop_seconds=0) for _ in range(1 + _SAMPLES)][1:]
+            starts[entrant.backend] = start.running
+            with start.running.worker:
+                samples = time_model(start.running, machine, _MEASURE, depth, cancel)
+            self._starter.note_speeds(model, start.running, [sample.tokens_per_second for sample in samples])
+            return samples
 
-        race = run_race(entrants, measure, on_progress)
+        def variants_of(entrant: Entrant) -> list[Entrant]:
+            base = options_of(entrant)
+            found = alternatives(model, budget_for(starts[entrant.backend].setup.budget, base), base)
+            return [entrant._replace(variant=name, changes=_difference(other, base)) for name, other in found]
+
+        in_use = Entrant(holder.loaded.backend, holder.loaded.placement.flash_attention)
+        everyone = (Entrant(backend, flash) for backend in outlook.engines for flash in (True, False))
+        course = Racecourse(measure, on_progress)
+        best = course.run(list(dict.fromkeys([in_use, *everyone])), variants_of)
+        runs = course.runs()
         # "On" is stored as the engine's own choice, which is on wherever the device supports it.
-        flash_attention = None if race.winner.flash_attention else False
-        # A CPU that won because no GPU could start, as beside a game, must not keep the GPU out afterwards.
-        if any(run.backend != "cpu" and not run.problem for run in race.runs):
-            gpu = chosen_gpu(machine, options, self._pool.settings.current)
-            store_winner(self._records, model, machine, gpu, Winner(race.winner.backend, flash_attention))
-        return race
+        decided = replace(best.changes, flash_attention=None if best.flash_attention else False)
+        on_gpus = [start for backend, start in starts.items() if backend != "cpu"]
+        store_winner(self._starter.tuning, model, outlook, Winner(best.backend, decided, bool(on_gpus)))
+        before = replace(outlook.winner.options, flash_attention=None) if outlook.winner else LoadOptions()
+        changed = best[:2] != in_use[:2] or best.changes != before
+        where = next((f"{each.loaded.device_name} ({each.driver})" for each in on_gpus), "the CPU")
+        about = f"{model.name}, context {plan.context:,}, on {where.removesuffix(' ()')}."
+        return Race(tuple(runs.values()), runs[best], changed, f"{about} {APP_NAME} {__version__}.")
 
     async def retest(self, cancel: threading.Event) -> None:
         async with self._pool.arrivals:
-            await asyncio.to_thread(self._records.forget_tests)
-            await asyncio.to_thread(self._records.forget_tuning)
+            await asyncio.to_thread(self._starter.forget_tests)
             await self._selection.refresh()
         if self._pool.selected:
             await self._selection.load(None, None, False, cancel)
@@ -103,22 +124,25 @@ class Tuner:
         self, backend: Backend, only_installed: bool, cancel: threading.Event
     ) -> Finding | None:
         async with self._pool.changing(cancel):
-            machine = await self._selection.refresh()
-            return await asyncio.to_thread(self._self_test, backend, machine, only_installed, cancel)
+            machine = await asyncio.to_thread(self._starter.detect)
+            problem = await asyncio.to_thread(self._self_test, backend, machine, only_installed, cancel)
+            await self._selection.refresh()
+            return problem
 
     def _self_test(
         self, backend: Backend, machine: Machine, only_installed: bool, cancel: threading.Event
     ) -> Finding | None:
-        self._records.forget_tests()
+        records = self._starter.records
+        records.forget_tests(backend)
         problem, device = None, self._pool.settings.current.gpu or None
-        for setup in find_setups(backend, machine, device, False, self._records, cancel):
+        for setup in find_setups(backend, machine, device, False, records, cancel):
             try:
                 if not isinstance(setup, EngineSetup):
                     raise RadeonChatError(setup)
                 if only_installed and setup.launch.engine.origin not in ("installed", "built"):
                     continue
                 if setup.targets:
-                    switches_needed(setup, setup.targets[0], self._records, cancel)
+                    switches_needed(setup, setup.targets[0], records, cancel)
                 else:
                     check_cpu(setup, cancel)
             except RadeonChatError as error:
@@ -126,3 +150,9 @@ class Tuner:
             else:
                 return None
         return problem or finding_for("engine_missing")
+
+
+def _difference(options: LoadOptions, base: LoadOptions) -> LoadOptions:
+    return LoadOptions(
+        **{name: value for name, value in asdict(options).items() if value != getattr(base, name)}
+    )

@@ -12,13 +12,15 @@ from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.text import MIB, format_bytes
 from radeonchat.diagnosis import finding_for
 from radeonchat.hardware import Gpu, GpuUser, Monitor, Reading, SpillWatch
-from radeonchat.runtime.loading.attempt import Running
+from radeonchat.runtime.loading.running import Running
 from radeonchat.runtime.loading.starter import chosen_gpu
 from radeonchat.runtime.pool.pool import Pool
 from radeonchat.runtime.subscribers import Subscribers
 from radeonchat.worker.protocol import Device, Devices, ListDevices
 
 NOTICEABLE = 64 * MIB
+_NOTICEABLE_RAM = 512 * MIB
+_WORTH_BLAMING = 512 * MIB
 _DRIVERS_RESERVE = 768 * MIB  # the most by which an engine sees less free memory than the OS
 
 
@@ -32,11 +34,15 @@ class Card:
     reading: Reading | None = None
     spilled: int = 0
     others: int | None = None  # what other programs held when the budget was last set
+    least_others: int | None = None
+    grown: int = 0  # how much more than their least they hold now
     engine_view: Device | None = None
 
     @property
     def largest_user(self) -> GpuUser | None:
-        return self.reading.users[0] if self.reading and self.reading.users else None
+        """None where no program that can be seen holds enough to matter."""
+        users = self.reading.users if self.reading else ()
+        return users[0] if users and users[0].bytes >= _WORTH_BLAMING else None
 
 
 class Watch:
@@ -51,7 +57,7 @@ class Watch:
         self._followed: object = None
         self._visible = False
         self._asking: Job[Devices] | None = None
-        self._shown_spill = 0
+        self._shown_spill: tuple[int, list[str]] = (0, [])
         pool.subscribers.add(lambda _state: self._follow())
 
     def set_visible(self, visible: bool) -> None:
@@ -92,13 +98,25 @@ class Watch:
             if reading.vram_used is None and not reading.asleep:
                 reading = self._from_the_engine(card, reading)
             elif card.spill_watch:
-                card.spilled = card.spill_watch.update(reading)
-            card.reading, self.latest = reading, self.latest | {card.gpu.pci: reading}
-            self._show_spill()
+                spilled = card.spill_watch.update(reading)
+                if not (spilled and card.spilled and abs(spilled - card.spilled) < NOTICEABLE):
+                    card.spilled = spilled
             self._note_other_programs(card, reading)
+            card.reading = reading = _completed(reading, card)
+            self.latest = self.latest | {card.gpu.pci: reading}
+            self._show_spill()
         if card is next(iter(self.cards.values()), None):
+            self._note_ram(reading)
             self._pool.changed()
             self.subscribers.tell(reading)
+
+    def _note_ram(self, reading: Reading) -> None:
+        pool = self._pool
+        in_use = any(host.running or host.loads for host in pool.hosts.values())
+        if pool.budget and reading.ram_total and reading.ram_used is not None and not in_use:
+            free = reading.ram_total - reading.ram_used
+            if abs(free - pool.budget.ram_bytes) >= _NOTICEABLE_RAM:
+                pool.budget = replace(pool.budget, ram_bytes=free)
 
     def _from_the_engine(self, card: Card, reading: Reading) -> Reading:
         """The OS says nothing of another vendor's memory, so an idle worker is asked."""
@@ -119,14 +137,19 @@ class Watch:
 
     def _show_spill(self) -> None:
         spilled = sum(card.spilled for card in self.cards.values())
-        if bool(spilled) == bool(self._shown_spill) and abs(spilled - self._shown_spill) < NOTICEABLE:
-            return
-        self._shown_spill = spilled
+        blamed = [
+            card.largest_user.name for card in self.cards.values() if card.spilled and card.largest_user
+        ]
+        if (spilled, blamed) == self._shown_spill:
+            return  # a banner that was dismissed stays so
+        self._shown_spill = spilled, blamed
         for host in self._pool.hosts.values():
             cards = (
                 [self.cards[pci] for pci in host.running.placed if pci in self.cards] if host.running else []
             )
-            host.set_finding("spilled_to_ram", _spill_finding([card for card in cards if card.spilled]))
+            finding = _spill_finding([card for card in cards if card.spilled])
+            host.is_spilled = finding is not None
+            host.set_finding("spilled_to_ram", finding)
 
     def _note_other_programs(self, card: Card, reading: Reading) -> None:
         pool = self._pool
@@ -135,6 +158,8 @@ class Watch:
             return
         ours = card.held if reading.vram_ours is None else reading.vram_ours
         others = reading.vram_used - ours
+        card.least_others = others if card.least_others is None else min(card.least_others, others)
+        card.grown = others - card.least_others
         if card.others is None:
             # A program may have come or gone since the budget was measured.
             known = next((gpu for gpu in pool.budget.gpus if gpu.id == card.gpu.pci), None)
@@ -155,6 +180,14 @@ class Watch:
             pool.budget = replace(pool.budget, gpus=gpus)
 
 
+def _completed(reading: Reading, card: Card) -> Reading:
+    """The one set of numbers that the header, the bar, the graphs and the banner show."""
+    if reading.vram_used is None or card.gpu.integrated:
+        return reading
+    ours = card.held - card.spilled if reading.vram_ours is None else reading.vram_ours
+    return replace(reading, vram_ours=max(0, min(ours, reading.vram_used)), evicted=card.spilled)
+
+
 def _spill_finding(cards: list[Card]) -> Finding | None:
     if not cards:
         return None
@@ -163,6 +196,6 @@ def _spill_finding(cards: list[Card]) -> Finding | None:
         "spilled_to_ram", title=f"{amount} of the model was pushed out of GPU memory, which slows replies."
     )
     if user := cards[0].largest_user:
-        fix = f"{user.name} holds {format_bytes(user.bytes)}. Close it, or fit the model to what is free now."
+        fix = f"{user.name} holds the most of it. Close that, or fit the model to what is free now."
         return replace(finding, fix=fix)
     return finding

@@ -1,9 +1,10 @@
 """“Find the fastest”: runs the race, shows how far it is, and draws the result."""
 
+from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QDialog, QLayout, QWidget
 
 from radeonchat.base.findings import Finding
-from radeonchat.runtime import Race
+from radeonchat.runtime import Race, race_table
 from radeonchat.ui import theme, widgets
 from radeonchat.ui.background import RuntimeBridge, on_gui_thread, when_done
 from radeonchat.ui.engines.activity import Activity
@@ -21,12 +22,14 @@ class RaceDialog(QDialog):
         self.activity = Activity()
         self.activity.cancelled.connect(self.reject)
         self.again_button = button("Measure again", self._start)
+        self.copy_button = button("Copy the result", self._copy, icon="copy")
+        self._table = ""
         self._close_button = button("Close", self.accept)
         self._result = column()
         heading = column(label("Find the fastest", "title"), spacing=4)
         if model:
             heading.addWidget(widgets.ElidedLabel(model.name, "muted"))
-        buttons = row(self.again_button, None, self._close_button)
+        buttons = row(self.again_button, self.copy_button, None, self._close_button)
         layout = column(heading, self.words, self._result, self.activity, buttons, spacing=16, margin=24)
         layout.addStrut(theme.px(600))
         layout.setSizeConstraint(QLayout.SizeConstraint.SetFixedSize)
@@ -39,8 +42,8 @@ class RaceDialog(QDialog):
         self._show_running(True)
         self.words.setText(
             "This model runs on each backend in turn, with and without flash attention (a shortcut that "
-            "helps on most GPUs), and the fastest way is kept. That can take a few minutes, during which "
-            "the model cannot answer."
+            "helps on most GPUs). The best is then tried with other settings, and the fastest way is kept. "
+            "That can take a few minutes, during which the model cannot answer."
         )
         self.activity.start("Getting ready")
         self._job = self._runtime.find_fastest(on_gui_thread(self, self.activity.advance))
@@ -50,6 +53,7 @@ class RaceDialog(QDialog):
         self.activity.setVisible(running)
         self.again_button.setVisible(not running)
         self._close_button.setVisible(not running)
+        self.copy_button.hide()
 
     def _end(self, words: str, result: QWidget | None) -> None:
         self._show_running(False)
@@ -65,6 +69,13 @@ class RaceDialog(QDialog):
         else:
             words = f"Nothing was clearly faster than {winner}, so that stays."
         self._end(words, RaceChart(race))
+        self._table = race_table(race)
+        self.copy_button.setText("Copy the result")
+        self.copy_button.show()
+
+    def _copy(self) -> None:
+        QGuiApplication.clipboard().setText(self._table)
+        self.copy_button.setText("Copied")
 
     def _show_problem(self, finding: Finding) -> None:
         self._end("Nothing was changed.", Banner(finding, actions=()))

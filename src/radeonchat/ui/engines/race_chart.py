@@ -14,11 +14,13 @@ _HEADINGS = (
     ("A typical exchange", "shorter is better"),
     ("Reading", "tokens a second"),
     ("Writing", "tokens a second"),
+    ("Efficiency", "tokens per GPU joule"),
 )
 
 
 def describe_run(run: Run) -> str:
-    return f"{BACKEND_NAMES[run.backend]} {'with' if run.flash_attention else 'without'} flash attention"
+    way = f"{BACKEND_NAMES[run.backend]} {'with' if run.flash_attention else 'without'} flash attention"
+    return f"{way} ({run.variant})" if run.variant else way
 
 
 class Bar(QWidget):
@@ -45,8 +47,9 @@ class RaceChart(QFrame):
         grid = QGridLayout(self)
         grid.setContentsMargins(16, 16, 16, 16)
         grid.setHorizontalSpacing(24)
-        grid.setVerticalSpacing(16)
-        for place, (heading, unit) in enumerate(_HEADINGS, 1):
+        grid.setVerticalSpacing(16 if len(race.runs) <= 6 else 6)
+        columns = 4 if any(run.tokens_per_joule for run in race.runs) else 3
+        for place, (heading, unit) in enumerate(_HEADINGS[:columns], 1):
             grid.addLayout(column(label(heading, "strong"), label(unit, "caption"), spacing=0), 0, place)
             grid.setColumnStretch(place, 3 if place == 1 else 2)
         runs = sorted(race.runs, key=lambda run: (run.problem is not None, run.exchange_seconds))
@@ -59,17 +62,24 @@ class RaceChart(QFrame):
                 name.addWidget(IconLabel("check-circle", "ok"))
                 name.addWidget(label("In use", "ok"))
             name.addStretch(1)
-            setting = label(f"Flash attention {'on' if run.flash_attention else 'off'}", "caption")
+            setting = label(f"{run.settings[0].upper()}{run.settings[1:]}".replace(", ", "\n"), "caption")
             grid.addLayout(column(name, setting, spacing=0), line, 0)
             if run.problem:
-                grid.addWidget(label(run.problem.title, "muted", wrap=True), line, 1, 1, 3)
+                grid.addWidget(label(run.problem.title, "muted", wrap=True), line, 1, 1, columns)
                 continue
             for place, value in enumerate(_figures(run)):
-                text = f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
+                if not value:
+                    continue
+                text = f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 1 else f"{value:.2f}"
                 figure = label(f"{text} s" if place == 0 else text, "strong" if won else "body")
                 bar = Bar(value / most[place], "accent" if won else "disabled")
                 grid.addLayout(column(figure, bar, spacing=4), line, place + 1)
 
 
-def _figures(run: Run) -> tuple[float, float, float]:
-    return run.exchange_seconds, run.prompt_tokens_per_second, run.tokens_per_second
+def _figures(run: Run) -> tuple[float, ...]:
+    return (
+        run.exchange_seconds,
+        run.prompt_tokens_per_second,
+        run.tokens_per_second,
+        run.tokens_per_joule or 0,
+    )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from PySide6.QtCore import QRect, QRectF, QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QRegion
-from PySide6.QtWidgets import QCheckBox, QComboBox, QSlider, QSpinBox, QWidget
+from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QSlider, QSpinBox, QWidget
 
 from radeonchat.ui import theme
 from radeonchat.ui.wheel_guard import WheelGuard
@@ -33,8 +33,33 @@ class Choice(QComboBox):
             self.clear()
             self.addItems([text for text, _ in options])
 
+    def offer(self, automatic: str, options: Sequence[tuple[str, object]], value: object) -> None:
+        """`automatic` is what the plan has, which is Automatic's choice only while nothing is fixed."""
+        self.set_options(
+            [(f"Automatic ({automatic})" if automatic and value is None else "Automatic", None), *options]
+        )
+        self.display(value)
+
     def display(self, value: object) -> None:
         self.setCurrentIndex(next((n for n, option in enumerate(self._options) if option[1] == value), 0))
+
+
+class Form(QWidget):
+    """Choices under each other, each after its name."""
+
+    def __init__(self, *choices: Choice) -> None:
+        super().__init__()
+        self._rows = QFormLayout(self)
+        self._rows.setContentsMargins(0, 0, 0, 0)
+        self._rows.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+        for choice in choices:
+            name = label(choice.accessibleName())
+            name.setToolTip(choice.toolTip())
+            name.setMinimumHeight(choice.sizeHint().height())
+            self._rows.addRow(name, choice)
+
+    def show_row(self, choice: Choice, visible: bool) -> None:
+        self._rows.setRowVisible(choice, visible)
 
 
 class MarkedSlider(QSlider):

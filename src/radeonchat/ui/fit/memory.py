@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
 from PySide6.QtCore import QRectF, QSize, Qt
 from PySide6.QtGui import QBrush, QPainter, QPainterPath, QPaintEvent, QPen
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from radeonchat.base.text import format_bytes
-from radeonchat.planning import Budget, Plan
 from radeonchat.ui import theme
+from radeonchat.ui.fit.stacks import Stack
 from radeonchat.ui.theme import Token
 
 _BAR_HEIGHT = 14
@@ -17,58 +16,16 @@ _GAP = 6
 _Align = Qt.AlignmentFlag
 
 
-class Segment(Struct, frozen=True):
-    name: str
-    size: int
-    colour: Token
-
-
-class Stack(Struct, frozen=True):
-    title: str
-    capacity: int
-    segments: tuple[Segment, ...]
-    excess: int  # over the limit, which leaves a margin free
-
-    @property
-    def legend(self) -> tuple[Segment, ...]:
-        free = max(self.capacity - sum(segment.size for segment in self.segments), 0)
-        last = (
-            Segment("Too much by", self.excess, "error") if self.excess else Segment("Free", free, "hairline")
-        )
-        return (*self.segments, last)
-
-
-def stacks_of(plan: Plan, budget: Budget, ram_total: int) -> list[Stack]:
-    known = {gpu.id: gpu for gpu in budget.gpus}
-    stacks = []
-    for placed in plan.gpus:
-        if gpu := known.get(placed.id):
-            segments = (
-                Segment("Other programs", max(gpu.total_bytes - gpu.free_bytes, 0), "outline"),
-                Segment("Model", placed.weights, "accent"),
-                Segment("Context", placed.cache, "teal"),
-                Segment("Working space", placed.working + placed.overhead, "pink"),
-            )
-            stacks.append(Stack(gpu.name, gpu.total_bytes, segments, max(placed.total - placed.limit, 0)))
-    if stacks:
-        return stacks
-    total = max(ram_total, budget.ram_bytes)
-    in_ram = (
-        Segment("Other programs", total - budget.ram_bytes, "outline"),
-        Segment("Model and working space", plan.ram_bytes - plan.kv_bytes, "accent"),
-        Segment("Context", plan.kv_bytes, "teal"),
-    )
-    return [Stack("RAM", total, in_ram, max(plan.ram_bytes - budget.ram_bytes, 0))]
-
-
 class MemoryBars(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.stacks: Sequence[Stack] = ()
-        self.setAccessibleName("Planned memory")
+        self.setAccessibleName("Memory")
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
 
     def display(self, stacks: Sequence[Stack]) -> None:
+        if stacks == self.stacks:
+            return
         self.stacks = stacks
         parts = (f"{s.title}: {part.name} {format_bytes(part.size)}" for s in stacks for part in s.legend)
         self.setAccessibleDescription("; ".join(parts))
@@ -123,7 +80,7 @@ class MemoryBars(QWidget):
 
     @staticmethod
     def _paint_bar(painter: QPainter, bar: QRectF, stack: Stack) -> None:
-        used = sum(segment.size for segment in stack.segments)
+        used = stack.used
         scale = bar.width() / max(stack.capacity, used, 1)
         outline = QPainterPath()
         outline.addRoundedRect(bar, 4, 4)

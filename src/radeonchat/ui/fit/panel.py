@@ -5,15 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 from PySide6.QtCore import Qt, QTimer, Signal
-from PySide6.QtWidgets import QGridLayout, QMessageBox, QWidget
+from PySide6.QtWidgets import QMessageBox, QWidget
 
 from radeonchat.base.findings import Finding
-from radeonchat.base.load_options import BACKEND_NAMES, MAX_CONTEXT, MAX_THREADS, MIN_CONTEXT, LoadOptions
+from radeonchat.base.load_options import BACKEND_NAMES, MAX_CONTEXT, MIN_CONTEXT, LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.fit import content
-from radeonchat.ui.fit.controls import Amount, Choice
-from radeonchat.ui.fit.memory import MemoryBars, stacks_of
+from radeonchat.ui.fit.advanced import AdvancedOptions
+from radeonchat.ui.fit.controls import Amount, Choice, Form
+from radeonchat.ui.fit.memory import MemoryBars
+from radeonchat.ui.fit.stacks import stacks_of
+from radeonchat.ui.models.better_fit import BetterFit
 from radeonchat.ui.widgets import (
     FoldButton,
     button,
@@ -27,6 +30,7 @@ from radeonchat.ui.widgets import (
 )
 
 if TYPE_CHECKING:
+    from radeonchat.planning import Plan
     from radeonchat.runtime import State
 
 _REFINE_DELAY_MS = 600
@@ -42,37 +46,18 @@ class FitPanel(QWidget):
         self._runtime, self._settings = bridge.runtime, settings
         self._state: State = self._runtime.state
         self._draft = self._applied = content.options_in_force(self._state, self._settings.current.gpu)
+        self._shown: tuple[Plan, bool] | None = None  # and whether it is the one that runs
         self._refine_timer = QTimer(self, singleShot=True, interval=_REFINE_DELAY_MS)
         self._refine_timer.timeout.connect(lambda: self._runtime.refine(self._draft))
 
         self.gpu = Choice("GPU", "The graphics card that runs the model.")
-        backends = [(BACKEND_NAMES[backend], backend) for backend in ("vulkan", "rocm", "cpu")]
-        self.backend = Choice(
-            "Backend",
-            "The software that drives the GPU. Automatic picks one that works.",
-            [content.AUTOMATIC, *backends],
-        )
+        self.backend = Choice("Backend", "The software that drives the GPU. Automatic picks one that works.")
         self.layers = Amount("GPU layers", "How much of the model runs on the GPU. The rest runs on the CPU.")
         self.context = Amount(
             "Context", "How much of a chat the model can see, in tokens: 1,000 are about 750 words."
         )
-        self.experts = Amount(
-            "CPU experts",
-            "This model has parts, experts, of which each word needs only a few. "
-            "Those of this many layers stay in RAM, which frees the GPU's memory at little cost.",
-        )
-        self.threads = Amount("Threads, at most", "For work on the CPU. Fewer run while it is busy.")
-        caches = [("F16, exact", "f16"), ("Q8_0, half the size", "q8_0"), ("Q4_0, less accurate", "q4_0")]
-        self.cache_type = Choice(
-            "Cache type",
-            "How exactly the context is kept. A smaller type lets a longer chat fit.",
-            [content.AUTOMATIC, *caches],
-        )
-        self.flash_attention = Choice(
-            "Flash attention",
-            "A way to compute that saves memory, and is faster on most GPUs.",
-            [content.AUTOMATIC, ("On", True), ("Off", False)],
-        )
+        self.advanced = AdvancedOptions(settings)
+        self.better_fit = BetterFit(bridge, settings)
         self.memory = MemoryBars()
         self.verdict, self.notes = label(wrap=True), label(role="warning", wrap=True)
         self.figures = label(role="caption", wrap=True)
@@ -86,32 +71,27 @@ class FitPanel(QWidget):
         self._lay_out()
 
         self.gpu.chosen.connect(self._choose_gpu)
-        inputs: dict[str, Amount | Choice] = {
-            "backend": self.backend, "layers": self.layers, "context": self.context,
-            "kv_type": self.cache_type, "cpu_expert_layers": self.experts,
-            "flash_attention": self.flash_attention, "threads": self.threads,
-        }  # fmt: skip
-        for name, widget in inputs.items():
-            widget.chosen.connect(partial(self._choose, name))
+        self.backend.chosen.connect(partial(self._choose, "backend"))
+        self.layers.chosen.connect(partial(self._choose, "layers"))
+        self.context.chosen.connect(partial(self._choose, "context"))
+        self.advanced.chosen.connect(self._choose)
+        self.better_fit.model_chosen.connect(bridge.app.models.open)
         bridge.state_changed.connect(self._on_state)
+        bridge.reading.connect(self._show_memory)
         self._show()
 
     def _lay_out(self) -> None:
-        advanced = QWidget()
-        advanced.setLayout(column(_form(self.cache_type, self.flash_attention), self.experts, self.threads))
-        self.advanced_button = FoldButton("Advanced", advanced)
+        self.advanced_button = FoldButton("Advanced", self.advanced)
+        outcome = column(self.memory, self.verdict, self.notes, self.figures, self.better_fit)
         self._fitting.setLayout(
-            column(
-                self.layers, self.context, self.memory, self.verdict, self.notes, self.figures,
-                row(self.advanced_button, None), advanced,
-            )
-        )  # fmt: skip
+            column(self.layers, self.context, outcome, row(self.advanced_button, None), self.advanced)
+        )
         buttons = row(self.apply_button, self.unload_button, None, self.reset_button)
         buttons.setContentsMargins(16, 8, 16, 8)
         self.buttons.setLayout(column(hairline(), buttons, spacing=0))
         engines = button("Engines…", self.open_engines.emit, flat=True)
         heading = row(label("Where the model runs", "section"), None, engines)
-        self.setLayout(column(heading, _form(self.gpu, self.backend), self._hint, self._fitting))
+        self.setLayout(column(heading, Form(self.gpu, self.backend), self._hint, self._fitting))
 
     def _choose(self, name: str, value: object) -> None:
         self._edit(**{name: value})
@@ -139,9 +119,6 @@ class FitPanel(QWidget):
 
     def _show(self) -> None:
         state, draft = self._state, self._draft
-        self.gpu.set_options(content.gpu_options(state))
-        self.gpu.display(content.ALL_GPUS if draft.all_gpus else draft.device)
-        self.backend.display(draft.backend)
         self.gpu.setEnabled(state.model is not None and draft.backend != "cpu")
         self.backend.setEnabled(state.model is not None)
         # The runtime can be a step ahead of the state that has reached this thread.
@@ -150,9 +127,19 @@ class FitPanel(QWidget):
         self._fitting.setVisible(preview is not None)
         self.buttons.setVisible(preview is not None)
         if preview is None or state.model is None or state.budget is None:
+            self._shown = None
+            self._show_place("", "")
             return
-        running = state.loaded.plan if state.loaded and draft == self._applied else None
-        plan = running or preview
+        loaded = state.loaded if draft == self._applied else None
+        running = loaded.plan if loaded else None
+        plan, backend = (
+            running or preview,
+            loaded.backend if loaded else content.next_backend(preview, draft, state),
+        )
+        self._shown = plan, loaded is not None
+        self._show_place(
+            "none" if backend == "cpu" else content.gpu_names(plan, state), BACKEND_NAMES[backend]
+        )
 
         self.layers.set_range(range(plan.total_layers + 1))
         has_gpu = bool(state.budget.gpus) and draft.backend != "cpu"
@@ -163,28 +150,34 @@ class FitPanel(QWidget):
             content.context_stops(state.model.trained_context), range(MIN_CONTEXT, MAX_CONTEXT + 1)
         )
         self.context.display(plan.context, automatic=draft.context is None, most=preview.most_context)
-        self.experts.setVisible(plan.has_experts and has_gpu)
-        self.experts.set_range(range(plan.total_layers))
-        self.experts.display(plan.cpu_expert_layers, automatic=draft.cpu_expert_layers is None)
-        self.threads.set_range(range(1, 2 * max(state.budget.cpu_cores, 1) + 1), range(1, MAX_THREADS + 1))
-        self.threads.display(plan.threads, automatic=draft.threads is None)
-        self.cache_type.display(draft.kv_type)
-        self.flash_attention.display(draft.flash_attention)
+        flash_attention = loaded.placement.flash_attention if loaded else plan.flash_attention is not False
+        self.advanced.display(plan, draft, state, flash_attention=flash_attention, has_gpu=has_gpu)
 
-        ram_total = state.machine.ram_total if state.machine else 0
-        self.memory.display(stacks_of(plan, state.budget, ram_total))
-        words, role = content.verdict(plan, state if running else None)
+        self._show_memory()
+        words, role = content.verdict(plan, draft, state, running=loaded is not None)
         self.verdict.setText(words)
         set_role(self.verdict, role)
         self.notes.setText("\n".join(note.message for note in plan.notes))
         self.notes.setVisible(bool(plan.notes))
-        self.figures.setText("\n".join(content.figures(plan, state if running else None)))
+        self.figures.setText("\n".join(content.figures(plan, backend, state, running=loaded is not None)))
+        too_large = preview.gpus and not content.is_whole(preview) and draft.layers is None
+        self.better_fit.offer_for(state.model if too_large else None)
 
         self.apply_button.setText("Load" if state.loaded is None and state.phase == "idle" else "Apply")
         loading = state.loaded is None and state.phase != "idle" and draft == self._applied
         self.apply_button.setEnabled(not loading and (running is None or not running.loads_like(preview)))
         self.unload_button.setEnabled(state.loaded is not None)
         self.reset_button.setEnabled(draft != LoadOptions())
+
+    def _show_place(self, gpu: str, backend: str) -> None:
+        state, draft = self._state, self._draft
+        self.gpu.offer(gpu, content.gpu_options(state), content.ALL_GPUS if draft.all_gpus else draft.device)
+        self.backend.offer(backend, content.backend_options(state), draft.backend)
+
+    def _show_memory(self, _reading: object = None) -> None:
+        if self._shown:
+            plan, running = self._shown
+            self.memory.display(stacks_of(plan, self._state, self._runtime.readings, running=running))
 
     def _ask_or_apply(self) -> None:
         draft = self._draft
@@ -199,17 +192,6 @@ class FitPanel(QWidget):
     def _apply(self, options: LoadOptions) -> None:
         self._settings.update(gpu=options.device or "")
         self._runtime.apply(options)
-
-
-def _form(*choices: Choice) -> QGridLayout:
-    grid = QGridLayout()
-    grid.setColumnStretch(1, 1)
-    for number, choice in enumerate(choices):
-        name = label(choice.accessibleName())
-        name.setToolTip(choice.toolTip())
-        grid.addWidget(name, number, 0)
-        grid.addWidget(choice, number, 1)
-    return grid
 
 
 def _over_limit_question(parent: QWidget, problem: Finding) -> QMessageBox:

@@ -55,6 +55,7 @@ def _vram(reading: Reading) -> Figure:
     if used is None or not ours:
         return _memory(used, total)
     note = f"Model {format_bytes(ours)} · other programs {format_bytes(max(0, used - ours))}"
+    note += f" · {format_bytes(reading.evicted)} pushed out" if reading.evicted else ""
     return _memory(used, total, min(ours, used), note)
 
 

@@ -2,7 +2,6 @@
 
 import time
 
-from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QHBoxLayout, QWidget
 
 from radeonchat.hardware import Reading
@@ -15,9 +14,9 @@ from radeonchat.ui.widgets import ElidedLabel, column, label, row, set_role, set
 
 _TILES: dict[str, tuple[str, Token, str]] = {
     "vram": (
-        "Graphics memory (VRAM)",
+        "VRAM",
         "accent",
-        "The card's own memory. A model is fastest when all of it is here.",
+        "Graphics memory, the card's own. A model is fastest when all of it is here.",
     ),
     "speed": ("Speed", "accent", "Tokens written per second. A token is about three quarters of a word."),
     "gpu": ("GPU load", "blue", "How busy the GPU is, with all programs together."),
@@ -38,10 +37,11 @@ class Tile(QWidget):
     def __init__(self, name: str, colour: Token, meaning: str, *, wide: bool) -> None:
         super().__init__()
         self._name = name
-        self.value, self.note = ElidedLabel(role="strong"), ElidedLabel(role="caption")
+        self.value, self.note = label(role="strong"), label(role="caption", wrap=True)
         self.graph = Graph(colour, 36 if wide else 28)
         title = ElidedLabel(name, "caption")
-        words = row(title, None, self.value) if wide else column(title, self.value, spacing=2)
+        words = row(title, self.value) if wide else column(title, self.value, spacing=2)
+        words.setStretch(0, 1)
         self.setLayout(column(words, self.graph, self.note, spacing=4))
         set_tooltip(self, meaning)
 
@@ -59,9 +59,12 @@ class LivePanel(QWidget):
         self._runtime = bridge.runtime
         self._state, self._reading = bridge.runtime.state, Reading()
         tiles = self.tiles = {key: Tile(*words, wide=key in _WIDE) for key, words in _TILES.items()}
-        self._gpu_tiles = QWidget()
+        self.further_tiles: dict[str, Tile] = {}  # the VRAM of a model's other GPUs
+        self._gpu_tiles, self._further_cards = QWidget(), column(spacing=12)
         sensors = self._side_by_side("gpu", "temperature", "power")
-        self._gpu_tiles.setLayout(column(tiles["vram"], sensors, tiles["shared"], spacing=12))
+        self._gpu_tiles.setLayout(
+            column(tiles["vram"], self._further_cards, sensors, tiles["shared"], spacing=12)
+        )
         heading = row(label("Live", "section"), None, label("last minute", "caption"))
         computer = self._side_by_side("ram", "cpu")
         self.setLayout(column(heading, tiles["speed"], self._gpu_tiles, computer, spacing=12, margin=16))
@@ -75,13 +78,6 @@ class LivePanel(QWidget):
             layout.addWidget(self.tiles[key], 1)
         return layout
 
-    def showEvent(self, event: QShowEvent) -> None:
-        self._runtime.set_readings_visible(True)
-
-    def hideEvent(self, event: QHideEvent) -> None:
-        # Minimising the window sends this too.
-        self._runtime.set_readings_visible(False)
-
     def _take_state(self, state: State) -> None:
         self._state = state
 
@@ -89,6 +85,20 @@ class LivePanel(QWidget):
         self._reading, now = reading, time.monotonic()
         for key, figure in self._show_figures().items():
             self.tiles[key].graph.add(now, figure.value, figure.ours, figure.top)
+        self._show_further_cards(now)
+
+    def _show_further_cards(self, now: float) -> None:
+        further = {pci: each for pci, each in self._runtime.readings.items() if pci != self._reading.pci}
+        for pci in self.further_tiles.keys() - further.keys():
+            self.further_tiles.pop(pci).deleteLater()
+        for gpu in self._state.machine.gpus if self._state.machine else ():
+            if gpu.pci in further:
+                if gpu.pci not in self.further_tiles:
+                    self.further_tiles[gpu.pci] = Tile(gpu.short_name, *_TILES["vram"][1:], wide=True)
+                    self._further_cards.addWidget(self.further_tiles[gpu.pci])
+                tile, figure = self.further_tiles[gpu.pci], figures(further[gpu.pci], self._state)["vram"]
+                tile.show_figure(figure)
+                tile.graph.add(now, figure.value, figure.ours, figure.top)
 
     def _show_figures(self) -> dict[str, Figure]:
         self._gpu_tiles.setVisible(has_gpu(self._reading, self._state))

@@ -1,0 +1,1 @@
+"""What has been measured on this machine, kept from one run to the next."""
