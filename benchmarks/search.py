@@ -17,12 +17,12 @@ from PySide6.QtCore import QEventLoop, Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
+from radeonchat.app import App
 from radeonchat.base import folders
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
 from radeonchat.chat import Chat, ChatMessage
 from radeonchat.chat.storage.store import Store
-from radeonchat.runtime import Runtime
 from radeonchat.ui import theme
 from radeonchat.ui.window.main_window import MainWindow
 
@@ -105,7 +105,7 @@ def main() -> None:
         print(f"{count:,} messages, {format_bytes(size)} on disk")
         theme.apply_theme(QApplication([]))
         settings = SettingsStore()
-        window = MainWindow(lambda: Runtime(settings), settings)
+        window = MainWindow(App(settings))
         window.show()
         window.start()
         wait(3000)

@@ -26,8 +26,9 @@ WHOLE = f'{{"mcpServers": {{"time": {ENTRY}}}}}'
         f'"mcpServers": {{"time": {ENTRY}}}',
         WHOLE.replace('"args"', '"env": null, "autoApprove": ["all"], "active": true, "url": "", "args"'),
         WHOLE.replace('"uvx", "args": [', '["uvx", '),
+        f'```json\n{{\n\xa0\xa0"time": {ENTRY}\n}}\n```',
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_every_way_of_saving_gives_the_same_server(content):
     assert parse_servers(content, "it") == (
@@ -68,6 +69,7 @@ def test_a_file_that_cannot_be_read_says_why(content, words):
         ('{"command": "x", "env": {"KEY": "${input:key}"}}', "write the value"),
         ('{"url": "file:///x"}', "http://"),
         ('{"command": "x", "url": "http://h"}', "both"),
+        ('{"url": "http://h", "headers": {"Authorization": "Bearer\xa0key"}}', "headers"),
         ("{}", "neither"),
         ("null", "object"),
     ],

@@ -18,7 +18,8 @@ MAX_SERVERS = 100
 MAX_CONFIG_BYTES = 2**20
 
 _STRING = r'"(?:\\.|[^"\\\n])*+"?'
-_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+# Comments, and the fences and no-break spaces that come with a snippet from a web page.
+_PADDING = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)|```\w*|\xa0", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+(?:[\]}}]|\Z))")
 _CONTROL = re.compile("[\0-\x1f\ud800-\udfff]")
 _PATH_WITH_ESCAPE = re.compile(r"^[A-Za-z]:.*[\b\f\n\r\t]|^[A-Za-z]:[\b\f\n\r\t]")
@@ -105,7 +106,7 @@ def parse_json(content: str | bytes, source: str) -> dict[str, Any]:
         raise bad_config(f"{source} is larger than 1 MiB.")
     try:
         text = content if isinstance(content, str) else content.decode(json.detect_encoding(content))
-        text = _COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
+        text = _PADDING.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
         text = _TRAILING_COMMA.sub(lambda match: match[1] or "", text)
         whole = f"{{{text}}}" if text.lstrip()[:1] in ('"', "") else text
         document = json.loads(whole, object_pairs_hook=_without_repeats)
@@ -187,5 +188,7 @@ def _check(config: ServerConfig) -> None:
     values = (*config.args, *config.env.values(), *config.headers.values())
     if _CONTROL.search(config.command + config.cwd) or any(map(_PATH_WITH_ESCAPE.search, values)):
         raise ValueError("a path in it has single backslashes; write each as \\\\")
+    if not all(text.isascii() and text.isprintable() for pair in config.headers.items() for text in pair):
+        raise ValueError("one of its headers has a character that HTTP does not allow")
     if any("${input:" in value for value in values):
         raise ValueError("it asks for ${input:…}; write the value in its place")
