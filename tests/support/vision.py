@@ -1,11 +1,14 @@
 """Tiny models that see, each with its projector beside it, and pictures to show them.
 
 "qwen" is a hybrid whose pictures have positions in three dimensions (M-RoPE) and a cell for every 8 by 8
-pixels. "gemma" has a sliding window, and reads every picture as 16 cells that all see each other.
+pixels. "gemma" has a sliding window, and reads every picture as 16 cells that all see each other. "gemma4"
+does so too, with at least 70 cells, and more for a larger picture.
 """
 
 import io
+import math
 from pathlib import Path
+from typing import NamedTuple
 
 import gguf
 import numpy as np
@@ -14,8 +17,28 @@ import PIL.Image
 from radeonchat.inference import Image
 from tests.support.shapes import write_shape
 
-_WIDTH, _INNER, _PATCH, _SIDE = 32, 64, 4, 64
-_FAMILIES = {"qwen": ("tiny-nextn", "qwen3vl_merger"), "gemma": ("tiny-gemma3", "gemma3")}
+
+class Encoder(NamedTuple):
+    blocks: int = 1
+    width: int = 32
+    inner: int = 64
+    heads: int = 1
+    patch: int = 4
+    side: int = 64
+
+
+_FAMILIES = {
+    "qwen": ("tiny-nextn", "qwen3vl_merger"),
+    "gemma": ("tiny-gemma3", "gemma3"),
+    "gemma4": ("tiny-gemma4", "gemma4v"),
+}
+# Those of Qwen 3.5 9B, Gemma 3 and Gemma 4 E4B.
+FULL_SIZE = {
+    "qwen": Encoder(27, 1152, 4304, 16, 16, 768),
+    "gemma": Encoder(27, 1152, 4304, 16, 14, 896),
+    "gemma4": Encoder(16, 768, 3072, 12, 16, 224),
+}
+_LARGEST_DRAWN = 1_000_003  # larger tensors repeat these values
 
 
 def write_seeing_model(family, folder):
@@ -26,26 +49,23 @@ def write_seeing_model(family, folder):
     return model, write_projector(family, folder / f"mmproj-{family}-vision.gguf")
 
 
-def write_projector(family, path, model_width=128):
-    shape, kind = _FAMILIES[family]
+def write_projector(family, path, model_width=128, *, full_size=False):
+    (shape, kind), encoder = _FAMILIES[family], FULL_SIZE[family] if full_size else Encoder()
     writer = gguf.GGUFWriter(path, "clip")
     writer.add_name(shape)
     writer.add_type("mmproj")
     writer.add_bool("clip.has_vision_encoder", True)
     writer.add_bool("clip.use_gelu", True)
     writer.add_string("clip.projector_type", kind)
-    sizes = {"embedding_length": _WIDTH, "feed_forward_length": _INNER, "projection_dim": model_width}
-    sizes |= {"block_count": 1, "attention.head_count": 1, "image_size": _SIDE, "patch_size": _PATCH}
-    for key, value in sizes.items():
+    keys = ("block_count", "embedding_length", "feed_forward_length", "attention.head_count", "patch_size")
+    for key, value in zip((*keys, "image_size", "projection_dim"), (*encoder, model_width), strict=True):
         writer.add_uint32(f"clip.vision.{key}", value)
     writer.add_float32("clip.vision.attention.layer_norm_epsilon", 1e-6)
     for key in ("image_mean", "image_std"):
         writer.add_array(f"clip.vision.{key}", [0.5] * 3)
     generator = np.random.default_rng(0)
-    for name, dimensions in _tensors(family, model_width).items():
-        is_scale = len(dimensions) == 1 and name.endswith("weight")
-        values = generator.normal(is_scale, 0.1 if len(dimensions) == 1 else 0.2, dimensions)
-        writer.add_tensor(name, values.astype(np.float32))
+    for name, dimensions in _tensors(family, encoder, model_width).items():
+        writer.add_tensor(name, _draw(generator, name, dimensions))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -53,21 +73,43 @@ def write_projector(family, path, model_width=128):
     return Path(path)
 
 
-def _tensors(family, model_width):
-    patch = (_WIDTH, 3, _PATCH, _PATCH)
-    layers = {"v.patch_embd": patch, "v.post_ln": (_WIDTH,), "v.blk.0.attn_out": (_WIDTH, _WIDTH)}
-    layers |= {"v.blk.0.ln1": (_WIDTH,), "v.blk.0.ln2": (_WIDTH,)}
-    layers |= {"v.blk.0.ffn_up": (_INNER, _WIDTH), "v.blk.0.ffn_down": (_WIDTH, _INNER)}
-    tensors = {"v.position_embd.weight": ((_SIDE // _PATCH) ** 2, _WIDTH)}
+def _draw(generator, name, dimensions):
+    if len(dimensions) == 1:
+        return generator.normal(name.endswith("weight"), 0.1, dimensions).astype(np.float32)
+    values = generator.normal(
+        0, math.prod(dimensions[1:]) ** -0.5, min(math.prod(dimensions), _LARGEST_DRAWN)
+    )
+    return np.resize(values.astype(np.float32 if "embd" in name else np.float16), dimensions)
+
+
+def _tensors(family, encoder, model_width):
+    width, inner = encoder.width, encoder.inner
+    patch = (width, 3, encoder.patch, encoder.patch)
+    block = {"ln1": (width,), "ln2": (width,), "attn_out": (width, width)}
+    block |= {"ffn_up": (inner, width), "ffn_down": (width, inner)}
+    layers = {"v.patch_embd": patch}
+    tensors = {"v.position_embd.weight": ((encoder.side // encoder.patch) ** 2, width)}
     if family == "qwen":
-        layers |= {"v.blk.0.attn_qkv": (3 * _WIDTH, _WIDTH)}
-        layers |= {"mm.0": (4 * _WIDTH, 4 * _WIDTH), "mm.2": (model_width, 4 * _WIDTH)}
+        block["attn_qkv"] = (3 * width, width)
+        layers |= {"v.post_ln": (width,), "mm.0": (4 * width, 4 * width), "mm.2": (model_width, 4 * width)}
         tensors["v.patch_embd.weight.1"] = patch
     else:
-        layers |= {f"v.blk.0.attn_{part}": (_WIDTH, _WIDTH) for part in "qkv"}
-        tensors |= {"mm.input_projection.weight": (_WIDTH, model_width), "mm.soft_emb_norm.weight": (_WIDTH,)}
+        block |= {f"attn_{part}": (width, width) for part in "qkv"}
+    if family == "gemma":
+        layers["v.post_ln"] = (width,)
+        tensors |= {"mm.input_projection.weight": (width, model_width), "mm.soft_emb_norm.weight": (width,)}
+    if family == "gemma4":
+        block |= {"ffn_gate": (inner, width), "attn_post_norm": (width,), "ffn_post_norm": (width,)}
+        block |= {f"attn_{part}_norm": (width // encoder.heads,) for part in "qk"}
+        tensors = {
+            "v.position_embd.weight": (2, 10240, width),
+            "mm.input_projection.weight": (model_width, width),
+        }
+    layers |= {f"v.blk.{n}.{name}": size for n in range(encoder.blocks) for name, size in block.items()}
     for name, dimensions in layers.items():
-        tensors |= {f"{name}.weight": dimensions, f"{name}.bias": dimensions[:1]}
+        tensors[f"{name}.weight"] = dimensions
+        if family != "gemma4":
+            tensors[f"{name}.bias"] = dimensions[:1]
     return tensors
 
 

@@ -75,6 +75,15 @@ def test_the_reply_is_what_the_engines_own_helper_gives(pair, micro_batch):
     assert reply.prompt_tokens == cells == worker.call(protocol.Count(request=request)).tokens
 
 
+def test_a_picture_that_must_be_read_at_once_is_scaled_to_the_batch(tmp_path):
+    pair, large = write_seeing_model("gemma4", tmp_path), picture(1, (240, 240))
+    request = ask((large, Text("Why?")), logprobs=0)
+    reply = seeing(pair, micro_batch=512).call(request)
+    expected = by_the_engines_own_helper(pair, "<__media__>Why?", [large], 12)
+    assert (reply.prompt_tokens, [each.token for each in reply.logprobs]) == expected
+    assert 100 < seeing(pair, micro_batch=128).call(request).prompt_tokens < 128 + 50 < reply.prompt_tokens
+
+
 def test_a_follow_up_encodes_nothing_also_after_a_restart(pair, tmp_path, encodings):
     worker, question = seeing(pair, tmp_path), (FIRST, Text("What is it?"))
     first = worker.call(ask(question, cache_key="chat"))

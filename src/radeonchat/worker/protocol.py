@@ -143,8 +143,7 @@ class Complete(Struct, frozen=True, tag=True):
 class Count(Struct, frozen=True, tag=True):
     """Answered by `Counted`: the tokens of the untrimmed prompt."""
 
-    text: str = ""
-    request: Request | None = None
+    request: Request
 
 
 class Embed(Struct, frozen=True, tag=True):

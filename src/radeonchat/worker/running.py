@@ -46,8 +46,8 @@ class RunningModel:
         match command:
             case protocol.Complete(request):
                 self._preparer.prepare(call, request, self._scheduler.add)
-            case protocol.Count():
-                self._preparer.count(call, command)
+            case protocol.Count(request):
+                self._preparer.count(call, request)
             case _:
                 call.run(lambda _cancel: self._answer(call, command))
 

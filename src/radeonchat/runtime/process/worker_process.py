@@ -4,6 +4,7 @@ import itertools
 import logging
 import queue
 import subprocess
+import sys
 import threading
 import time
 from collections import deque
@@ -15,11 +16,12 @@ from typing import Any, BinaryIO, Self, TypeVar, cast
 
 import msgspec
 
+from radeonchat.base.children import start_child
 from radeonchat.base.findings import Cancelled, Finding, RadeonChatError, failure
 from radeonchat.base.jobs import Job
+from radeonchat.base.program import WORKER_FLAG
 from radeonchat.diagnosis import explain, explain_exit
 from radeonchat.inference import ReplyEvent
-from radeonchat.runtime.process.launch import launch_worker
 from radeonchat.worker import protocol
 
 # Time is counted in polls, so a computer that was suspended does not blame its worker on waking.
@@ -51,8 +53,13 @@ class WorkerProcess:
     """
 
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self._process = launch_worker(environment)
+        environment = {**environment, "GGML_NO_BACKTRACE": "1"}
+        self._process = start_child(WORKER_FLAG, environment, stderr=subprocess.PIPE)
         self.pid = self._process.pid
+        if sys.platform == "win32":
+            from radeonchat.runtime.process.job_object import end_with_this_process
+
+            end_with_this_process(self.pid)
         self._ids = itertools.count(protocol.UNASKED + 1)
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._changed = threading.Condition()  # guards the next two
@@ -151,11 +158,6 @@ class WorkerProcess:
 
     def on_projector(self, callback: Callable[[protocol.ProjectorLoaded], object]) -> None:
         self._on_projector = callback
-
-    def cause_of_death(self) -> Finding:
-        with suppress(TimeoutError):
-            return self._death.result(0 if self._end else 8)
-        return explain_exit(self._process.returncode or 0, self.errors)
 
     def close(self) -> None:
         self._finish(None)

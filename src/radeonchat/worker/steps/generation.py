@@ -125,7 +125,7 @@ class Generation:
 
     def _reply(self, reason: FinishReason) -> Reply:
         writer, parser, speculation = self.writer, self.writer.parser, self.speculation
-        written, cached = writer.finish(), self._cached or 0
+        written, cached = writer.finish(cut=reason != "stop"), self._cached or 0
         if reason == "length" and writer.tokens != self.prompt.request.max_tokens:
             reason = "context_full"
         reply = Reply(

@@ -49,13 +49,8 @@ class Preparer:
             lambda: self._post(partial(hand_over, self._generation(call, request, asked_at))),
         )
 
-    def count(self, call: Call, command: protocol.Count) -> None:
-        def count() -> int:
-            if command.request is None:
-                return self._prompts.count(command.text)
-            return self._prompts.count_request(command.request)
-
-        self._submit(call, "", lambda: call.finish(protocol.Counted(count())))
+    def count(self, call: Call, request: Request) -> None:
+        self._submit(call, "", lambda: call.finish(protocol.Counted(self._prompts.count_request(request))))
 
     def forget(self, key: str) -> None:
         self._keys = {call: "" if own == key else own for call, own in self._keys.items()}

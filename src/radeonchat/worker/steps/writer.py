@@ -61,9 +61,9 @@ class ReplyWriter:
         self._send(self._joined(self._deltas[self._sent :]))
         self._sent, self._sent_at = len(self._deltas), self._last_at
 
-    def finish(self) -> Delta:
+    def finish(self, *, cut: bool) -> Delta:
         """Returns all that was written."""
-        self._deltas.append(self.parser.finish())
+        self._deltas.append(self.parser.finish(cut=cut))
         self.pass_on()
         return self._joined(self._deltas)
 
