@@ -5,17 +5,19 @@ from radeonchat.documents.decoding import Decoded, decode, encoding_guessed
 from radeonchat.documents.pictures import no_vision, read_picture
 from radeonchat.documents.prompt import Retrieval, with_attachments
 from radeonchat.documents.reading import (
+    Reader,
     picture_reading,
     read_attachment,
     read_attachments,
 )
 from radeonchat.documents.search.places import delete_index
-from radeonchat.documents.search.retrieval import Indexing, retrieve
+from radeonchat.documents.search.retrieval import Indexing, retrieve, room_for_files, tokens_of_excerpts
 
 __all__ = [
     "Attachment",
     "Decoded",
     "Indexing",
+    "Reader",
     "Reading",
     "Retrieval",
     "Source",
@@ -29,5 +31,7 @@ __all__ = [
     "read_attachments",
     "read_picture",
     "retrieve",
+    "room_for_files",
+    "tokens_of_excerpts",
     "with_attachments",
 ]

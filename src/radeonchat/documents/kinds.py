@@ -12,6 +12,7 @@ Kind = Literal["picture", "pdf", "package", "old office", "html", "text", "binar
 _PDF = re.compile(rb"%PDF-\d")
 _OFFICE_97 = b"\xd0\xcf\x11\xe0"  # also the wrapper of a newer file with a password
 _PACKAGES = (".docx", ".xlsx", ".pptx", ".epub")
+HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 _ARCHIVES = (".zip", ".jar", ".whl", ".apk")
 # Control characters that text does not use. Logs do hold NULs, bells, backspaces and escapes.
 _CONTROLS = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
@@ -36,7 +37,7 @@ def kind_of(file: BinaryIO, suffix: str) -> Kind:
     is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
     if not is_wide and b"\0" in head and has_many_controls(head.decode("latin-1")):
         return "binary"
-    return "html" if suffix in (".html", ".htm", ".xhtml") else "text"
+    return "html" if suffix in HTML_SUFFIXES else "text"
 
 
 def has_many_controls(text: str) -> bool:

@@ -85,6 +85,15 @@ def encoded(bitmap: Bitmap, *, lossy: bool) -> Image:
     return Image.of("image/jpeg" if lossy else "image/png", buffer.getvalue())
 
 
+def rgb_pixels(data: bytes, longest_side: int) -> tuple[int, int, bytes]:
+    """The width, height and pixels of a stored picture, for showing it."""
+    import PIL.Image
+
+    bitmap = PIL.Image.open(io.BytesIO(read_picture(data, "The picture").data))  # an import may hold anything
+    bitmap.thumbnail((longest_side, longest_side))
+    return bitmap.width, bitmap.height, bitmap.tobytes()
+
+
 def scale_to_send(width: float, height: float) -> float:
     return min(math.sqrt(SENT_PIXELS / (width * height)), SENT_SIDE / max(width, height))
 

@@ -1,9 +1,11 @@
 """One chat's passages, their keywords and their vectors, in SQLite. All of it can be made again."""
 
 import hashlib
+import math
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -32,6 +34,11 @@ _MOST_TERMS = 200
 _MOST_MATCHES = 20_000  # scoring costs time for each, and the commonest words change the order least
 
 
+class Matches(NamedTuple):
+    scores: dict[int, float]  # BM25 of the best passages, by id
+    full: float  # what a passage would score that had each word of the question once
+
+
 class Index:
     def __init__(self, path: Path | None) -> None:
         """With no path it lives in memory. Raises sqlite3.Error if the file cannot be used."""
@@ -45,6 +52,7 @@ class Index:
             self._db.close()
             raise
         self.contents = b""  # differs whenever the passages do
+        self.size = 0  # in passages
 
     def close(self) -> None:
         """Keeps the work so far, so that cancelled indexing resumes."""
@@ -82,7 +90,8 @@ class Index:
         if held - wanted.keys():
             self._db.execute("DELETE FROM vectors WHERE digest NOT IN (SELECT digest FROM passages)")
         self._db.commit()
-        firsts = self._db.execute("SELECT document, min(id) FROM passages GROUP BY document").fetchall()
+        firsts = self._db.execute("SELECT document, min(id), count(*) FROM passages GROUP BY 1").fetchall()
+        self.size = sum(count for _, _, count in firsts)
         self.contents = _digest(msgspec.msgpack.encode(firsts))
 
     def _add(self, digest: bytes, document: Attachment) -> None:
@@ -112,23 +121,20 @@ class Index:
             *self._db.execute("SELECT name, page, text FROM passages WHERE id = ?", (id,)).fetchone()
         )
 
-    def keyword_scores(self, question: str) -> dict[int, float]:
-        """BM25 of the best passages, by id."""
+    def matches(self, question: str) -> Matches:
         counting = "SELECT count(*) FROM words WHERE words MATCH ?"
         phrases = (f'"{term}"' for term in terms_of(question.replace("\0", " "))[-_MOST_TERMS:])
-        counted = sorted((self._db.execute(counting, (p,)).fetchone()[0], p) for p in phrases)
+        counted = sorted((self._db.execute(counting, (phrase,)).fetchone()[0], phrase) for phrase in phrases)
         used: list[str] = []
         matches = 0
         for count, phrase in counted:
             if count and (not used or matches + count <= _MOST_MATCHES):
                 used.append(phrase)
                 matches += count
-        if not used:
-            return {}
-        scoring = (
-            "SELECT rowid, -bm25(words) AS score FROM words WHERE words MATCH ? ORDER BY score DESC LIMIT ?"
-        )
-        return dict(self._db.execute(scoring, (" OR ".join(used), _CANDIDATES)))
+        scoring = "SELECT rowid, -bm25(words) FROM words WHERE words MATCH ? ORDER BY 2 DESC LIMIT ?"
+        scores = dict(self._db.execute(scoring, (" OR ".join(used), _CANDIDATES))) if used else {}
+        rarities = (math.log((self.size - count + 0.5) / (count + 0.5)) for count, _ in counted)
+        return Matches(scores, sum(max(0, rarity) for rarity in rarities))
 
     # ---- Vectors, kept by the passage's text so that an edit leaves most of a file's in place ----
 

@@ -1,6 +1,6 @@
 """Search by meaning: embeds passages and questions, and compares them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,24 +36,24 @@ class Meanings:
 
     def embed_passages(self, on_progress: Callable[[float], None]) -> None:
         """Each batch is saved, so this goes on from where it was stopped."""
-        lacking, total = self._index.lacking_vectors(self._key), len(self._index.ids())
+        lacking, total = self._index.lacking_vectors(self._key), self._index.size
         for start in range(0, len(lacking), _BATCH):
             on_progress(1 - (len(lacking) - start) / total)
             ids = lacking[start : start + _BATCH]
             texts = [self._before_passage + self._index.passage(id).text for id in ids]
             self._index.add_vectors(self._key, ids, self._embed(texts))
 
-    def scores(self, questions: Sequence[tuple[str, float]]) -> dict[int, float]:
-        """How far above the average each of the nearest passages is, for questions and their weights."""
+    def scores(self, questions: Sequence[tuple[str, float]], also: Iterable[int] = ()) -> dict[int, float]:
+        """Standard deviations above the average passage: of the nearest ones, and of those in `also`."""
         ids, matrix = self._matrix()
         rows = self._embed([self._before_question + text for text, _ in questions])
         weights = np.array([weight for _, weight in questions], np.float32)
         similarity = matrix @ (weights @ np.frombuffer(b"".join(rows), np.float32).reshape(len(rows), -1))
         count = min(_CANDIDATES, len(ids))
         nearest = np.argpartition(-similarity, count - 1)[:count]
-        return dict(
-            zip(ids[nearest].tolist(), (similarity[nearest] - similarity.mean()).tolist(), strict=True)
-        )
+        wanted = np.concatenate([nearest, np.searchsorted(ids, np.fromiter(also, np.int64))])
+        standing = (similarity[wanted] - similarity.mean()) / (similarity.std() or 1)
+        return dict(zip(ids[wanted].tolist(), standing.tolist(), strict=True))
 
     def _matrix(self) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
         key = self._index.contents, self._key

@@ -12,7 +12,11 @@ _REPLY_CHARACTERS = 300
 _EARLIER_WEIGHTS = (0.5, 0.2)
 _REPLY_WEIGHT = 0.15
 _TELLING_SCORE = 6.0  # about what BM25 gives for one rare word
-_MEANING_SHARE = 0.5
+# These were chosen on the benchmark's tuning questions.
+_COVERAGE_WEIGHT = 2
+_LEAD_WEIGHT = 6
+_CLEAR_LEAD = 1.5  # times the best score after the leaders
+_LEADERS = 5
 
 
 def questions_in(messages: Sequence[Message]) -> Questions:
@@ -26,26 +30,31 @@ def questions_in(messages: Sequence[Message]) -> Questions:
 
 
 def keyword_scores(index: Index, questions: Questions) -> dict[int, float]:
-    """Earlier turns can outweigh a vague question, but not one that names a subject of its own."""
+    """By id, on the scale of the scores by meaning.
+
+    A passage counts for much if it has most of the question's words, or a clear lead over the rest. One that
+    shares a stray word counts for little even if it is the best, or it would push out what meaning finds.
+    """
     total: dict[int, float] = {}
-    ceiling = None
+    ceiling = full = 0.0
     for text, weight in questions:
-        scores = index.keyword_scores(text)
-        best = max(scores.values(), default=0)
-        ceiling = ceiling or max(best, _TELLING_SCORE)
-        for id, score in scores.items():
+        matches = index.matches(text)
+        best = max(matches.scores.values(), default=0)
+        # Earlier turns can outweigh a vague question, but not one that names a subject of its own.
+        ceiling, full = ceiling or max(best, _TELLING_SCORE), full or max(matches.full, _TELLING_SCORE)
+        for id, score in matches.scores.items():
             total[id] = total.get(id, 0) + weight * score * min(1, ceiling / best)
-    return total
+    field = max([1.0, *sorted(total.values(), reverse=True)[_LEADERS : _LEADERS + 1]])
+    return {
+        id: _COVERAGE_WEIGHT * (score / full) ** 2 + _LEAD_WEIGHT * min(max(0, score / field - _CLEAR_LEAD), 1.5)
+        for id, score in total.items()
+    }
 
 
 def merged(by_keywords: dict[int, float], by_meaning: dict[int, float]) -> list[int]:
-    """Ids, best first. Scores are added rather than ranks, so that a clear lead in either one counts."""
-    total: dict[int, float] = {}
-    for scores, share in ((by_keywords, 1 - _MEANING_SHARE), (by_meaning, _MEANING_SHARE)):
-        best = max(max(scores.values(), default=0), 1e-9)
-        for id, score in scores.items():
-            total[id] = total.get(id, 0) + share * max(0, score) / best
-    return sorted(total, key=lambda id: (-total[id], id))
+    """Ids, best first."""
+    ids = by_keywords.keys() | by_meaning.keys()
+    return sorted(ids, key=lambda id: (-by_keywords.get(id, 0) - by_meaning.get(id, 0), id))
 
 
 def spread(ids: Sequence[int], count: int) -> list[int]:

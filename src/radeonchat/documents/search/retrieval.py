@@ -4,7 +4,7 @@ import logging
 import sqlite3
 import threading
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -24,12 +24,14 @@ from radeonchat.documents.prompt import Retrieval, with_attachments
 from radeonchat.documents.reading import Reader
 from radeonchat.documents.search import places, ranking
 from radeonchat.documents.search.index import Index
+from radeonchat.documents.search.passages import PASSAGE_BYTES
 from radeonchat.inference import Inference, Message, ModelRef, Request
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 MOST_SOURCES = 10
+_EXCERPTS_SHARE = 3 / 4
 _MOST_CHARACTERS_PER_TOKEN = 16  # a text that is longer than this allows is not even counted
 
 
@@ -41,6 +43,11 @@ class Indexing(Struct, frozen=True):
 def room_for_files(context: int, other_tokens: int) -> int:
     """Files are sent whole while they take no more tokens than this, which leaves some for the reply."""
     return context - other_tokens - min(512, context // 8)
+
+
+def tokens_of_excerpts(context: int) -> int:
+    """About what the passages for one question take."""
+    return round(min(MOST_SOURCES * PASSAGE_BYTES / 4, room_for_files(context, 0) * _EXCERPTS_SHARE))
 
 
 def retrieve(
@@ -141,7 +148,7 @@ class _Search:
             return replace(plan, sources=tuple(found[:count]))
 
         counts = range(1, len(found) + 1)
-        count = bisect_left(counts, True, key=lambda count: not self._fits(with_best(count), 3 / 4))
+        count = bisect_left(counts, True, key=lambda count: not self._fits(with_best(count), _EXCERPTS_SHARE))
         if found and not count and not self._fits(with_best(1)):
             title = "The context is too small for the question and even one passage of the files."
             fix = "Make the context larger, or shorten the question."
@@ -192,12 +199,12 @@ class _Search:
 
     def _ranked(self, index: Index) -> list[int]:
         questions = ranking.questions_in(self._request.messages)
-        by_meaning = self._meaning_scores(index, questions)
-        best = ranking.merged(ranking.keyword_scores(index, questions), by_meaning)
+        by_keywords = ranking.keyword_scores(index, questions)
+        best = ranking.merged(by_keywords, self._meaning_scores(index, questions, by_keywords))
         return best[:MOST_SOURCES] or ranking.spread(index.ids(), MOST_SOURCES)
 
-    def _meaning_scores(self, index: Index, questions: ranking.Questions) -> dict[int, float]:
-        if not ((embedder := self._embedder) and questions and index.ids()):
+    def _meaning_scores(self, index: Index, questions: ranking.Questions, also: Iterable[int]) -> dict[int, float]:
+        if not ((embedder := self._embedder) and questions and index.size):
             return {}
         from radeonchat.documents.search.meaning import Meanings
 
@@ -207,7 +214,7 @@ class _Search:
         try:
             meanings = Meanings(index, embedder, embed)
             meanings.embed_passages(partial(self._report, "Indexing by meaning"))
-            return meanings.scores(questions)
+            return meanings.scores(questions, also)
         except (RadeonChatError, OSError) as error:
             reason = as_failure(error).finding
             title = f"The files were searched by keywords alone. {reason.title}"
@@ -226,7 +233,6 @@ class _Search:
         self._awaited = job.cancel
         if self._job.cancelling.is_set():
             job.cancel()
-            raise Cancelled
         return job.result()
 
 

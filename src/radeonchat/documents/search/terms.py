@@ -9,6 +9,8 @@ _UNSPACED = re.compile(
 )
 _HAN = re.compile("[\u3400-\u9fff]")
 _CAMEL_CASE = re.compile(r"\b[A-Za-z]*?[a-z][A-Z][A-Za-z]*")
+_BROKEN = re.compile(r"(?<!\w)\w+(?:(?:-\n|[_^]\{|\})\w*)+")  # by a line's end, or as in H_{2}O
+_BREAK = re.compile(r"-\n|[_^]\{|\}")
 _HUMP = re.compile("(?<=[a-z])(?=[A-Z])")
 _SEPARATORS = re.compile(r"[\s!-/:-@\[-`{-~\u2000-\u206f\u3000-\u303f¡¿«»،؟।]+")
 # These are rare in documents and common in questions, so ranking by rarity would favour them.
@@ -23,7 +25,9 @@ _ASKING_WORDS = frozenset(
 
 
 def searchable(text: str) -> str:
-    """The text as SQLite's tokenizer needs it: unspaced scripts in pairs, and camelCase also in parts."""
+    """For SQLite's tokenizer: unspaced scripts in pairs, broken words also whole, camelCase also in parts."""
+    if _BREAK.search(text):
+        text = _BROKEN.sub(lambda word: f"{word[0]} {_BREAK.sub('', word[0])}", text)
     text = _CAMEL_CASE.sub(lambda word: f"{word[0]} {_HUMP.sub(' ', word[0])}", text)
     return text if text.isascii() else _UNSPACED.sub(_pairs, unicodedata.normalize("NFKC", text).casefold())
 

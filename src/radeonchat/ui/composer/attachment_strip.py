@@ -2,30 +2,24 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QFontMetrics
-from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QScrollArea, QWidget
 
+from radeonchat.app.attachments import DraftCosts
+from radeonchat.app.drafts import DraftFiles, Pending
+from radeonchat.documents import Attachment
 from radeonchat.ui import theme
-from radeonchat.ui.widgets import (
-    ElidedLabel,
-    IconButton,
-    IconLabel,
-    clear,
-    column,
-    label,
-    row,
-    set_surface,
-    set_tooltip,
-)
+from radeonchat.ui.attachments.cards import Card, extent_of
+from radeonchat.ui.attachments.details import show_attachment
+from radeonchat.ui.attachments.pictures import ReadBlob
+from radeonchat.ui.widgets import IconButton, clear, row
 
 
 class AttachmentStrip(QScrollArea):
-    removed = Signal(int)
-
-    def __init__(self) -> None:
+    def __init__(self, files: DraftFiles, costs: DraftCosts, read_blob: ReadBlob) -> None:
         super().__init__()
-        self._shown: tuple[list[tuple[str, str]], list[str]] = ([], [])
+        self._files, self._costs, self._read_blob = files, costs, read_blob
+        self.cards: dict[Attachment | Pending, Card] = {}
         self.hide()
         self._row = row()
         content = QWidget()
@@ -36,40 +30,46 @@ class AttachmentStrip(QScrollArea):
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.horizontalScrollBar().rangeChanged.connect(self._fit)
-        theme.changed.connect(self._build)
+        theme.changed.connect(self._restyle)
 
-    def show_files(self, costs: list[tuple[str, str]], being_read: list[str]) -> None:
-        if (costs, being_read) != self._shown:
-            self._shown = costs, being_read
-            self._build()
+    def show_files(self, attachments: tuple[Attachment, ...]) -> None:
+        items: list[Attachment | Pending] = [*attachments, *self._files.pending]
+        if items != list(self.cards):
+            self._build(items)
+        for item, card in self.cards.items():
+            card.set_caption(self._caption(item))
 
-    def _build(self) -> None:
-        costs, being_read = self._shown
+    def _restyle(self) -> None:
+        self._build(list(self.cards))
+
+    def _build(self, items: list[Attachment | Pending]) -> None:
         clear(self._row)
-        for number, (name, cost) in enumerate(costs):
-            remove = IconButton("x", f"Remove {name}", partial(self.removed.emit, number), size=12)
-            self._row.addWidget(_card(name, cost, remove))
-        for name in being_read:
-            self._row.addWidget(_card(name, "Reading…"))
+        self.cards = {item: self._card(item) for item in items}
+        for card in self.cards.values():
+            self._row.addWidget(card)
         self._row.addStretch(1)
         self._fit()
-        self.setVisible(bool(costs or being_read))
+        self.setVisible(bool(items))
+
+    def _card(self, item: Attachment | Pending) -> Card:
+        remove = IconButton("x", f"Remove {item.name}", partial(self._files.remove, item), size=12)
+        shown = item if isinstance(item, Attachment) else Attachment(item.name, "")
+        card = Card(shown, self._read_blob, self._caption(item), spare=remove.width())
+        card.setLayout(row(None, remove, margin=6))
+        if isinstance(item, Attachment):
+            card.clicked.connect(lambda: show_attachment(self, item, self._read_blob, self._files))
+        return card
+
+    def _caption(self, item: Attachment | Pending) -> str:
+        if isinstance(item, Pending):
+            return "Reading…"
+        tokens = 0 if item.folder else self._costs.of(item)
+        cost = f"{'' if self._costs.is_exact(item) else 'about '}{tokens:,} tokens" if tokens else ""
+        return " · ".join(filter(None, (extent_of(item), "Counting…" if tokens is None else cost)))
 
     def _fit(self) -> None:
-        bar = self.horizontalScrollBar()
-        self.setFixedHeight(
-            2 * QFontMetrics(theme.font()).height() + 18 + (bar.sizeHint().height() if bar.maximum() else 0)
+        bar, tallest = (
+            self.horizontalScrollBar(),
+            max((card.height() for card in self.cards.values()), default=0),
         )
-
-
-def _card(name: str, note: str, *buttons: QWidget) -> QFrame:
-    card = QFrame()
-    set_surface(card, "card")
-    set_tooltip(card, name)
-    card.setFixedWidth(theme.px(224))
-    layout = row(IconLabel("file-text", "accent", 20), margin=8)
-    layout.addLayout(column(ElidedLabel(name), label(note, "caption"), spacing=0), 1)
-    for widget in buttons:
-        layout.addWidget(widget)
-    card.setLayout(layout)
-    return card
+        self.setFixedHeight(tallest + 2 + (bar.sizeHint().height() if bar.maximum() else 0))

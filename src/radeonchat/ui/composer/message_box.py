@@ -1,9 +1,10 @@
 """The text box of the composer."""
 
+from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QMimeData, Qt, Signal
-from PySide6.QtGui import QInputMethodEvent, QKeyEvent, QKeySequence, QResizeEvent
+from PySide6.QtCore import QBuffer, QEvent, QMimeData, Qt, Signal
+from PySide6.QtGui import QImage, QImageWriter, QInputMethodEvent, QKeyEvent, QKeySequence, QResizeEvent
 from PySide6.QtWidgets import QPlainTextEdit
 
 from radeonchat.ui import theme
@@ -17,11 +18,28 @@ def local_files(data: QMimeData) -> list[Path]:
     return [Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()]
 
 
+def can_attach(data: QMimeData) -> bool:
+    return bool(local_files(data)) or _is_picture(data)
+
+
+def _is_picture(data: QMimeData) -> bool:
+    """Cells copied from a spreadsheet come as a picture too, and a browser's picture with its address."""
+    return data.hasImage() and (not data.text().strip() or data.text().startswith(("http", "data:", "blob:")))
+
+
+def _as_png(image: QImage) -> bytes:
+    buffer = QBuffer()
+    buffer.open(QBuffer.OpenModeFlag.WriteOnly)
+    QImageWriter(buffer, b"png").write(image)
+    return bytes(buffer.data().data())
+
+
 class MessageBox(QPlainTextEdit):
     submitted = Signal()
     key_typed = Signal()
     files_given = Signal(object)  # list[Path]
     long_text_pasted = Signal(str)
+    picture_given = Signal(object)  # Callable[[], bytes], for any thread
     up_while_empty = Signal()
     paged = Signal(int)
 
@@ -34,6 +52,7 @@ class MessageBox(QPlainTextEdit):
         self.setTabChangesFocus(True)
         set_bare(self)
         self.document().documentLayout().documentSizeChanged.connect(self._fit)
+        self.textChanged.connect(self._align)
         theme.changed.connect(self._zoom)
         self._zoom()
 
@@ -71,11 +90,13 @@ class MessageBox(QPlainTextEdit):
         super().inputMethodEvent(event)
 
     def canInsertFromMimeData(self, source: QMimeData) -> bool:
-        return bool(local_files(source)) or super().canInsertFromMimeData(source)
+        return can_attach(source) or super().canInsertFromMimeData(source)
 
     def insertFromMimeData(self, source: QMimeData) -> None:
         if files := local_files(source):
             self.files_given.emit(files)
+        elif _is_picture(source):
+            self.picture_given.emit(partial(_as_png, QImage(source.imageData())))
         elif len(text := source.text()) > MAX_PASTED_CHARACTERS:
             self.long_text_pasted.emit(text)
         else:
@@ -87,7 +108,19 @@ class MessageBox(QPlainTextEdit):
 
     def _zoom(self) -> None:
         self.setFont(theme.font(1.1))
+        self.setTabStopDistance(4 * self.fontMetrics().horizontalAdvance(" "))
         self._fit()
+
+    def _align(self) -> None:
+        """To the right, if the text begins in Arabic or Hebrew."""
+        is_rtl = self.document().firstBlock().textDirection() == Qt.LayoutDirection.RightToLeft
+        side, option = (
+            Qt.AlignmentFlag.AlignRight if is_rtl else Qt.AlignmentFlag.AlignLeft,
+            self.document().defaultTextOption(),
+        )
+        if option.alignment() != side:
+            option.setAlignment(side)
+            self.document().setDefaultTextOption(option)
 
     def _fit(self) -> None:
         lines = max(1, round(self.document().size().height()))  # a plain-text layout counts in lines

@@ -1,0 +1,1 @@
+"""Files and pictures as the composer and the chat show them, and the sources of a reply."""
