@@ -3,7 +3,7 @@
 Run: python benchmarks/retrieval quality MANUALS EMBEDDER.gguf [--set tuning]
      python benchmarks/retrieval speed MANUALS
 
-MANUALS is a folder into which Debian 12's r-doc-pdf, debian-faq and bzip2-doc were unpacked with `dpkg-deb -x`.
+MANUALS holds Debian 12's r-doc-pdf, debian-faq and bzip2-doc, unpacked with `dpkg-deb -x`.
 """
 
 import argparse
@@ -20,7 +20,9 @@ QUESTIONED = ("R-FAQ.pdf", "R-data.pdf", "debian-faq.en.pdf", "manual.pdf")
 
 def unpacked(manuals: Path, name: str, scratch: Path) -> Path:
     found = min(path for path in manuals.rglob(f"{name}*") if not path.is_symlink())
-    (scratch / name).write_bytes(gzip.decompress(found.read_bytes()) if found.suffix == ".gz" else found.read_bytes())
+    (scratch / name).write_bytes(
+        gzip.decompress(found.read_bytes()) if found.suffix == ".gz" else found.read_bytes()
+    )
     return scratch / name
 
 

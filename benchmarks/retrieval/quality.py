@@ -20,7 +20,11 @@ RARE = 0.02  # a word is rare if no more than this share of the passages has it
 
 def labelled(chosen_set: str) -> list[list[str]]:
     with Path(__file__).with_name("questions.tsv").open(encoding="utf-8") as file:
-        return [row[1:] for row in csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE) if row[0] == chosen_set]
+        return [
+            row[1:]
+            for row in csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
+            if row[0] == chosen_set
+        ]
 
 
 def right_passages(index: Index, answer: str) -> set[int]:

@@ -24,7 +24,11 @@ FIRST_PAGE = 40  # after the table of contents
 def used() -> tuple[float, float, float]:
     """Seconds of this process and its children, and the peak MiB of each."""
     own, children = (resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(each.ru_utime + each.ru_stime for each in (own, children)), own.ru_maxrss / 1024, children.ru_maxrss / 1024
+    return (
+        sum(each.ru_utime + each.ru_stime for each in (own, children)),
+        own.ru_maxrss / 1024,
+        children.ru_maxrss / 1024,
+    )
 
 
 def read_and_search(pdf: Path) -> None:
@@ -35,8 +39,9 @@ def read_and_search(pdf: Path) -> None:
         assert index.matches("How are strings split?").scores
     seconds, own, reader = used()
     print(
-        f"{document.pages} pages, {len(document.text):,} characters: searchable after {seconds - before:.1f} s"
-        f" ({time.perf_counter() - started:.1f} s on the clock); {own:.0f} MiB, reader {reader:.0f} MiB"
+        f"{document.pages} pages, {len(document.text):,} characters:",
+        f"searchable after {seconds - before:.1f} s ({time.perf_counter() - started:.1f} s on the clock);",
+        f"{own:.0f} MiB, reader {reader:.0f} MiB",
     )
     pdf.with_suffix(".txt").write_text(document.text, encoding="utf-8")
 
@@ -56,7 +61,9 @@ def index_and_search(text_file: Path, copies: int) -> None:
         meanings = Meanings(index, ModelRef(text_file, "random"), embed)
         meanings.embed_passages(lambda _: None)
         questions, times = [question for _, question, _ in labelled("test")], []
-        for earlier, question in zip(["Hello", *questions], ["Hello", *questions[1:], questions[0]], strict=True):
+        for earlier, question in zip(
+            ["Hello", *questions], ["Hello", *questions[1:], questions[0]], strict=True
+        ):
             started = time.process_time()
             asked = ranking.questions_in([Message.of("user", earlier), Message.of("user", question)])
             keywords = ranking.keyword_scores(index, asked)
@@ -64,9 +71,9 @@ def index_and_search(text_file: Path, copies: int) -> None:
             assert [index.passage(id) for id in best]
             times.append(1000 * (time.process_time() - started))
         print(
-            f"{len(index.ids()):,} passages: indexed in {indexing:.1f} s; a follow-up question takes a median of"
-            f" {statistics.median(times[1:]):.0f} ms, at worst {max(times[1:]):.0f}; the first, which loads the"
-            f" vectors, {times[0]:.0f} ms; {used()[1]:.0f} MiB"
+            f"{index.size:,} passages: indexed in {indexing:.1f} s; a follow-up question takes a median of",
+            f"{statistics.median(times[1:]):.0f} ms, at worst {max(times[1:]):.0f};",
+            f"the first, which loads the vectors, {times[0]:.0f} ms; {used()[1]:.0f} MiB",
         )
 
 

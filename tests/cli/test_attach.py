@@ -33,7 +33,9 @@ def test_a_folder_with_a_long_pdf_is_searched(tiny, tmp_path, embedder):
 
 def test_a_guessed_encoding_is_a_finding_until_one_is_given(tiny, tmp_path):
     (note := tmp_path / "note.txt").write_bytes("Hélène, 20°C".encode("cp1252"))
-    assert [each["cause"] for each in answer(tiny(), "Hi", "--attach", note)["findings"]] == ["encoding_guessed"]
+    assert [each["cause"] for each in answer(tiny(), "Hi", "--attach", note)["findings"]] == [
+        "encoding_guessed"
+    ]
     result = answer(tiny(), "Hi", "--attach", note, "--encoding", "windows-1252")
     assert (result["findings"], result["sources"]) == ([], [])
 

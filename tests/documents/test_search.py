@@ -34,7 +34,9 @@ class Models:
         def work(_cancel):
             self.before_embedding()
             self.embedded += texts
-            rows = np.array([[0.5, *(any(word in text for word in words) for words in SUBJECTS)] for text in texts])
+            rows = np.array(
+                [[0.5, *(any(word in text for word in words) for words in SUBJECTS)] for text in texts]
+            )
             rows = (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
             return Vectors(tuple(row.tobytes() for row in rows), len(texts))
 
@@ -136,7 +138,9 @@ def test_a_question_that_matches_nothing_gets_passages_from_all_over(ask):
 
 def test_a_follow_up_is_searched_with_what_came_before_and_a_new_subject_is_not(ask):
     files = [long_file("The ferry leaves at six.", "The tram leaves at seven.", "Dogs pay half fare.")]
-    assert "seven" in ask(files, "Tell me about the tram", "It is red.", "When does it leave?").sources[0].text
+    assert (
+        "seven" in ask(files, "Tell me about the tram", "It is red.", "When does it leave?").sources[0].text
+    )
     assert "Dogs" in ask(files, "When does the tram leave?", "At seven.", "What do dogs pay?").sources[0].text
 
 
@@ -177,7 +181,9 @@ def test_indexing_is_cancelled_resumed_and_not_repeated(ask, models, embedder):
     ask(files, "car", embedder=embedder, on_progress=progress.append)
     assert 0 < progress[0].fraction < 1
     ask(files, "doctor", embedder=embedder)
-    assert sorted(models.embedded) == sorted(["car", "doctor", *(each.text for each in passages_of(files[0]))])
+    assert sorted(models.embedded) == sorted(
+        ["car", "doctor", *(each.text for each in passages_of(files[0]))]
+    )
 
 
 def test_a_failing_embedder_leaves_the_keywords(ask, models, embedder):
@@ -267,7 +273,9 @@ def test_only_changed_files_are_read_and_indexed_again(ask, project, monkeypatch
     done, read = [], Reader.read
     monkeypatch.setattr(Reader, "read", lambda self, path: done.append(path.name) or read(self, path))
     monkeypatch.setattr(index, "passages_of", lambda file: done.append(file.name) or passages_of(file))
-    assert [source.text for source in ask([folder], "Which port was kept?").sources] == ["The port is now 9090."]
+    assert [source.text for source in ask([folder], "Which port was kept?").sources] == [
+        "The port is now 9090."
+    ]
     assert done == ["guide.md", "docs/guide.md"]
 
 

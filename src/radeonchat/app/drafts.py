@@ -31,7 +31,7 @@ class Pending:
 
 
 class DraftFiles:
-    """Belongs to the session's thread, on which `post` must run what it is given and `on_change` is called."""
+    """Belongs to the session's thread, where `post` runs what it is given and `on_change` is called."""
 
     def __init__(self, session: ChatSession, post: Post, on_change: Callable[[], None]) -> None:
         self._session, self._post, self._on_change = session, post, on_change

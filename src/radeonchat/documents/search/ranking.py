@@ -46,7 +46,8 @@ def keyword_scores(index: Index, questions: Questions) -> dict[int, float]:
             total[id] = total.get(id, 0) + weight * score * min(1, ceiling / best)
     field = max([1.0, *sorted(total.values(), reverse=True)[_LEADERS : _LEADERS + 1]])
     return {
-        id: _COVERAGE_WEIGHT * (score / full) ** 2 + _LEAD_WEIGHT * min(max(0, score / field - _CLEAR_LEAD), 1.5)
+        id: _COVERAGE_WEIGHT * (score / full) ** 2
+        + _LEAD_WEIGHT * min(max(0, score / field - _CLEAR_LEAD), 1.5)
         for id, score in total.items()
     }
 

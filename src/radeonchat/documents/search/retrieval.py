@@ -203,7 +203,9 @@ class _Search:
         best = ranking.merged(by_keywords, self._meaning_scores(index, questions, by_keywords))
         return best[:MOST_SOURCES] or ranking.spread(index.ids(), MOST_SOURCES)
 
-    def _meaning_scores(self, index: Index, questions: ranking.Questions, also: Iterable[int]) -> dict[int, float]:
+    def _meaning_scores(
+        self, index: Index, questions: ranking.Questions, also: Iterable[int]
+    ) -> dict[int, float]:
         if not ((embedder := self._embedder) and questions and index.size):
             return {}
         from radeonchat.documents.search.meaning import Meanings

@@ -36,9 +36,7 @@ def load_thumbnail(parent: QObject, read_blob: ReadBlob, sha256: str, show: Call
     if sha256 in _thumbnails:
         keep(_thumbnails[sha256])
     else:
-        run_in_background(
-            parent, lambda: _decoded(read_blob(sha256), _THUMBNAIL_SIDE), keep
-        )
+        run_in_background(parent, lambda: _decoded(read_blob(sha256), _THUMBNAIL_SIDE), keep)
 
 
 def paint_thumbnail(painter: QPainter, area: QRectF, image: QImage | None, radius: float) -> None:

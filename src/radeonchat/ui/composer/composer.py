@@ -14,6 +14,7 @@ from radeonchat.app.attachments import DraftCosts
 from radeonchat.app.drafts import DraftFiles
 from radeonchat.chat import ChatSession, Draft
 from radeonchat.ui import theme
+from radeonchat.ui.actions import Actions
 from radeonchat.ui.background import RuntimeBridge, on_gui_thread
 from radeonchat.ui.composer.advice import Advice
 from radeonchat.ui.composer.message_box import MessageBox
@@ -21,7 +22,6 @@ from radeonchat.ui.composer.meter import ContextMeter
 from radeonchat.ui.composer.small_button import SmallButton
 from radeonchat.ui.composer.think_button import ThinkButton
 from radeonchat.ui.widgets import IconButton, column, literal, row, set_role
-from radeonchat.ui.actions import Actions
 
 if TYPE_CHECKING:
     from radeonchat.runtime import State
