@@ -1,5 +1,10 @@
 import io
 import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
 import sys
 
 from radeonchat.cli.main import run
@@ -34,3 +39,11 @@ def test_running_out_of_memory_is_said_plainly(monkeypatch, capsys):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(Endless()))
     assert run(["explain", "-", "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["error"]["cause"] == "out_of_ram"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_standard_output_is_named_without_a_traceback():
+    with Path("/dev/full").open("wb") as full:
+        command = [sys.executable, "-m", "radeonchat", "explain", "-", "--json"]
+        done = subprocess.run(command, input="text", stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1) and "disk is full" in done.stderr

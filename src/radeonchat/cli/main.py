@@ -4,6 +4,7 @@ import importlib
 import io
 import logging
 import sys
+from contextlib import suppress
 
 import click
 
@@ -61,6 +62,7 @@ def run(arguments: list[str]) -> int:
         log.exception("command failed")
         finding, status = Finding("unknown", f"Unexpected error: {error!r}.", "Details are in the log."), 1
     if "--json" in arguments:
-        print_json({"error": {"cause": finding.cause, "message": finding.message}})
+        with suppress(RadeonChatError):
+            print_json({"error": {"cause": finding.cause, "message": finding.message}})
     note(f"radeonchat: {finding.message}")
     return int(status)

@@ -1,13 +1,16 @@
 """Printing: results on stdout, everything else on stderr, and no control characters on either."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 
 import click
 
-from radeonchat.base.findings import Finding
+from radeonchat.base.files import describe_os_error
+from radeonchat.base.findings import Finding, RadeonChatError
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -19,7 +22,16 @@ def inert(text: str) -> str:
 
 
 def say(text: str = "", end: str = "\n") -> None:
-    print(inert(text), end=end, flush=True)
+    _print_result(inert(text) + end)
+
+
+def _print_result(text: str) -> None:
+    try:
+        print(text, end="", flush=True)
+    except OSError as error:
+        # What is left in the buffer would fail again at exit, with a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise RadeonChatError(describe_os_error(error, Path("standard output"))) from error
 
 
 def note(text: str) -> None:
@@ -33,7 +45,7 @@ def show_progress(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value), flush=True)
+    _print_result(json.dumps(value) + "\n")
 
 
 def findings_json(findings: Iterable[Finding]) -> list[dict[str, str]]:
