@@ -1,6 +1,6 @@
 """Planned GPU memory against the driver's figure, and whether automatic plans survive a full context.
 
-python -m benchmarks.memory_accuracy [--only accuracy|survival] [--jobs N] [--free GIB ...] [--backend rocm]
+python -m benchmarks.memory_accuracy [--only PART ...] [--jobs N] [--free GIB ...] [--backend rocm]
 
 Models are full-size shapes with zero weights, in sparse files. Plans use the header alone: no dry run, and no
 overhead remembered for this machine.
@@ -27,6 +27,7 @@ from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.text import GIB, MIB
 from radeonchat.hardware import detect, read_once
+from radeonchat.inference import Message, Reply, Request
 from radeonchat.models import read_model
 from radeonchat.planning import plan_model
 from radeonchat.runtime.loading.attempt import load_spec
@@ -35,6 +36,7 @@ from radeonchat.runtime.machine_cache import MachineCache
 from radeonchat.runtime.process.worker_process import WorkerProcess
 from radeonchat.worker import protocol
 from tests.support.shapes import write_shape
+from tests.support.vision import picture, write_projector
 
 ALL, SLOTS = 999, 4
 # Shape, layers, context, cache type, layers whose experts are in RAM, flash attention.
@@ -89,6 +91,7 @@ EXTRAS = [
     ("mistral-24b", {"context": 16384, "kv_type": "q8_0", "cpu_ffn_layers": 12}),
     ("qwen3-30b-a3b", {"context": 8192, "cpu_expert_layers": 24, "expert_cache": True}),
 ]
+PROJECTORS = [("qwen3.5-9b", "qwen"), ("gemma3-12b", "gemma"), ("gemma4-e4b", "gemma4")]
 SURVIVORS = ["llama-8b-q8", "gemma3-12b", "qwen3-30b-a3b", "gpt-oss-20b", "qwen3.5-9b"]
 BALLAST = "llama-8b-q4"
 WRITTEN_TOKENS = 8
@@ -148,6 +151,35 @@ def measure(setup, name, model, plan):
     return {"shape": name, "plan": plan, "engine": buffers, "used": used, "error_mib": error_mib}
 
 
+def measure_projector(setup, name, family, model):
+    """What the driver counts more after a picture as large as the plan allows."""
+    path = model.path.parent / family / "mmproj.gguf"
+    path.parent.mkdir()
+    write_projector(family, path, model.number("embedding_length"), full_size=True)
+    model = replace(model, projector=read_model(path, "projector"))
+    plan = plan_model(model, setup.budget, LoadOptions(context=8192))
+    request = Request((Message("user", (picture(size=(2048, 1536)),)),), max_tokens=1)
+    with loaded(setup, model, plan) as (worker, _):
+        worker.call(protocol.Measure(plan.context, WRITTEN_TOKENS), protocol.Speed)
+        before = drivers_figure(setup, worker.pid)
+        worker.call(protocol.Complete(request), Reply)
+        used = drivers_figure(setup, worker.pid) - before
+    error_mib = (plan.projector.bytes - used) / MIB
+    print(
+        f"{name:15}{'its projector':28}{plan.projector.bytes // MIB:8}{used // MIB:7}{error_mib:+7.0f}",
+        flush=True,
+    )
+    return {"shape": name, "used": used, "error_mib": error_mib}
+
+
+def projectors(arguments, models):
+    setup = find_setup(arguments.backend)
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        results = list(pool.map(lambda case: measure_projector(setup, *case, models[case[0]]), PROJECTORS))
+    summarise("Projectors", results)
+    return results
+
+
 def summarise(title, results):
     errors = [abs(result["error_mib"]) for result in results if result["error_mib"] is not None] or [
         float("nan")
@@ -203,7 +235,7 @@ def survival(arguments, models):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--only", choices=["accuracy", "survival"])
+    parser.add_argument("--only", nargs="+", choices=["accuracy", "projectors", "survival"])
     parser.add_argument("--backend", choices=["vulkan", "rocm"], default="vulkan")
     parser.add_argument("--jobs", type=int, default=1, help="models at once, on a GPU with room for them")
     parser.add_argument("--free", type=float, nargs="+", default=[4, 8, 16], metavar="GIB")
@@ -213,11 +245,11 @@ def main():
     results = []
     with tempfile.TemporaryDirectory() as folder:
         models = write_models((case[0] for case in CALIBRATION + HELD_OUT + EXTRAS), Path(folder))
-        for part in (accuracy, survival):
-            if arguments.only in (None, part.__name__):
+        for part in (accuracy, projectors, survival):
+            if part.__name__ in (arguments.only or [part.__name__]):
                 results += part(arguments, models)
     if arguments.json:
-        arguments.json.write_text(json.dumps(msgspec.to_builtins(results)))
+        arguments.json.write_text(json.dumps(msgspec.to_builtins(results, enc_hook=str)))
     return any(result["error_mib"] is None for result in results)
 
 

@@ -27,7 +27,6 @@ def main():
     parser.add_argument("--peers", type=Path, required=True)
     parser.add_argument("--baseline", type=Path, help="the src folder of an earlier version, to compare with")
     parser.add_argument("--real", type=Path, help="a model with real weights, for prose and cpu")
-    parser.add_argument("--seeing", type=Path, help="a model with a projector beside it, for picture")
     parser.add_argument("--ollama", type=Path)
     parser.add_argument("--scratch", type=Path, default=Path(tempfile.gettempdir()) / "radeonchat-speed")
     parser.add_argument("--runs", type=int, default=3)

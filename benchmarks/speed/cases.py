@@ -18,6 +18,7 @@ from benchmarks.speed.table import kept, row
 from radeonchat.base.text import GIB
 from tests.support.drafting import write_with_head
 from tests.support.shapes import write_shape
+from tests.support.vision import write_projector
 
 GPU_THREADS = 4  # what the planner takes when the GPU does everything
 DEEP = 12_000
@@ -173,13 +174,14 @@ def picture(options):
         ]
         return ask(url, parts, tokens=1).first_token
 
-    plan = our_plan(options.seeing, 4096)
-    with radeonchat(options.seeing, context=4096) as url:
-        ours = warm(options.runs, partial(wait, url))
-    flags = "--mmproj", plan["projector"]["path"]
-    with llama_server(options.peers, options.seeing, plan["threads"], *flags, context=4096) as url:
-        theirs = warm(options.runs, partial(wait, url))
-    row(f"{options.seeing.stem}, first token after a picture", ours, "llama-server", theirs, "s")
+    with generated(options, "qwen3.5-9b") as model:
+        projector = write_projector("qwen", options.scratch / "mmproj-qwen3.5-9b.gguf", 4096, full_size=True)
+        with radeonchat(model) as url:
+            ours = warm(options.runs, partial(wait, url))
+        with llama_server(options.peers, model, GPU_THREADS, "--mmproj", projector) as url:
+            theirs = warm(options.runs, partial(wait, url))
+        projector.unlink()
+    row("Hybrid 9B, first token after a picture", ours, "llama-server", theirs, "s")
 
 
 CASES = {case.__name__: case for case in (whole, hybrid, mtp, misses, experts, dense, prose, cpu, picture)}

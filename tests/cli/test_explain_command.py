@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import sys
 
 from radeonchat.cli.main import run
 

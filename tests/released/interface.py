@@ -1,6 +1,6 @@
 """Describes what scripts can rely on: options, the shape of each JSON answer, and the API's routes.
 
-    python -m tests.released.interface llama.gguf > tests/released/VERSION.json
+python -m tests.released.interface llama.gguf > tests/released/VERSION.json
 """
 
 import json
@@ -45,7 +45,11 @@ _REQUESTS = {
 def keys_of(value, place):
     """Like "plan.gpus[].id: str". A null says only that the key is there."""
     if isinstance(value, dict):
-        return {line for key, item in value.items() for line in {f"{place}.{key}", *keys_of(item, f"{place}.{key}")}}
+        return {
+            line
+            for key, item in value.items()
+            for line in {f"{place}.{key}", *keys_of(item, f"{place}.{key}")}
+        }
     if isinstance(value, list):
         return {line for item in value for line in keys_of(item, f"{place}[]")}
     kind = "number" if type(value) in (int, float) else type(value).__name__
@@ -53,9 +57,17 @@ def keys_of(value, place):
 
 
 def describe(model, folder):
-    hub, root, program = LocalHub(), lay_out(folder / "root", RX_7600_XT), [sys.executable, "-P", "-m", "radeonchat"]
+    hub, root, program = (
+        LocalHub(),
+        lay_out(folder / "root", RX_7600_XT),
+        [sys.executable, "-P", "-m", "radeonchat"],
+    )
     hub.add("a/b", {"b-F16.gguf": model})
-    environment = os.environ | {"RADEONCHAT_HOME": str(folder / "home"), "HF_ENDPOINT": hub.url, "NO_PROXY": "127.0.0.1"}
+    environment = os.environ | {
+        "RADEONCHAT_HOME": str(folder / "home"),
+        "HF_ENDPOINT": hub.url,
+        "NO_PROXY": "127.0.0.1",
+    }
     commands = {
         "ask": ["ask", model, "Hi", "--max-tokens", 2, "--backend", "cpu"],
         "bench": ["bench", model],
@@ -72,7 +84,9 @@ def describe(model, folder):
     found = set(json.loads(subprocess.check_output([sys.executable, "-P", "-c", _LIST_OPTIONS])))
     for name, words in commands.items():
         command = [*program, *map(str, words), "--json"]
-        done = subprocess.run(command, input=b"ROCm error: out of memory", capture_output=True, env=environment)
+        done = subprocess.run(
+            command, input=b"ROCm error: out of memory", capture_output=True, env=environment
+        )
         found |= {f"{name} exits with {done.returncode}", *keys_of(json.loads(done.stdout), name)}
     hub.close()
     command = [*program, "serve", str(model), "--port", "0", "--backend", "cpu", "--json"]
@@ -87,7 +101,9 @@ def describe(model, folder):
 def _routes(url):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     for name, (path, body) in _REQUESTS.items():
-        request = urllib.request.Request(url + path, body and json.dumps(body).encode(), {"Content-Type": "application/json"})
+        request = urllib.request.Request(
+            url + path, body and json.dumps(body).encode(), {"Content-Type": "application/json"}
+        )
         try:
             response = opener.open(request)
         except urllib.error.HTTPError as error:

@@ -27,6 +27,7 @@ from radeonchat.models import (
     unsupported_architecture,
 )
 from radeonchat.planning import Budget, plan_model
+from radeonchat.runtime import SpeedHistory, read_speeds
 
 Level = Literal["gpu", "partial", "cpu", "too_big"]
 LEVELS: tuple[Level, ...] = ("gpu", "partial", "cpu", "too_big")  # best first
@@ -50,7 +51,7 @@ _FILE_FAULTS = (
 class Fit(Struct, frozen=True):
     level: Level
     text: str
-    tokens_per_second: float  # an estimate
+    tokens_per_second: float  # measured, or else an estimate
     roomy: bool  # it gets a useful context
 
     @property
@@ -83,7 +84,7 @@ class Offer(Struct, frozen=True):
         return self.fit.text if self.fit else ""
 
 
-def fit_of(model: ModelInfo, budget: Budget) -> Fit:
+def fit_of(model: ModelInfo, budget: Budget, speeds: SpeedHistory | None = None) -> Fit:
     plan = plan_model(model, budget)
     split = plan.layers < plan.total_layers
     level: Level = "partial" if split or plan.cpu_expert_layers else "gpu"
@@ -92,18 +93,19 @@ def fit_of(model: ModelInfo, budget: Budget) -> Fit:
         f"{plan.layers}/{plan.total_layers} on the GPU" if level == "partial" and split else FIT_WORDS[level]
     )
     roomy = plan.context >= min(USEFUL_CONTEXT, model.trained_context)
-    return Fit(level, text, plan.expected_tokens_per_second, roomy)
+    rate = speeds.pace(model, plan).tokens_per_second if speeds else plan.expected_tokens_per_second
+    return Fit(level, text, rate, roomy)
 
 
 def library_fits(
     entries: Iterable[LibraryEntry], budget: Budget, cancel: threading.Event | None = None
 ) -> dict[Path, Fit]:
-    fits = {}
+    fits, speeds = {}, read_speeds()
     for entry in entries:
         check_cancelled(cancel)
         if entry.problem is None and "embedding" not in entry.capabilities:
             with suppress(RadeonChatError):  # it has changed since the scan; the next one will say how
-                fits[entry.path] = fit_of(cached_model(entry.path), budget)
+                fits[entry.path] = fit_of(cached_model(entry.path), budget, speeds)
     return fits
 
 
@@ -122,13 +124,14 @@ def best_first(entries: Iterable[LibraryEntry], fits: dict[Path, Fit]) -> list[L
 
 def offers(hub: Hub, repository: Repository, budget: Budget) -> Iterator[Offer]:
     """Reads each quantisation's header from the hub."""
+    speeds = read_speeds()
     for variant in repository.variants:
         if variant.converted:
             yield Offer(variant)
             continue
         try:
             model = hub.remote_model(repository, variant)
-            fit = fit_of(model, budget)
+            fit = fit_of(model, budget, speeds)
         except RadeonChatError as error:
             if error.finding.cause not in _FILE_FAULTS:
                 raise

@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-import secrets
 import shutil
 import threading
 from collections.abc import Callable
@@ -59,6 +58,8 @@ class Settings(Struct, frozen=True):
 
 
 def new_api_key() -> str:
+    import secrets  # loads OpenSSL, which the window does not need to start
+
     return f"rc-{secrets.token_urlsafe(24)}"
 
 

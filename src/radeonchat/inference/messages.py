@@ -1,6 +1,5 @@
 """A conversation as a model is given it."""
 
-import hashlib
 from typing import Any, Literal, Self
 
 from msgspec import Struct
@@ -21,6 +20,8 @@ class Image(Struct, frozen=True, tag=True):
 
     @classmethod
     def of(cls, media_type: str, data: bytes) -> Self:
+        import hashlib  # loads OpenSSL, which the window does not need to start
+
         return cls(hashlib.sha256(data).hexdigest(), media_type, data)
 
 
