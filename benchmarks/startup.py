@@ -69,7 +69,9 @@ def fill(home: Path) -> None:
 
 
 def measure(program: str, home: Path) -> tuple[float, ...]:
-    environment = os.environ | {"RADEONCHAT_HOME": str(home)}
+    # As in an installed program, modules are compiled only once.
+    compiled = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(home.with_name("compiled"))}
+    environment = os.environ | compiled | {"RADEONCHAT_HOME": str(home)}
     started = time.perf_counter()
     with psutil.Popen(
         [sys.executable, "-c", PROBE + program], env=environment, stdout=subprocess.PIPE

@@ -72,7 +72,8 @@ def _start_qt(on_no_display: Callable[[str], None]) -> QApplication:
     # PySide tells Qt this itself, but in a form that a comma or a quote in the path breaks.
     plugins = Path(PySide6.__file__).parent / ("plugins" if sys.platform == "win32" else "Qt/plugins")
     QApplication.addLibraryPath(str(plugins))
-    app = QApplication(sys.argv[:1])
+    # Quicker than `setStyle`, for whose result PySide would build all the constants of QStyle.
+    app = QApplication([*sys.argv[:1], "-style", "Fusion"])
     qInstallMessageHandler(None)
     for text in said:
         log.info("Qt: %s", text)

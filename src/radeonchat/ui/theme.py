@@ -40,7 +40,6 @@ class _Theme(QObject):
         hints = app.styleHints()
         if self._system_font is None:
             self._system_font = app.font()
-            app.setStyle("Fusion")
             hints.colorSchemeChanged.connect(self.apply)
             hints.accessibility().contrastPreferenceChanged.connect(self.apply)
         high_contrast = hints.accessibility().contrastPreference() == Qt.ContrastPreference.HighContrast
@@ -143,7 +142,7 @@ class _GlyphEngine(QIconEngine):
         return _GlyphEngine(self._code, self._token)
 
     def paint(self, painter: QPainter, rect: QRect, mode: QIcon.Mode, state: QIcon.State) -> None:
-        ratio = painter.device().devicePixelRatioF()
+        ratio = painter.deviceTransform().m11()  # asking for the device would build all of PySide's widgets
         painter.drawPixmap(rect, self.pixmap(rect.size() * ratio, mode, state))
 
     def pixmap(self, size: QSize, mode: QIcon.Mode, state: QIcon.State) -> QPixmap:

@@ -46,7 +46,7 @@ ACTION_LABELS: dict[str, str] = {
     "retest": "Retest",
     "grow_context": "Grow the context",
     "pick_template": "Pick a template",
-    "pick_vision_model": "Pick a model that sees",
+    "pick_vision_model": "Choose a model that can see",
     "enable_game_mode": "Turn on game mode",
     "find_fastest": "Find the fastest",
     "open_engines": "Open engines",

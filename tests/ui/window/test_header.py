@@ -52,7 +52,9 @@ def test_trouble_is_named_in_the_chip_at_every_size_in_its_banners_colour(user, 
     loaded = Loaded(
         "vulkan", RX_7600_XT.pci, "RX 7600 XT", user.runtime.preview(LoadOptions()), placement, False
     )
-    state = state_of(model, loaded=loaded, findings=(Finding("spilled_to_ram", "Spilled.", "", severity),))
+    state = state_of(
+        model, loaded=loaded, is_spilled=True, findings=(Finding("spilled_to_ram", "Spilled.", "", severity),)
+    )
     user.window.bridge.state_changed.disconnect()
     user.window.header.show_state(state)
     chip = user.window.header.chip

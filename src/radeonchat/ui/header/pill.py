@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QAbstractButton, QSizePolicy
 from radeonchat.ui import theme
 from radeonchat.ui.theme import Token
 
-_LEAST_WIDTH, _MOST_WIDTH = 48, 480
+_LEAST_WIDTH, _MOST_WIDTH = 36, 480
 
 
 class PaintedButton(QAbstractButton):
@@ -48,7 +48,8 @@ class Pill(PaintedButton):
 
     def width_for(self, caption: str) -> int:
         return min(
-            QFontMetrics(self._font()).horizontalAdvance(caption) + theme.px(46), theme.px(_MOST_WIDTH)
+            QFontMetrics(self._font()).horizontalAdvance(caption) + theme.px(46 if caption else 36),
+            theme.px(_MOST_WIDTH),
         )
 
     def sizeHint(self) -> QSize:

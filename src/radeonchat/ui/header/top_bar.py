@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _GAP, _MARGIN = 4, 8
 _ROOMY = 420  # for the model's name and the chip; with less, the header drops what it can spare
+_CRAMPED = 600  # for all of the header
 _NAME_WIDTH = 150  # that the model's name keeps while the chip has words to give up
 
 # By State.health: the icon, its colour, the background, and what it means.
@@ -110,16 +111,19 @@ class TopBar(QWidget):
         """The readings are never cut. Where the model runs matters more than the end of its name."""
 
         def room(*, roomy: bool) -> int:
-            shown = [part for part in self._always if not part.isHidden()]
-            shown += [self.new_chat] * self._offers_new_chat + [self.unload] * (roomy and self._can_unload)
+            shown = [part for part in (*self._always, self.new_chat) if not part.isHidden()]
+            shown += [self.unload] * (roomy and self._can_unload)
             widths = [
                 min(max(part.sizeHint().width(), part.minimumWidth()), part.maximumWidth()) for part in shown
             ]
             widths += [] if self.gauge.isHidden() else [self.gauge.width_for(bars=roomy)]
             return self.width() - 2 * _MARGIN - sum(widths) - _GAP * (len(widths) + 1)
 
+        cramped = self.width() < theme.px(_CRAMPED)
+        self.new_chat.setVisible(self._offers_new_chat and not cramped)
+        if self.api.caption != (word := "" if cramped else "API"):
+            self.api.set_caption(word)
         roomy = room(roomy=True) >= theme.px(_ROOMY)
-        self.new_chat.setVisible(self._offers_new_chat)
         self.unload.setVisible(roomy and self._can_unload)
         if self.gauge.has_bars != roomy:
             self.gauge.has_bars = roomy

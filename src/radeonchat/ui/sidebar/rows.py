@@ -1,8 +1,10 @@
 """The lists of chats and of models: rows of one height, so that thousands cost no more than a few."""
 
+from __future__ import annotations
+
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from PySide6.QtCore import (
@@ -16,11 +18,14 @@ from PySide6.QtCore import (
     Signal,
 )
 from PySide6.QtGui import QMouseEvent, QPainter, QPen
-from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
+from PySide6.QtWidgets import QListView, QStyledItemDelegate
 
 from radeonchat.ui import theme
 from radeonchat.ui.theme import Token
 from radeonchat.ui.widgets import set_bare, tooltip
+
+if TYPE_CHECKING:
+    from PySide6.QtWidgets import QStyle, QStyleOptionViewItem
 
 Index = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()
@@ -144,6 +149,8 @@ class RowPainter(QStyledItemDelegate):
     def _paint_row(
         self, painter: QPainter, row: Row, box: QRect, words: QRect, state: QStyle.StateFlag
     ) -> None:
+        from PySide6.QtWidgets import QStyle  # its hundreds of constants would delay the first frame
+
         selected = bool(state & QStyle.StateFlag.State_Selected)
         hovered = bool(state & QStyle.StateFlag.State_MouseOver)
         focused = bool(state & QStyle.StateFlag.State_HasFocus)

@@ -1,15 +1,12 @@
-"""The smaller parts of a row: attachments, the wait for a reply, and the editor."""
-
-from functools import partial
+"""The smaller parts of a row: the wait for a reply, and the editor."""
 
 from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QTextCursor
-from PySide6.QtWidgets import QPlainTextEdit, QProgressBar, QPushButton, QWidget
+from PySide6.QtWidgets import QPlainTextEdit, QProgressBar, QWidget
 
-from radeonchat.chat import Attachment, ChatMessage
+from radeonchat.chat import ChatMessage
 from radeonchat.ui import theme, widgets
 from radeonchat.ui.transcript.controls import Controls
-from radeonchat.ui.transcript.dialogs import show_text
 from radeonchat.ui.transcript.text_view import CHAT_SCALE
 
 
@@ -17,45 +14,6 @@ def strip(parent: QWidget, *items: widgets.Item) -> QWidget:
     line = QWidget(parent)
     line.setLayout(widgets.row(*items))
     return line
-
-
-class Files(QWidget):
-    """A button for each attachment, which shows the text that the model was given."""
-
-    def __init__(self, parent: QWidget) -> None:
-        super().__init__(parent)
-        self._attachments: tuple[Attachment, ...] = ()
-        self._buttons: list[QPushButton] = []
-
-    def set_attachments(self, attachments: tuple[Attachment, ...]) -> None:
-        if attachments == self._attachments:
-            return
-        for button in self._buttons:
-            button.hide()
-            button.deleteLater()
-        self._attachments, self._buttons = attachments, [self._button(file) for file in attachments]
-
-    def _button(self, file: Attachment) -> QPushButton:
-        name = self.fontMetrics().elidedText(file.name, Qt.TextElideMode.ElideMiddle, theme.px(220))
-        button = widgets.button(name, partial(show_text, self, file.name, file.text), icon="file-text")
-        button.setAccessibleName(f"Attached file {file.name}")
-        widgets.set_tooltip(button, f"{file.name}\nShow the text that the model reads")
-        button.setParent(self)
-        button.show()
-        return button
-
-    def fit(self, width: int) -> int:
-        """Right-aligned lines, filled from the last file back."""
-        gap, right, top, bottom = theme.px(8), width, 0, 0
-        for button in reversed(self._buttons):
-            button.adjustSize()
-            if right < button.width() and right < width:
-                right, top = width, bottom + gap
-            button.move(right - button.width(), top)
-            right, bottom = right - button.width() - gap, top + button.height()
-        for button in self._buttons:
-            button.move(button.x(), bottom - button.y() - button.height())
-        return bottom
 
 
 class Waiting(QWidget):

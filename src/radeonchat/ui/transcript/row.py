@@ -13,7 +13,7 @@ from radeonchat.ui.transcript.bubble import Bubble
 from radeonchat.ui.transcript.controls import Controls
 from radeonchat.ui.transcript.dialogs import show_text
 from radeonchat.ui.transcript.footer import Footer, Unfinished
-from radeonchat.ui.transcript.parts import Editor, Files, Waiting, strip
+from radeonchat.ui.transcript.parts import Editor, Waiting, strip
 from radeonchat.ui.transcript.text_view import PlainView, TextView
 
 W = TypeVar("W", bound=QWidget)
@@ -47,13 +47,15 @@ class Row(QWidget):
         if message.role == "tool":
             self._show_call()
         if message.attachments:
-            self._part("files", lambda: Files(self)).set_attachments(message.attachments)
+            self._show_attachments()
         if message.reasoning.strip():
             self._show_reasoning()
         if message.id in controls.edits:
             self._part(f"editor {message.id}", lambda: Editor(self, message, controls)).refresh()
         else:
             self._show_text()
+            if message.sources:
+                self._show_sources()
             self._show_ending(can_act=last and not controls.busy)
         for part in self._spare.values():
             discard(part, self)
@@ -70,6 +72,17 @@ class Row(QWidget):
         words = widgets.label("Out of the context: the model no longer sees this", "caption")
         items = [widgets.IconLabel("eye-slash", "warning"), words, None]
         return strip(self, *(items if self.message.role != "user" else [None, *items[:2]]))
+
+    def _show_attachments(self) -> None:
+        from radeonchat.ui.attachments.in_chat import AttachmentRow
+
+        files = self._part("files", lambda: AttachmentRow(self, self._controls.read_blob))
+        files.set_attachments(self.message.attachments)
+
+    def _show_sources(self) -> None:
+        from radeonchat.ui.attachments.in_chat import SourceList
+
+        self._part("sources", lambda: SourceList(self)).set_sources(self.message.sources)
 
     def _show_call(self) -> None:
         from radeonchat.ui.tools import CallRow

@@ -73,7 +73,7 @@ class Banners(QScrollArea):
 def _in_order(findings: Iterable[Finding]) -> list[Finding]:
     """The most urgent first, and each once: a failed load comes from both the runtime and the chat."""
     unique = {(finding.cause, finding.title): finding for finding in findings}
-    ordered = sorted(unique.values(), key=lambda finding: _URGENCY[finding.severity])
+    ordered = sorted(unique.values(), key=lambda finding: (_URGENCY[finding.severity], not finding.action))
     troubled = any(finding.severity != "info" for finding in ordered)
     # An offer to tune the speed can wait until a problem has been dealt with.
     return [finding for finding in ordered if not (troubled and finding.action == "find_fastest")]

@@ -25,7 +25,7 @@ from radeonchat.base.program import APP_NAME
 from radeonchat.chat import Change, ChatSession
 from radeonchat.ui.actions import Actions
 from radeonchat.ui.background import RuntimeBridge, on_gui_thread
-from radeonchat.ui.composer.message_box import local_files
+from radeonchat.ui.composer.message_box import can_attach
 from radeonchat.ui.dialogs.opener import Dialogs
 from radeonchat.ui.tab_order import order_by_region
 from radeonchat.ui.widgets import row, set_surface
@@ -233,7 +233,7 @@ class MainWindow(QWidget):
         return super().focusNextPrevChild(forward)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if local_files(event.mimeData()):
+        if can_attach(event.mimeData()):
             event.setDropAction(Qt.DropAction.CopyAction)  # after a "move", a file manager deletes the file
             event.accept()
             self.view.show_drop_hint()
@@ -245,7 +245,7 @@ class MainWindow(QWidget):
         self.view.drop_hint.hide()
         event.setDropAction(Qt.DropAction.CopyAction)
         event.accept()
-        self.open_files(local_files(event.mimeData()))
+        self.view.composer.attach_mime(event.mimeData())
 
     def closeEvent(self, event: QCloseEvent) -> None:
         """Only the API is a reason to stay: without it, closing gives the GPU back."""

@@ -38,6 +38,7 @@ class Notices:
             "open_tools": dialogs.show_tools,
         }
         self._banners.action_clicked.connect(self._apply_fix)
+        frame.view.composer.action_clicked.connect(lambda action: self.fixes[action]())
         self._banners.dismissed.connect(self._dismiss)
 
     def refresh(self) -> None:
