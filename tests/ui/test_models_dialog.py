@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMessageBox
 
+from radeonchat.app import App
 from radeonchat.base import folders
 from radeonchat.base.settings import SettingsStore
 from radeonchat.hardware import detect
@@ -37,7 +38,7 @@ def bridge(qapp, settings, tmp_path_factory, monkeypatch):
     root = lay_out(tmp_path_factory.mktemp("machine"), RX_7600_XT)
     monkeypatch.setattr(stores, "SYSTEM_ROOT", root)
     with closing(Runtime(settings, lambda: detect(root))) as runtime:
-        yield (bridge := RuntimeBridge(runtime))
+        yield (bridge := RuntimeBridge(App(settings, lambda _: runtime)))
         bridge.close()
 
 
