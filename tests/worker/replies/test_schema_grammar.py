@@ -2,6 +2,8 @@
 
 import json
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import pytest
@@ -163,6 +165,7 @@ DOUBLING = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range
         ({"pattern": "(?=a)"}, "`pattern`"),
         ({"pattern": r"\ba"}, "`pattern`"),
         ({"pattern": "("}, "`pattern`"),
+        ({"pattern": "a?" * 50_000}, "`pattern`"),
         ({"pattern": "a^"}, "`pattern`"),
         ({"enum": [1, "a"], "const": True}, "`enum`"),
         ({"pattern": "^a{5}$", "maxLength": 4}, "`maxLength`"),
@@ -212,3 +215,25 @@ def test_a_cut_answer_goes_on_within_its_schema(vocabulary):
     cut = Request(messages, json_schema=record(["a"], a=INTEGER), continue_last=True), "", ""
     assert vocabulary.admits(cut, "2}")
     assert not vocabulary.admits(cut, '{"a": 1}')
+
+
+def test_a_wide_object_keeps_its_required_properties_and_its_types(vocabulary):
+    wide = reply(record(["p5000"], **{f"p{i}": STRING if i % 2 else INTEGER for i in range(10_000)}))
+    constraint = vocabulary.constraints.for_reply(*wide)
+    constraint.accept(*vocabulary.encode("{"))
+    assert constraint.mask()[vocabulary.encode('"')].all()
+    assert vocabulary.admits(wide, '{"p1": "a", "p2": 2, "p5000": 0, "p9999": "b"}')
+    assert not vocabulary.admits(wide, '{"p1": "a"}')
+    assert not vocabulary.admits(wide, '{"p1": 1, "p5000": 0}')
+
+
+def test_deep_nesting_compiles_on_a_thread_with_a_small_stack(vocabulary):
+    levels = {str(n): {"items": {"$ref": f"#/$defs/{n + 1}"}} for n in range(120)} | {"120": INTEGER}
+    usual = threading.stack_size(2**20)
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            assert thread.submit(
+                vocabulary.admits, reply({"$ref": "#/$defs/0", "$defs": levels}), "[[]]"
+            ).result()
+    finally:
+        threading.stack_size(usual)

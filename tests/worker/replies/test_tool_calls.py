@@ -185,6 +185,12 @@ def test_a_call_may_end_reasoning_that_was_not_closed(vocabulary, reply, name, p
     assert vocabulary.admits(one, f"{start}Look.") == (choice == "auto")
 
 
+def test_ministral_may_call_inside_its_reasoning(vocabulary, reply):
+    one, text = reply("mistralai-Ministral-3-14B-Reasoning-2512"), "[THINK]Look.[TOOL_CALLS]write_log[ARGS]{}"
+    assert vocabulary.admits(one, text)
+    assert read(one, vocabulary.pieces(text)) == ("", [("write_log", {})])
+
+
 def test_for_other_models_a_call_inside_reasoning_is_no_call(reply):
     assert read(reply(HERMES), f"<think>{CALL}</think>No.") == ("No.", [])
 

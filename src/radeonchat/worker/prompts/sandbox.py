@@ -153,13 +153,17 @@ def render(source: str, variables: Mapping[str, Any]) -> str:
             t.id == thread.native_id and t.user_time + t.system_time > DEADLINE_SECONDS for t in threads
         )
 
-    # Not resident memory, which also grows while a model's file is paged in.
+    def is_too_large() -> bool:
+        # Either alone also grows by the model's doing: when its file is paged in, or its GPU memory mapped.
+        now = process.memory_info()
+        return bool(min(now.rss - before.rss, now.vms - before.vms) > MAX_MEMORY_GROWTH)
+
     process, thread = psutil.Process(), threading.Thread(target=work, daemon=True)
-    ceiling, began = process.memory_info().vms + MAX_MEMORY_GROWTH, time.monotonic()
+    before, began = process.memory_info(), time.monotonic()
     thread.start()
     while not wait([outcome], 0.01).done:
         late = is_late()
-        if late or process.memory_info().vms > ceiling:
+        if late or is_too_large():
             ctypes.pythonapi.PyThreadState_SetAsyncExc(
                 ctypes.c_ulong(thread.ident or 0), ctypes.py_object(TemplateRanAway)
             )

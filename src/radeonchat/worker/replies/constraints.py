@@ -1,6 +1,8 @@
 """Holds a reply to its grammar, a token at a time, with llguidance."""
 
 import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
@@ -18,8 +20,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# Ten times llguidance's own, for objects with thousands of properties. Its other limits bound each step.
-_MAX_ITEMS_IN_ROW = 20_000
+# Twice llguidance's own, for wide objects and unions. Its other limits stand.
+_MAX_ITEMS_IN_ROW = 4000
+_MAX_ITEMS_IN_STEP = 100_000
+# llguidance compiles by recursion. Deeply nested schemas overflow the 2 MiB that Windows gives a thread.
+_COMPILER_STACK = 2**26
 
 
 class Words(Protocol):
@@ -54,9 +59,18 @@ class _Tokens:
         from llguidance import LLMatcher, LLParserLimits
 
         limits = LLParserLimits(
-            max_items_in_row=_MAX_ITEMS_IN_ROW, precompute_large_lexemes=False, verbose_errors=False
+            max_items_in_row=_MAX_ITEMS_IN_ROW,
+            step_max_items=_MAX_ITEMS_IN_STEP,
+            precompute_large_lexemes=False,
+            verbose_errors=False,
         )
-        return LLMatcher(self.tokenizer, grammar, log_level=0, limits=limits)
+        with ThreadPoolExecutor(1, "grammar") as thread:
+            usual = threading.stack_size(_COMPILER_STACK)
+            try:
+                compiling = thread.submit(LLMatcher, self.tokenizer, grammar, log_level=0, limits=limits)
+            finally:
+                threading.stack_size(usual)
+        return compiling.result()
 
 
 class Constraint:

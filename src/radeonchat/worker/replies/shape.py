@@ -12,6 +12,8 @@ from radeonchat.worker.replies.grammar.rules import Rules, Unsupported
 from radeonchat.worker.replies.grammar.values import properties
 from radeonchat.worker.replies.splitter import Splitter
 
+_LONGEST_EMPTY_REASONING = 64
+
 
 class ReplyShape:
     def __init__(self, request: Request, prompt: str, template_source: str) -> None:
@@ -37,13 +39,17 @@ class ReplyShape:
         self.opened = None if self.in_answer else left_open(before, self.framing)
         if self.opened in HARMONY.tags:
             self.framing = HARMONY
-        self._reasoning_closed = prompt.rstrip().endswith(tuple(tags.closer for tags in self.framing.tags))
+        self._ending = prompt.rstrip()[-_LONGEST_EMPTY_REASONING:]
 
     @property
     def may_open(self) -> tuple[Tags, ...]:
         """The kinds of reasoning that the reply might start with. A prompt that closed one turned it off."""
-        # Where messages have closers, the same marker ends the user's.
-        closed = self._reasoning_closed and not self.framing.answer_lead
+        # A closer that also stands around answers may just have ended the user's message.
+        closed = any(
+            self._ending.endswith(tags.closer)
+            and (tags.closer not in self.framing.silent or tags.opener in self._ending)
+            for tags in self.framing.tags
+        )
         switched_off = self.request.thinking is False and not self.framing.headers
         return () if self.in_answer or self.opened or closed or switched_off else self.framing.tags
 

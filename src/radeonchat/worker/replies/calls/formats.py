@@ -113,7 +113,9 @@ _GPT_OSS = ToolFormat(
     rf"NAME( ?<\|channel\|> ?(commentary|analysis))?{CONSTRAINT}<\|message\|> ?",
     in_text=False,
 )
-_MISTRAL = ToolFormat("[TOOL_CALLS]", r"NAME(\[CALL_ID\]\w{9})?\[ARGS\]", between=r"\[TOOL_CALLS\]")
+_MISTRAL = ToolFormat(
+    "[TOOL_CALLS]", r"NAME(\[CALL_ID\]\w{9})?\[ARGS\]", between=r"\[TOOL_CALLS\]", ends_reasoning=True
+)
 _MUSE = _invocations(
     "atem:", _ATEM, between=rf"~</{_ATEM}><\|eom\|><\|start\|>assistant to=[\w.-]+<\|message\|><{_ATEM}>"
 )

@@ -23,11 +23,15 @@ def bounds(schema: Keywords) -> tuple[Fraction, Fraction]:
     least, most = _WIDTHS.get(schema.format or "", (None, None))
     lows, highs = [-(2**1024), least, schema.minimum], [2**1024, most, schema.maximum]
     if schema.exclusive_minimum is not None:
-        lows.append(math.nextafter(min(schema.exclusive_minimum, 1e308), math.inf))
+        lows.append(math.nextafter(_finite(schema.exclusive_minimum), math.inf))
     if schema.exclusive_maximum is not None:
-        highs.append(math.nextafter(max(schema.exclusive_maximum, -1e308), -math.inf))
+        highs.append(math.nextafter(_finite(schema.exclusive_maximum), -math.inf))
     low, high = max(n for n in lows if n is not None), min(n for n in highs if n is not None)
     return Fraction(str(low)), Fraction(str(high))
+
+
+def _finite(number: float) -> float:
+    return max(-1e308, min(number, 1e308))
 
 
 def number_rule(rules: Rules, schema: Keywords, *, integer: bool) -> str:
@@ -48,8 +52,8 @@ def number_rule(rules: Rules, schema: Keywords, *, integer: bool) -> str:
     leaf = {"type": "integer" if integer else "number"}
     limits = {"minimum": _inside(first * step, math.inf), "maximum": _inside(last * step, -math.inf)}
     if schema.multiple_of:
-        if int(_decimal(step).replace(".", "")) > _MAX_MODULUS:
-            raise Unsupported("so large a `multipleOf` needs a `minimum` and a `maximum` that lie closer")
+        if int(_decimal(step).replace(".", "")) > _MAX_MODULUS or step.denominator > 10**9:
+            raise Unsupported("this `multipleOf` needs a `minimum` and a `maximum` that lie closer")
         rules.spend(step.numerator)
         limits["multipleOf"] = float(step)
     rule = json_leaf(rules, leaf | limits, list(limits))

@@ -1,6 +1,6 @@
 """The grammar of a reply: an answer in JSON, tool calls, or either, after its reasoning."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec.structs import replace
@@ -86,8 +86,8 @@ class ReplyGrammar:
         )
 
     def _tagged(self, tagged: Tagged, values: Values, schema: Keywords) -> str:
-        def member(name: str | None, value: Schema) -> str:
-            key = regex(layout(tagged.key, UNLISTED_NAME if name is None else escape(name)))
+        def member(names: Sequence[str], value: Schema) -> str:
+            key = regex(layout(tagged.key, f"({'|'.join(map(escape, names)) or UNLISTED_NAME})"))
             branches = values.document.alternatives(value)
             ways = (way for branch in branches for way in _tagged_value(values, branch, tagged.end))
             return f"{key} {self._rules.either(ways)}"

@@ -1,7 +1,7 @@
 """A grammar under construction.
 
 llguidance cuts text into lexemes first, always taking the longest that can go on, and never steps back.
-So white space may lead a lexeme here but never trails one, and no lexeme is empty.
+So lexemes that may come at the same place must all allow the white space before them, or none may.
 """
 
 import json

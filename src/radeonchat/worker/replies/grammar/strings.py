@@ -11,6 +11,7 @@ _HEX = "[0-9a-fA-F]"
 _CODE = rf"[0-9a-cefA-CEF]{_HEX}{{3}}|[dD][0-7]{_HEX}{{2}}|[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}"
 _CHARACTER = rf'([^"\\\x00-\x1F]|\\["\\/bfnrt]|\\u({_CODE}))'
 _LONGER_THAN_ANY_REPLY = 2**26
+_MAX_PATTERN = 4096  # llguidance's own limits do not end its work on some far longer ones
 
 _LEAP_YEAR = r"[1-9]\d(0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00"
 _DAY = r"(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
@@ -53,8 +54,10 @@ def string_rule(rules: Rules, schema: Keywords, end: str = "") -> str:
         raise Unsupported("`minLength` is greater than `maxLength`")
     if schema.format not in (None, "password", *FORMATS):
         raise Unsupported(f"`format` {schema.format} is not supported")
+    if len(schema.pattern or "") > _MAX_PATTERN:
+        raise Unsupported(f"`pattern` is longer than {_MAX_PATTERN:,} characters")
     most = None if most is None or most > _LONGER_THAN_ANY_REPLY else most
-    count = f"{{{least},{'' if most is None else most}}}"
+    count = f"{{{min(least, _LONGER_THAN_ANY_REPLY)},{'' if most is None else most}}}"
     patterns = {"pattern": _for_rust(schema.pattern)} if schema.pattern else {}
     if schema.format in FORMATS:
         patterns["format"] = f"^({FORMATS[schema.format]})$"

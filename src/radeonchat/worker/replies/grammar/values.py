@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -16,11 +17,15 @@ from radeonchat.worker.replies.grammar.rules import EMPTY, Rules, TooLarge, Unsu
 from radeonchat.worker.replies.grammar.strings import string_rule
 
 # Bounded, or a model that is short of ideas writes white space for ever.
-_SPACE = r"/ |\n[ \t]{0,24}/?"
-_COMMA = f'"," {_SPACE}'
+_SPACE = r"( |\n[ \t]{0,24})?"
+_COMMA, _COLON = f"/,{_SPACE}/", "/: ?/"
 _BARE_KEY = r"""[^:,{}<\[\]"' \t\n][^:,{}<\[\]\n]*"""
 _ANY_NAMES = (True, {"type": "string"})
 _MORE_THAN_ANY_REPLY = 2**24
+_MAX_OPTIONAL = 100
+
+# Gives the rule for a property with one of these names, or with no names for one that is not listed.
+MemberRule = Callable[[Sequence[str], Schema], str]
 
 
 class Values:
@@ -52,13 +57,12 @@ class Values:
             return self._scalar(schema, lambda loose: string_rule(self._rules, loose, end))
         return self._one_of([value + end for value in schema.enum if isinstance(value, str)])
 
-    def members(self, schema: Keywords, member: Callable[[str | None, Schema], str], separator: str) -> str:
-        """`member` gives the rule for one property, or with None for one that the schema does not list."""
+    def members(self, schema: Keywords, member: MemberRule, separator: str) -> str:
         listed, others = properties(schema), schema.additional_properties
         if not listed and others is not False and (others is not None or schema.properties is None):
             if schema.min_properties > 1:
                 self.document.cannot("`minProperties` above 1 is not supported, as keys could repeat")
-            entry = member(None, True if others is None else others)
+            entry = member((), True if others is None else others)
             return self._list(
                 [], entry, separator, schema.min_properties, schema.max_properties, "Properties"
             )
@@ -68,19 +72,35 @@ class Values:
             self.document.cannot("`minProperties` is supported only up to the number of required properties")
         if schema.max_properties is not None and schema.max_properties < len(listed):
             self.document.cannot("`maxProperties` is supported only from the number of listed properties")
-        members = [Member(self._rules.add(member(k, v)), k in schema.required) for k, v in listed.items()]
+        if len(listed) - len(schema.required) > _MAX_OPTIONAL:
+            return in_order(self._rules, list(self._grouped(schema, member, separator)), separator)
+        required = set(schema.required)
+        members = [Member(self._rules.add(member([k], v)), k in required) for k, v in listed.items()]
         is_open = not self.document.exact and others not in (None, False)
         if self._in_call and 1 - is_open < len(members) <= MAX_UNORDERED:
-            other = member(None, others or True) if is_open else None
+            other = member((), others or True) if is_open else None
             return in_any_order(self._rules, members, separator, other)
         return in_order(self._rules, members, separator)
+
+    def _grouped(self, schema: Keywords, member: MemberRule, separator: str) -> Iterator[Member]:
+        """Optional properties of one kind share a rule, as each token costs the square of the rules open."""
+        required = set(schema.required)
+        for is_required, run in groupby(properties(schema).items(), lambda item: item[0] in required):
+            if is_required:
+                yield from (Member(self._rules.add(member([name], value)), True) for name, value in run)
+                continue
+            kinds: dict[str, tuple[list[str], Schema]] = {}
+            for name, value in run:
+                kinds.setdefault(self.rule(value), ([], value))[0].append(name)
+            one = self._rules.either(member(*kind) for kind in kinds.values())
+            yield Member(self._rules.add(f"{one} ({separator} {one})*"), False)
 
     def _typed(self, kind: Type, schema: Keywords) -> str:
         match kind:
             case "object":
-                return f'"{{" {_SPACE} {self._object(schema)} {_SPACE} "}}"'
+                return rf"/\{{{_SPACE}/ {self._object(schema)} /{_SPACE}\}}/"
             case "array":
-                return f'"[" {_SPACE} {self._array(schema)} {_SPACE} "]"'
+                return rf"/\[{_SPACE}/ {self._array(schema)} /{_SPACE}\]/"
             case "string" if self._quote:
                 return f"{literal(self._quote)} {self.unescaped(schema, self._quote)}"
             case "string":
@@ -118,7 +138,7 @@ class Values:
         return " | ".join(quoted + ([self._one_of(others)] if others else []))
 
     def _one_of(self, texts: list[str]) -> str:
-        return self._rules.lexeme(" | ".join(map(literal, texts)))
+        return literal(*texts) if len(texts) == 1 else self._rules.lexeme(" | ".join(map(literal, texts)))
 
     def _with_quote(self, value: Any) -> str:
         if isinstance(value, dict):
@@ -128,20 +148,21 @@ class Values:
         return f"{self._quote}{value}{self._quote}" if isinstance(value, str) else json.dumps(value)
 
     def _object(self, schema: Keywords) -> str:
-        def member(name: str | None, value: Schema) -> str:
-            return f'{self._key(name, schema)} ":" " "? {self.rule(value)}'
+        def member(names: Sequence[str], value: Schema) -> str:
+            return f"{self._key(names, schema)} {_COLON} {self.rule(value)}"
 
         if not self.document.exact and schema.properties == {} and schema.additional_properties is None:
             # A tool with nothing listed takes no arguments; an argument with nothing listed takes anything.
             schema = schema if schema in self.document.alternatives(self.document.root) else Keywords()
         return self.members(schema, member, _COMMA)
 
-    def _key(self, name: str | None, schema: Keywords) -> str:
-        if name is not None and not self._quote:
-            return literal(json.dumps(name, ensure_ascii=False))
-        if name is not None:
-            quoted = f"{literal(self._quote)} {literal(name + self._quote)}"
-            return f"({literal(name)} | {quoted})" if re.fullmatch(_BARE_KEY, name) else quoted
+    def _key(self, names: Sequence[str], schema: Keywords) -> str:
+        if names and not self._quote:
+            return self._one_of([json.dumps(name, ensure_ascii=False) for name in names])
+        if names:
+            quoted = f"{literal(self._quote)} {self._one_of([name + self._quote for name in names])}"
+            bare = [name for name in names if re.fullmatch(_BARE_KEY, name)]
+            return f"({self._one_of(bare)} | {quoted})" if bare else quoted
         if not self._quote:
             return self.rule({"allOf": [{"type": "string"}, schema.property_names]})
         if schema.property_names not in _ANY_NAMES:
@@ -174,7 +195,9 @@ class Values:
         body = f" {separator} ".join(written)
         if most != len(written):
             more = "" if most is None or most > _MORE_THAN_ANY_REPLY else most - len(written)
-            body += f" ({separator} {item}){{{max(0, least - len(written))},{more}}}"
+            body += (
+                f" ({separator} {item}){{{max(0, min(least, _MORE_THAN_ANY_REPLY) - len(written))},{more}}}"
+            )
         return body if least or leading else f"({body})?"
 
 
