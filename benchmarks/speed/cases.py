@@ -27,8 +27,8 @@ MTP = ("--spec-type", "draft-mtp", "--spec-draft-n-max", 3)
 
 
 @contextmanager
-def generated(options, name, *settings, write=write_shape):
-    path = write(name, options.scratch / f"{name}.gguf", *settings)
+def generated(options, name, write=write_shape):
+    path = write(name, options.scratch / f"{name}.gguf")
     try:
         yield path
     finally:
@@ -101,12 +101,12 @@ def _drafting(options, case, model, with_peer):
 
 
 def mtp(options):
-    with generated(options, "qwen3.8-27b", THREE_IN_FOUR, write=write_with_head) as model:
+    with generated(options, "qwen3.8-27b", partial(write_with_head, hit_rate=THREE_IN_FOUR)) as model:
         _drafting(options, "Hybrid 27B with MTP", model, with_peer=True)
 
 
 def misses(options):
-    with generated(options, "qwen3.8-27b", 0, write=write_with_head) as model:
+    with generated(options, "qwen3.8-27b", partial(write_with_head, hit_rate=0)) as model:
         _drafting(options, "Hybrid 27B with a useless head", model, with_peer=False)
 
 
