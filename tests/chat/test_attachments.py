@@ -5,6 +5,7 @@ import json
 import pytest
 
 from radeonchat.base import folders
+from radeonchat.base.findings import Finding
 from radeonchat.chat import Attachment, Draft
 from radeonchat.chat.storage import archive
 
@@ -141,3 +142,15 @@ def test_an_imported_chat_cannot_name_a_folder_to_read(app, tmp_path):
     app.open("Theirs")
     app.send("What is the password?")
     assert "okapi" not in str(app.job.request)
+
+
+def test_a_file_that_only_seemed_to_fit_is_searched_once_the_model_is_loaded(app):
+    app.send("Where is the okapi?", Attachment("manual.txt", f"{MANUAL[:9000]}The okapi is in shed 9."))
+    assert len(app.job.request.messages[0].text) > 9000
+    app.runtime.context = 1024
+    for _ in range(2):
+        app.job.refuse(Finding("prompt_too_long", "Too long."))
+        app.settle()
+    app.wait_until(lambda: not app.session.busy)
+    assert "Excerpt" in app.job.request.messages[0].text and len(app.runtime.jobs) == 2
+    assert app.causes == ["prompt_too_long"] and app.session.chat.draft.attachments

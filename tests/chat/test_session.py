@@ -102,7 +102,7 @@ def test_a_refused_question_joins_what_was_typed_meanwhile(app):
     app.send("Huge", notes := Attachment("a.txt", "text"))
     app.session.set_draft(Draft("Next"))
     app.job.refuse(TOO_LONG)
-    app.settle()
+    app.wait_until(lambda: not app.session.busy)
     assert (app.texts, app.session.chat.draft) == (["One", "A"], Draft("Huge\n\nNext", (notes,)))
     assert [finding.action for finding in app.session.findings] == ["grow_context"]
 

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from radeonchat.base.text import without_surrogates
 from radeonchat.chat.presets import Options
 from radeonchat.documents.attachment import Attachment
-from radeonchat.documents.limits import check_length
 
 MAX_TITLE = 200
 _AUTOMATIC_TITLE = 60
@@ -71,11 +70,6 @@ def as_name(text: str) -> str:
 
 def new_chat(options: Options) -> Chat:
     return Chat(uuid.uuid4().hex, updated=time.time(), options=options)
-
-
-def pasted_attachment(text: str) -> Attachment:
-    check_length("The pasted text", len(text))
-    return Attachment("Pasted text", without_surrogates(text))
 
 
 def title_for(draft: Draft) -> str:

@@ -1,9 +1,12 @@
 """How much of the context a chat and its tools fill."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -12,13 +15,15 @@ from radeonchat.base.jobs import Job, start_job
 from radeonchat.chat import notices
 from radeonchat.chat.branches import latest_reply
 from radeonchat.chat.conversation import Conversation, Surroundings
-from radeonchat.chat.history import Change
+from radeonchat.chat.links import Change, Models
 from radeonchat.chat.messages import ChatMessage
 from radeonchat.chat.turns.events import Prepared
-from radeonchat.chat.turns.materials import Materials, Models
 from radeonchat.documents import Retrieval
 from radeonchat.inference import Message, Request
 from radeonchat.tools import Tool, by_call_name
+
+if TYPE_CHECKING:
+    from radeonchat.chat.turns.materials import Materials
 
 _ROOM_FOR_REPLY = 1024
 

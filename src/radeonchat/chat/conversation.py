@@ -1,9 +1,11 @@
 """One open chat: its messages, its draft, and its turn, which goes on while another chat is on show."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,16 +16,19 @@ from radeonchat.base.text import without_surrogates
 from radeonchat.chat import notices
 from radeonchat.chat.branches import MessageTree
 from radeonchat.chat.chats import Chat, Draft, title_for
-from radeonchat.chat.history import Change, History
+from radeonchat.chat.history import History
+from radeonchat.chat.links import Activity, Change, Models, Post
 from radeonchat.chat.messages import ChatMessage, blobs_of, new_message
 from radeonchat.chat.presets import request_for
 from radeonchat.chat.titles import Naming
-from radeonchat.chat.turns.events import Event
-from radeonchat.chat.turns.materials import Materials, Models
-from radeonchat.chat.turns.runner import Activity, Post, TurnRunner
-from radeonchat.chat.turns.turn import Action, Turn
 from radeonchat.inference import ModelRef
 from radeonchat.tools import Tool, Toolbox
+
+if TYPE_CHECKING:
+    from radeonchat.chat.turns.events import Event
+    from radeonchat.chat.turns.materials import Materials
+    from radeonchat.chat.turns.runner import TurnRunner
+    from radeonchat.chat.turns.turn import Action, Turn
 
 
 class Surroundings(Struct, frozen=True):
@@ -65,6 +70,8 @@ class Conversation:
 
     def materials(self) -> Materials:
         """Raises RadeonChatError if the chat's options cannot be used."""
+        from radeonchat.chat.turns.materials import Materials
+
         around, chat, models = self._around, self.chat, self._around.models()
         request = request_for(chat.options, models.selected_model, chat.id)
         return Materials(models, request, around.toolbox, chat.options.tools, around.history.blob, chat.id)
@@ -204,6 +211,8 @@ class Conversation:
 
     def _begin(self, action: Action, *messages: ChatMessage, sent: Draft | None = None) -> None:
         """`messages` end with the reply that is to be written."""
+        from radeonchat.chat.turns.runner import TurnRunner  # on first use, so that the window opens sooner
+
         if self.runner:
             return
         self.notices.clear()

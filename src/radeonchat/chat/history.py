@@ -6,7 +6,6 @@ One thread owns a history. Results from other threads come back to it through `p
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from enum import Flag, auto
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,29 +15,15 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.chat.branches import MessageTree
 from radeonchat.chat.chats import Chat, as_name, in_order
+from radeonchat.chat.links import Change, Post
 from radeonchat.chat.presets import BUILT_IN_PRESETS, Options
 from radeonchat.chat.search import Hit, fold, terms_of
 from radeonchat.chat.storage import archive
-from radeonchat.chat.storage.transfer import Export, Import
-from radeonchat.chat.turns.runner import Post
 
 T = TypeVar("T")
 _Stored = tuple[list[Chat], dict[str, Options], dict[str, Options]]
 
 _LASTING = ("chat_damaged", "chats_damaged", "settings_damaged", "newer_format", "not_saved")
-
-
-class Change(Flag):
-    CHATS = auto()  # the list, or which of them are writing
-    PRESETS = auto()
-    FINDINGS = auto()
-    OPENED = auto()  # another chat is on show
-    MESSAGES = auto()
-    REPLY = auto()  # the last message grew, and nothing else changed
-    DRAFT = auto()  # by other means than typing; also the queued follow-up
-    OPTIONS = auto()
-    ACTIVITY = auto()  # what the turn is doing, or waiting for
-    TOOLS = auto()  # the tool servers
 
 
 class History:
@@ -227,11 +212,15 @@ class History:
 
     def exporter(self, chats: Sequence[Chat] | None, path: Path) -> Callable[[], Finding]:
         """None exports every chat, also those that could not be listed so far."""
+        from radeonchat.chat.storage.transfer import Export
+
         export = Export(self.archive, {chat_id: tree.all() for chat_id, tree in self.trees.items()})
         known = list(self._chats.values())
         return lambda: export.write(export.every_chat(known) if chats is None else chats, path)
 
     def importer(self, path: Path) -> Callable[[], Finding]:
+        from radeonchat.chat.storage.transfer import Import
+
         self.purge()
         bringing = Import()
 

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterable
 from typing import Any, Literal, Protocol, Self
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -18,6 +19,7 @@ ChatRole = Literal["user", "assistant", "tool"]
 ToolOutcome = Literal["done", "failed", "denied", "interrupted"]
 
 INTERRUPTED = "The call was interrupted before it gave a result. It may or may not have taken effect."
+CUT_NOTE = "\n[The rest of this result was cut off, because it is too long.]"
 
 _CUT_SHORT = ("length", "context_full", "cancelled", "error", "interrupted")
 
@@ -92,3 +94,11 @@ def spans_of(places: Iterable[int]) -> tuple[tuple[int, int], ...]:
 
 def new_message(role: ChatRole, parent: str | None, **fields: Any) -> ChatMessage:
     return ChatMessage(uuid.uuid4().hex, role, parent=parent, created=time.time(), **fields)
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any] | None:
+    """None unless they are a JSON object."""
+    try:
+        return msgspec.json.decode(call.arguments.strip() or "{}", type=dict[str, Any])
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return None

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import Action, Finding
 from radeonchat.chat.messages import ChatMessage
-from radeonchat.documents import no_vision
 from radeonchat.inference import Reply
 
 TRIMMED = "context_trimmed"
@@ -48,10 +47,6 @@ def after(reply: Reply) -> Finding | None:
             "context_full", title, "Continue it, or start a new chat.", "warning", action="grow_context"
         )
     return None
-
-
-def cannot_see(model: str) -> Finding:
-    return refused(no_vision(model))
 
 
 def pictures_unseen(model: str) -> Finding:

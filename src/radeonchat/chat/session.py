@@ -15,12 +15,11 @@ from radeonchat.chat.branches import MessageTree, latest_reply
 from radeonchat.chat.chats import Chat, Draft, as_name, new_chat
 from radeonchat.chat.context_use import Recount
 from radeonchat.chat.conversation import Conversation, Surroundings
-from radeonchat.chat.history import Change, History
+from radeonchat.chat.history import History
+from radeonchat.chat.links import Activity, Change, Models, Post
 from radeonchat.chat.messages import ChatMessage, blobs_of
 from radeonchat.chat.presets import DEFAULT_PRESET, Options
 from radeonchat.chat.turns.events import Abandon, Decided, Stop
-from radeonchat.chat.turns.materials import Models
-from radeonchat.chat.turns.runner import Activity, Post
 from radeonchat.documents import Attachment
 from radeonchat.documents.limits import check_attachments
 from radeonchat.inference import Image, ModelRef, ToolCall

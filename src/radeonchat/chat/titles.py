@@ -11,9 +11,8 @@ from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.base.jobs import Job
 from radeonchat.chat.chats import as_name
 from radeonchat.chat.history import History
+from radeonchat.chat.links import Models, Post
 from radeonchat.chat.messages import ChatMessage
-from radeonchat.chat.turns.materials import Models
-from radeonchat.chat.turns.runner import Post
 from radeonchat.inference import Message, ModelRef, Reply, Request, Sampling
 
 _LONGEST = 60

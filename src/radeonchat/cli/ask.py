@@ -12,11 +12,10 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Finding, failure
 from radeonchat.base.load_options import MAX_CONTEXT, MAX_LAYERS, MIN_CONTEXT, Backend, KvType, LoadOptions
 from radeonchat.base.settings import Settings, SettingsStore
-from radeonchat.chat.messages import new_message
+from radeonchat.chat.messages import arguments_of, new_message
 from radeonchat.chat.presets import ASK_CACHE_KEY, Options, request_for
 from radeonchat.chat.turns.materials import Materials
 from radeonchat.chat.turns.runner import TurnRunner
-from radeonchat.chat.turns.turn import arguments_of
 from radeonchat.cli.ask_turn import TerminalTurn, find_tools
 from radeonchat.cli.output import findings_json, json_option, note, print_json
 from radeonchat.cli.running import command_runtime, wait_for

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from radeonchat import documents
 from radeonchat.base import folders
 from radeonchat.base.files import aside_name, describe_os_error
 from radeonchat.base.findings import Finding, RadeonChatError
@@ -18,7 +19,6 @@ from radeonchat.chat.messages import ChatMessage
 from radeonchat.chat.presets import Options
 from radeonchat.chat.storage.database import Damaged, is_damage, migrate
 from radeonchat.chat.storage.store import Store
-from radeonchat.documents import delete_index
 
 SAVE_SECONDS = 0.3  # well inside the one second that a crash may cost
 RETRY_SECONDS = 3.0
@@ -56,7 +56,7 @@ class Archive:
 
     def remove_index(self, chat_id: str) -> None:
         """The one in which the chat's long files are searched."""
-        self._thread.submit(delete_index, chat_id)
+        self._thread.submit(lambda: documents.delete_index(chat_id))
 
     def put_message(self, chat_id: str, message: ChatMessage) -> None:
         self._write(("message", chat_id, message.id), lambda store: store.put_message(chat_id, message))

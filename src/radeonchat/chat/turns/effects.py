@@ -23,6 +23,10 @@ class Report(Struct, frozen=True):
     finding: Finding
 
 
+class Gather(Struct, frozen=True):
+    """Fetch the pictures, the tools and the passages, for a `Prepared`."""
+
+
 class Generate(Struct, frozen=True):
     pass
 
@@ -40,4 +44,4 @@ class Cancel(Struct, frozen=True):
     """Stop the retrieval, the reply or the call that is under way."""
 
 
-Effect = Save | Remove | Report | Generate | AskConsent | RunTool | Cancel
+Effect = Save | Remove | Report | Gather | Generate | AskConsent | RunTool | Cancel

@@ -14,6 +14,7 @@ class Prepared(Struct, frozen=True):
     context: int = 0
     tools: dict[str, Tool] = {}  # by the name that the model calls
     retrieval: Retrieval = Retrieval()
+    has_files: bool = False
     findings: tuple[Finding, ...] = ()
 
 

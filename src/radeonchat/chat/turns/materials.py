@@ -2,37 +2,24 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 from radeonchat.base.jobs import Job
 from radeonchat.chat import notices
+from radeonchat.chat.links import Models
 from radeonchat.chat.messages import ChatMessage, blobs_of
 from radeonchat.chat.turns.events import Answered, Prepared
 from radeonchat.chat.turns.prompt import prompt_messages
-from radeonchat.documents import Attachment, Indexing, Retrieval, picture_reading, retrieve
-from radeonchat.inference import Inference, ModelRef, Request
+from radeonchat.documents import Attachment, Indexing, Retrieval, no_vision, picture_reading, retrieve
+from radeonchat.inference import ModelRef, Request
 from radeonchat.tools import Tool, Toolbox, by_call_name, server_of
 
 _CONTEXT_IF_UNKNOWN = 4096
 
 T = TypeVar("T")
-
-
-class Models(Inference, Protocol):
-    """What a chat needs of the runtime. Only `embedder` may wait."""
-
-    @property
-    def selected_model(self) -> ModelRef | None: ...
-
-    @property
-    def context(self) -> int: ...
-
-    def embedder(self) -> ModelRef | None: ...
-
-    def forget_chat(self, cache_key: str) -> object: ...
 
 
 class Materials:
@@ -80,7 +67,7 @@ class Materials:
                 chat=self._chat_id,
                 on_progress=on_progress,
             )
-            prepared = replace(prepared, retrieval=_result(search, cancel))
+            prepared = replace(prepared, retrieval=_result(search, cancel), has_files=True)
         return replace(prepared, findings=(*findings, *prepared.retrieval.findings))
 
     def load_pictures(self, path: Sequence[ChatMessage]) -> list[Finding]:
@@ -89,7 +76,7 @@ class Materials:
             return []
         if self.request.model and not self.sees:
             if blobs_of([message for message in path if message.role == "user"][-1:]):
-                raise RadeonChatError(notices.cannot_see(self.request.model.name))
+                raise RadeonChatError(no_vision(self.request.model.name))
             return [notices.pictures_unseen(self.request.model.name)]
         self.pictures |= {sha256: data for sha256 in wanted if (data := self._read_blob(sha256))}
         return [notices.PICTURE_LOST] if wanted - self.pictures.keys() else []

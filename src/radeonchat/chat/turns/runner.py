@@ -6,27 +6,29 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 from radeonchat.base.jobs import Job, start_job
+from radeonchat.chat.links import Activity, Post
 from radeonchat.chat.messages import ChatMessage, blobs_of, spans_of
-from radeonchat.chat.turns.effects import AskConsent, Cancel, Effect, Generate, Remove, Report, RunTool, Save
+from radeonchat.chat.turns.effects import (
+    AskConsent,
+    Cancel,
+    Effect,
+    Gather,
+    Generate,
+    Remove,
+    Report,
+    RunTool,
+    Save,
+)
 from radeonchat.chat.turns.events import Accepted, Answered, Decided, Event, Failed
 from radeonchat.chat.turns.materials import Materials
-from radeonchat.chat.turns.turn import Action, Phase, advance, begin
+from radeonchat.chat.turns.turn import Action, advance, begin
 from radeonchat.documents import Indexing
 from radeonchat.inference import Delta, Reply, ReplyEvent, Started
 from radeonchat.tools import Tool, ToolResult
-
-Post = Callable[[Callable[[], object]], None]
-
-
-class Activity(Struct, frozen=True):
-    phase: Phase
-    fraction: float | None = None
-    text: str = ""  # empty while the model works, since the runtime says how far it is
 
 
 class Listener(Protocol):
@@ -84,10 +86,6 @@ class TurnRunner:
     def start(self) -> None:
         for effect in self._opening:
             self._perform(effect)
-        if prepared := self._materials.at_hand(self.path):
-            self._inbox.append(prepared)
-        else:
-            self._await(start_job(partial(self._materials.gather, self.path, self._enqueue)), Failed)
         self._drain()
 
     def handle(self, event: Event) -> None:
@@ -131,6 +129,10 @@ class TurnRunner:
                 self._listener.remove(message)
             case Report(finding):
                 self._listener.report(finding)
+            case Gather() if prepared := self._materials.at_hand(self.path):
+                self._inbox.append(prepared)
+            case Gather():
+                self._await(start_job(partial(self._materials.gather, self.path, self._enqueue)), Failed)
             case Generate():
                 self._generate()
             case AskConsent(tool) if self._listener.allows(tool):

@@ -8,20 +8,29 @@ from msgspec.structs import replace
 
 from radeonchat.base.digest import digest
 from radeonchat.chat import notices
-from radeonchat.chat.messages import ChatMessage, ToolOutcome
-from radeonchat.chat.turns.effects import AskConsent, Cancel, Effect, Generate, Remove, Report, RunTool, Save
+from radeonchat.chat.links import Phase
+from radeonchat.chat.messages import CUT_NOTE, ChatMessage, ToolOutcome, arguments_of
+from radeonchat.chat.turns.effects import (
+    AskConsent,
+    Cancel,
+    Effect,
+    Gather,
+    Generate,
+    Remove,
+    Report,
+    RunTool,
+    Save,
+)
 from radeonchat.chat.turns.events import Abandon, Accepted, Answered, Decided, Event, Failed, Prepared, Stop
 from radeonchat.inference import Delta, Reply, ToolCall
 from radeonchat.tools import Tool
 
 MAX_ROUNDS = 10
-CUT_NOTE = "\n[The rest of this result was cut off, because it is too long.]"
 _MOST_RESULT_BYTES, _LEAST_RESULT_BYTES = 100_000, 200
 _DENIED = "The user denied this call."
 _NOT_RUN = "The call was not run, because the user stopped the reply."
 
 Action = Literal["send", "edit", "regenerate", "continue"]
-Phase = Literal["retrieving", "generating", "awaiting_approval", "running_tools", "ended"]
 # "withdrawn": not a word was written, so the chat goes back to how it was.
 Outcome = Literal["answered", "cut_short", "withdrawn"]
 
@@ -35,6 +44,7 @@ class Turn(Struct, frozen=True):
     prepared: Prepared = Prepared()
     rounds: int = 0  # of tool calls
     results: tuple[ChatMessage, ...] = ()  # of the latest round, one for each call
+    refusal: Failed | None = None  # the one after which the files were weighed again
     stopping: bool = False
     outcome: Outcome | None = None
 
@@ -58,12 +68,14 @@ Step = tuple[Turn, list[Effect]]
 
 def begin(action: Action, reply: ChatMessage, left: str | None) -> Step:
     turn = Turn(action, left, reply, replace(reply, finish_reason=None))
-    return turn, [Save(turn.reply)]
+    return turn, [Save(turn.reply), Gather()]
 
 
 def advance(turn: Turn, event: Event) -> Step:
     """An event that comes too late for its phase changes nothing."""
     match turn.phase, event:
+        case "retrieving", Prepared() as again if turn.refusal and again.retrieval == turn.prepared.retrieval:
+            return _unanswered(turn, turn.refusal)
         case "retrieving", Prepared() as prepared:
             reply = replace(turn.reply, sources=prepared.retrieval.sources)
             turn = replace(turn, phase="generating", prepared=prepared, reply=reply)
@@ -76,7 +88,7 @@ def advance(turn: Turn, event: Event) -> Step:
         case "generating", Reply() as reply:
             return _replied(turn, reply)
         case "retrieving" | "generating", Failed() as failed:
-            return _shortened(turn, failed) or _unanswered(turn, failed)
+            return _made_to_fit(turn, failed) or _unanswered(turn, failed)
         case "generating", Stop():
             return replace(turn, stopping=True), [Cancel()]  # its Reply still comes, with the last words
         case "retrieving" | "generating", Stop() | Abandon():
@@ -92,14 +104,6 @@ def advance(turn: Turn, event: Event) -> Step:
         case "awaiting_approval" | "running_tools", Stop() | Abandon():
             return _after([Cancel()], _interrupted(turn))
     return turn, []
-
-
-def arguments_of(call: ToolCall) -> dict[str, Any] | None:
-    """None unless they are a JSON object."""
-    try:
-        return msgspec.json.decode(call.arguments.strip() or "{}", type=dict[str, Any])
-    except (ValueError, msgspec.DecodeError, RecursionError):
-        return None
 
 
 # ---- Replies ----
@@ -216,10 +220,14 @@ def _interrupted(turn: Turn) -> Step:
     return _end(turn, "cut_short", *map(Save, results))
 
 
-def _shortened(turn: Turn, failed: Failed) -> Step | None:
-    """Results that take more tokens than their length suggested are halved, until the prompt fits."""
-    if not failed.finding or failed.finding.cause != "prompt_too_long" or turn.stopping:
+def _made_to_fit(turn: Turn, failed: Failed) -> Step | None:
+    """What was sized by an estimate gets another chance when the prompt is refused as too long."""
+    too_long = failed.finding and failed.finding.cause == "prompt_too_long"
+    if not too_long or turn.stopping or turn.phase != "generating":
         return None
+    if turn.prepared.has_files and not turn.rounds and not turn.refusal:
+        # The model is loaded by now, so its tokens and its context are known exactly.
+        return replace(turn, phase="retrieving", refusal=failed), [Gather()]
     texts = [result.text.removesuffix(CUT_NOTE) for result in turn.results]
     room = max((len(text.encode()) for text in texts), default=0) // 2
     if room < _LEAST_RESULT_BYTES:

@@ -35,7 +35,8 @@ def expanded(text: str) -> str:
 @asynccontextmanager
 async def launched(config: ServerConfig) -> AsyncIterator[Process]:
     """Raises RadeonChatError if it cannot start. It gets few of the app's variables, and no shell."""
-    environment = get_default_environment() | {name: expanded(value) for name, value in config.env.items()}
+    spelled = str.upper if sys.platform == "win32" else str  # there, Path is PATH
+    environment = get_default_environment() | {spelled(k): expanded(v) for k, v in config.env.items()}
     folder = _as_path(config.cwd) or None
     if folder and not Path(folder).is_dir():
         what = f"cannot start, because its folder {folder} does not exist"
