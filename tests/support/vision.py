@@ -45,7 +45,8 @@ def write_seeing_model(family, folder):
     """Returns the paths of the model and of its projector."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    model = write_shape(_FAMILIES[family][0], folder / f"{family}-vision.gguf")
+    # With tied tables, a random model only repeats its last token.
+    model = write_shape(_FAMILIES[family][0], folder / f"{family}-vision.gguf", tied=False)
     return model, write_projector(family, folder / f"mmproj-{family}-vision.gguf")
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.inference import Sampling
+from radeonchat.worker.drafting import mtp
 from radeonchat.worker.drafting.costs import StepCosts
 from radeonchat.worker.drafting.mtp import OwnCacheHead
 from radeonchat.worker.protocol import DraftSpec, SaveCache
@@ -60,24 +61,26 @@ def test_a_head_in_the_file(heads, scale, least, most):
     assert least <= reply.accepted_tokens / reply.drafted_tokens <= most
 
 
-def test_a_head_guesses_the_same_however_late_it_reads_the_text(tiny, monkeypatch):
+@pytest.mark.parametrize("together", [(), ("qwen35",)])
+def test_a_head_guesses_the_same_however_late_it_reads_the_text(tiny, monkeypatch, together):
     """This head's attention is left in, so each guess depends on all that it has read."""
     proposals, propose = {}, OwnCacheHead.propose
 
     def recorded(head, sequence, token, limit):
         guesses = propose(head, sequence, token, limit)
-        proposals.setdefault(len(sequence.tokens), []).append(guesses[0])
+        proposals.setdefault(len(sequence.tokens), []).append(guesses)
         return guesses
 
     monkeypatch.setattr(OwnCacheHead, "propose", recorded)
     request = ask(words(20, 1), max_tokens=200, speculation=True)
     Worker(tiny("nextn"), draft=DraftSpec("mtp"), **EXACT).call(request)
+    monkeypatch.setattr(mtp, "_STATE_FOR_EVERY_TOKEN", together)
     seldom = itertools.cycle([(1, 99)] * 30 + [(4, 99)])
     monkeypatch.setattr(StepCosts, "best_drafted", lambda *_: next(seldom))
     Worker(tiny("nextn"), draft=DraftSpec("mtp"), micro_batch=16, **EXACT).call(request)
     pairs = [guesses for guesses in proposals.values() if len(guesses) == 2]
     assert len(pairs) > 3
-    assert all(first == second for first, second in pairs)
+    assert all(first == second for first, second in pairs[:-1])  # the last may be cut short
 
 
 def test_a_heads_hit_rate_can_be_set(tmp_path):

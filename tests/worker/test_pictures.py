@@ -72,6 +72,7 @@ def test_the_reply_is_what_the_engines_own_helper_gives(pair, micro_batch):
         pair, "This:<__media__>And this:<__media__>Why?", [FIRST, SECOND], 24
     )
     assert [each.token for each in reply.logprobs] == expected
+    assert len(set(expected)) > 3
     assert reply.prompt_tokens == cells == worker.call(protocol.Count(request=request)).tokens
 
 

@@ -12,6 +12,9 @@ from radeonchat.worker.native.batch import Piece, Rows
 from radeonchat.worker.native.context import Context
 from radeonchat.worker.native.memory import State
 
+# These heads give a hidden state for every token of a batch. The others are safe only with one token.
+_STATE_FOR_EVERY_TOKEN = ("qwen35", "qwen35moe")
+
 
 @dataclass
 class _Track:
@@ -30,7 +33,8 @@ class _Head:
     def __init__(self, target: Context, head: Context, *, outputs_only: bool) -> None:
         self._target, self._head = target, head
         target.keep_hidden_states(outputs_only=outputs_only)
-        head.keep_hidden_states(outputs_only=True)
+        self._takes_several = head.model.architecture in _STATE_FOR_EVERY_TOKEN
+        head.keep_hidden_states(outputs_only=not self._takes_several)
         self._blank = np.zeros((1, target.model.output_width), np.float32)
         self._tracks = [_Track(self._blank) for _ in target.memories]
 
@@ -40,11 +44,12 @@ class _Head:
     def close(self) -> None:
         self._head.close()
 
-    def _go_on(self, sequence: int, positions: Sequence[int]) -> list[int]:
-        """The guess of the last decode, and one more at each position."""
+    def _go_on(self, sequence: int, index: int, positions: Sequence[int]) -> list[int]:
+        """The guess after that token of the last batch, and one more at each position."""
         guesses = [self._head.best_token()]
         for position in positions:
-            self._head.decode([Piece(sequence, position, guesses[-1:], 1)], self._head.hidden_states(-1))
+            self._head.decode([Piece(sequence, position, guesses[-1:], 1)], self._head.hidden_states(index))
+            index = 0
             guesses.append(self._head.best_token())
         return guesses
 
@@ -64,7 +69,7 @@ class SharedCacheHead(_Head):
     def propose(self, sequence: TokenSequence, token: int, limit: int) -> list[int]:
         piece = sequence.piece([token], 1)
         self._head.decode([piece], self._tracks[sequence.number].carried)
-        return self._go_on(sequence.number, [piece.position] * (limit - 1))
+        return self._go_on(sequence.number, 0, [piece.position] * (limit - 1))
 
 
 class OwnCacheHead(_Head):
@@ -91,10 +96,13 @@ class OwnCacheHead(_Head):
         number, track = sequence.number, self._tracks[sequence.number]
         if track.held > track.seen:
             self._cut(number, track.seen)
+        if not self._takes_several:
+            self._read(number)
+        index = len(track.tokens) % self._head.batch_size
         track.tokens.append(token)
         track.states.append(track.carried)
         self._read(number, outputs=1)
-        guesses = self._go_on(number, range(track.held, track.held + limit - 1))
+        guesses = self._go_on(number, index, range(track.held, track.held + limit - 1))
         self._cut(number, track.held)
         return guesses
 

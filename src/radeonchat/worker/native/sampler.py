@@ -22,6 +22,7 @@ from radeonchat.worker.shortlist import best_tokens, require_sense
 
 PENALTY_WINDOW = 64
 _CHECK_INTERVAL = 32
+_SMALL_VOCABULARY = 2**16  # the engine's samplers go through one faster than a shortlist is made
 # After this many free tokens, going back to the GPU's shortlist is likely to repay its cost.
 _FREE_RUN = 64
 _IMPOSSIBLE = -9999.0  # JSON has no infinity
@@ -58,6 +59,7 @@ class Sampler:
         weakref.finalize(self, llama.llama_sampler_free, self._chain)
         self._shortlist = _shortlist_size(sampling, len(vocabulary.suppressed))
         self._on_gpu = False
+        self._has_few_logits = vocabulary.size <= _SMALL_VOCABULARY and 0 < self._shortlist < PENALTY_WINDOW
         self._asked: tuple[int, int] | None = None
         self._sampled, self._filtered_at = 0, -_FREE_RUN
         self._candidates = np.zeros(vocabulary.size, _CANDIDATE)
@@ -85,7 +87,8 @@ class Sampler:
 
     def sample(self, index: int) -> int:
         """From the logits of that token of the last batch."""
-        token = self._sample_from_gpu(index) if self._on_gpu else self._sample_on_cpu(index)
+        is_direct = self._on_gpu or (self._has_few_logits and not (self._filter and self._filter.restricts))
+        token = self._sample_directly(index) if is_direct else self._sample_from_shortlist(index)
         self._sampled += 1
         if self._filter:
             self._filter.accept(token)
@@ -105,16 +108,16 @@ class Sampler:
 
         return Logprob(*rated(token), tuple(map(rated, best.tolist())))
 
-    def _sample_from_gpu(self, index: int) -> int:
+    def _sample_directly(self, index: int) -> int:
         # The GPU stands idle during all of this, so the check is not made for every token.
         if self._sampled % _CHECK_INTERVAL == 0:
             require_sense(self._context.logits(index))
         token: int = llama.llama_sampler_sample(self._chain, self._context.handle, index)
         if not 0 <= token < self._candidates.size:
-            raise failure("wrong_results", "The GPU chose a token that does not exist.")
+            raise failure("wrong_results", "The engine chose a token that does not exist.")
         return token
 
-    def _sample_on_cpu(self, index: int) -> int:
+    def _sample_from_shortlist(self, index: int) -> int:
         logits = self._context.logits(index)
         token = self._choose(logits, best_tokens(logits, self._shortlist))
         # Checking one token is cheap. The whole vocabulary is filtered only when that one is refused.

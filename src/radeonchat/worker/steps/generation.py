@@ -33,7 +33,6 @@ class Generation:
     checkpoints: list[int] = field(default_factory=list)  # the lengths at which to take one
     token: int | None = None  # sampled but not decoded; None while it reads
     outcome: FinishReason | Exception | None = None
-    _unwritten: Sampled | None = None
     _cached: int | None = None
     _started_at = 0.0
 
@@ -55,13 +54,12 @@ class Generation:
 
     def pause(self) -> None:
         """It loses its cells, and reads them again later."""
-        self.write_unwritten()
+        self.pass_on()
         self.sampler.leave()
         if self.token is not None:
             self.to_read = self.sequence.tokens.prefix(len(self.sequence.tokens))
             self.to_read.ids.append(self.token)
             self.token = None
-            self.writer.pass_on()
 
     def report_reading(self, length: int) -> None:
         if not self.writer.first_at:
@@ -71,53 +69,43 @@ class Generation:
     def guess(self) -> list[int]:
         if self.speculation is None or self.token is None:
             return []
-        room = self.writer.room - bool(self._unwritten) - 1
-        return self.speculation.guess(self.sequence, self.token, room)
+        return self.speculation.guess(self.sequence, self.token, self.writer.room - 1)
 
-    def write_unwritten(self) -> None:
-        """Text and the pipe are dealt with a step late, while the GPU works on the next."""
-        if sampled := self._unwritten:
-            self._unwritten = None
-            self._write(sampled)
+    def pass_on(self) -> None:
+        try:
+            self.writer.pass_on()
+        except Exception as error:
+            self.outcome = error
+        if not isinstance(self.outcome, Exception):
+            self.outcome = self.writer.reason or self.outcome
 
     def sample(self, index: int, guesses: Sequence[int] = ()) -> int:
         """From that token of the last batch on, for as long as the guesses are right. Says how many were."""
         tokens: list[int] = []
-        while not self.outcome:
+        while not (self.outcome or self.writer.reason):
             row = index + len(tokens)
             try:
-                token = self.sampler.sample(row)
+                token = self.token = self.sampler.sample(row)
             except RadeonChatError as error:
                 if error.finding.cause != "invalid_request":
                     raise
                 self.outcome = error  # its schema's fault, so the others go on
                 break
-            sampled = Sampled(token, perf_counter(), self.sampler.logprob(row, token))
-            is_right = len(tokens) < len(guesses) and token == guesses[len(tokens)] and self.sampler.can_go_on
+            self.writer.add(Sampled(token, perf_counter(), self.sampler.logprob(row, token)))
             tokens.append(token)
-            if is_right or self.token is None or self.writer.room == 1 or self.writer.ends_with(token):
-                self._write(sampled)
-            else:
-                self._unwritten = sampled
-            self.token = token
-            if not is_right:
+            if len(tokens) > len(guesses) or token != guesses[len(tokens) - 1] or not self.sampler.can_go_on:
                 break
         if tokens and self.speculation:
             self.speculation.observe(tokens)
+        if self.writer.reason or not self.writer.tokens:  # the last and the first token wait for nothing
+            self.pass_on()
         return max(0, len(tokens) - 1)
-
-    def _write(self, sampled: Sampled) -> None:
-        try:
-            self.outcome = self.outcome or self.writer.write(sampled)
-        except Exception as error:
-            self.outcome = error
 
     def finish(self) -> None:
         """Answers its call, by its outcome, or else as cancelled."""
-        self.write_unwritten()
+        self.pass_on()
         try:
             if isinstance(self.outcome, Exception):
-                self.writer.pass_on()
                 raise self.outcome
             self.call.finish(self._reply(self.outcome or "cancelled"))
         except Exception as error:

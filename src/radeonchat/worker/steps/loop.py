@@ -64,8 +64,10 @@ class StepLoop:
             self._keep_written(parts)
 
     def _keep_written(self, parts: _Parts) -> None:
+        # Text and the pipe are dealt with here, while a GPU works on the batch just sent.
         for generation, _ in parts:
-            generation.write_unwritten()
+            if generation.writer.is_due:
+                generation.pass_on()
         index = 0
         for generation, piece in parts:
             sequence, guesses = generation.sequence, piece.tokens[1:]

@@ -72,7 +72,6 @@ class Scheduler:
     def fail_active(self, error: Exception) -> None:
         """After a fault in the engine, nothing that the context holds can be trusted."""
         for generation in self.active:
-            generation.write_unwritten()
             generation.outcome = error
             generation.finish()
         self.active.clear()

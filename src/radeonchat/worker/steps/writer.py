@@ -18,53 +18,57 @@ class Sampled(NamedTuple):
 
 
 class ReplyWriter:
+    """It parses several tokens at once: a step on the CPU leaves the parser's code out of the caches."""
+
     def __init__(
         self, vocabulary: Vocabulary, parser: ReplyParser, send: Callable[[Delta], None], max_tokens: int
     ) -> None:
-        self._vocabulary, self.parser, self._send, self._max_tokens = vocabulary, parser, send, max_tokens
-        self.tokens = 0
+        self._vocabulary, self.parser, self._send = vocabulary, parser, send
+        self.room = max_tokens
+        self.tokens = 0  # parsed ones
+        self.reason: FinishReason | None = None
         self.first_at = self._last_at = self._sent_at = 0.0
+        self._waiting: list[Sampled] = []
         self._deltas: list[Delta] = []
-        self._sent = 0
-
-    @property
-    def room(self) -> int:
-        return self._max_tokens - self.tokens
 
     @property
     def seconds(self) -> float:
         """From the first token, which comes with the prompt, to the last."""
-        return self._last_at - self.first_at
+        return max(0.0, self._last_at - self.first_at)
 
-    def ends_with(self, token: int) -> bool:
-        return self._vocabulary.ends_reply(token)
+    @property
+    def is_due(self) -> bool:
+        return bool(self._waiting) and self._waiting[-1].at - self._sent_at >= _SEND_INTERVAL
 
-    def write(self, sampled: Sampled) -> FinishReason | None:
+    def add(self, sampled: Sampled) -> None:
         self.first_at = self.first_at or sampled.at
-        self._last_at = self._last_at or sampled.at
-        if self.ends_with(sampled.token):
-            return "stop"
-        self.tokens += 1
-        self._last_at = sampled.at
-        piece, is_control = self._vocabulary.piece(sampled.token)
-        delta = self.parser.feed(piece, is_control)
-        self._deltas.append(delta)
-        if sampled.logprob and (delta.text or not (delta.reasoning or delta.calls or is_control)):
-            self._deltas.append(Delta(logprobs=(sampled.logprob,)))
-        if sampled.at - self._sent_at >= _SEND_INTERVAL:
-            self.pass_on()
-        if self.parser.stopped:
-            return "stop"
-        return None if self.room else "length"
+        if self._vocabulary.ends_reply(sampled.token):
+            self.reason = "stop"
+            return
+        self._waiting.append(sampled)
+        self.room -= 1
+        if not self.room:
+            self.reason = "length"
 
     def pass_on(self) -> None:
-        self._send(self._joined(self._deltas[self._sent :]))
-        self._sent, self._sent_at = len(self._deltas), self._last_at
+        """Parses what is waiting. Whatever was sampled after a stop string is dropped."""
+        waiting, self._waiting, first = self._waiting, [], len(self._deltas)
+        for token, at, logprob in waiting:
+            self.tokens, self._last_at, self._sent_at = self.tokens + 1, at, at
+            piece, is_control = self._vocabulary.piece(token)
+            self._deltas.append(delta := self.parser.feed(piece, is_control))
+            if logprob and (delta.text or not (delta.reasoning or delta.calls or is_control)):
+                self._deltas.append(Delta(logprobs=(logprob,)))
+            if self.parser.stopped:
+                self.reason = "stop"
+                break
+        if waiting:
+            self._send(self._joined(self._deltas[first:]))
 
     def finish(self, *, cut: bool) -> Delta:
         """Returns all that was written."""
         self._deltas.append(self.parser.finish(cut=cut))
-        self.pass_on()
+        self._send(self._joined(self._deltas[-1:]))
         return self._joined(self._deltas)
 
     def _joined(self, deltas: Sequence[Delta]) -> Delta:
