@@ -6,8 +6,8 @@ import jsonschema
 import pytest
 
 from radeonchat.base.findings import RadeonChatError
-from radeonchat.inference import Message, Request
-from radeonchat.worker.replies import ReplyParser
+from radeonchat.inference import CallDelta, Message, Request
+from radeonchat.worker.replies import ReplyParser, joined_calls
 from tests.support.grammars import Words
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
@@ -133,7 +133,7 @@ def test_arguments_stream_as_they_are_written(reply, name):
     first, *rest = (piece for delta in seen for piece in delta.calls)
     assert (first.id, first.name) == (call.id, "write")
     assert len(rest) > 300 and not any(piece.id or piece.name or piece.index for piece in rest)
-    assert "".join(piece.arguments for piece in (first, *rest)) == call.arguments
+    assert joined_calls([first, *rest]) == (CallDelta(0, call.id, "write", call.arguments),)
 
 
 def test_tools_on_offer_restrict_nothing_before_a_call(vocabulary, reply):

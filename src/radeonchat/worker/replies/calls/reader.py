@@ -5,7 +5,10 @@ import re
 import secrets
 import string
 from collections.abc import Callable, Generator, Iterable, Mapping
+from itertools import groupby
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from radeonchat.inference import CallDelta, ToolCall
 from radeonchat.worker.replies.calls.formats import UNLISTED_NAME, Tagged, ToolFormat, layout
@@ -37,7 +40,7 @@ class CallReader:
     def feed(self, text: str) -> tuple[CallDelta, ...]:
         self._text += text
         next(self._reading)
-        deltas, self._deltas = tuple(self._deltas), []
+        deltas, self._deltas = joined_calls(self._deltas), []
         return deltas
 
     def _read_calls(self) -> Reading[None]:
@@ -140,11 +143,15 @@ class CallReader:
             yield
 
     def _write(self, text: str) -> None:
-        if not text:
-            return
-        self._arguments.append(text)
-        last = self._deltas.pop() if self._deltas else CallDelta(self._begun - 1)
-        self._deltas.append(CallDelta(last.index, last.id, last.name, last.arguments + text))
+        if text:
+            self._arguments.append(text)
+            self._deltas.append(CallDelta(self._begun - 1, arguments=text))
+
+
+def joined_calls(pieces: Iterable[CallDelta]) -> tuple[CallDelta, ...]:
+    """One piece for each call. Clients read no more than that from one event."""
+    runs = (list(run) for _, run in groupby(pieces, lambda piece: piece.index))
+    return tuple(replace(run[0], arguments="".join(piece.arguments for piece in run)) for run in runs)
 
 
 def _any_of(names: Iterable[str]) -> str:
