@@ -80,7 +80,7 @@ def _tidy_libraries(internal: Path) -> None:
     for library in (*internal.glob("libpython*"), *internal.glob("python3*/lib-dynload/*.so")):
         run("strip", "--strip-unneeded", library)
         run("patchelf", "--remove-rpath", library)  # it names a folder of the build machine
-    for package in ("Crypto", "yaml", "zstandard"):  # their wheels keep their debugging symbols
+    for package in ("yaml", "zstandard"):  # their wheels keep their debugging symbols
         run("strip", "--strip-debug", *elf_files(internal / package))
     for name in CARRIED_FROM_SYSTEM:
         run("patchelf", "--set-rpath", "$ORIGIN", internal / "PySide6" / "Qt" / "lib" / name)

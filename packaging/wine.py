@@ -13,6 +13,7 @@ from dependencies import link_as_site_packages
 from toolbox import HOME, PACKAGING, ROOT, cached, conda_environment, output, require_debian_packages, run
 
 PREFIX = HOME / "wine-prefix"
+GAPS = PACKAGING / "windows" / "wine_gaps.c"
 ICU = 78
 
 
@@ -45,8 +46,8 @@ def make_prefix(prefix: Path) -> None:
     (system / "ucrtbase.dll").unlink()
     shutil.copy(python() / "ucrtbase.dll", system)
     _add_icu(system)
-    for name in ("mscms.dll", "Windows.UI.ViewManagement.dll"):
-        run(f"{MINGW}-gcc-posix", "-shared", "-o", system / name, PACKAGING / "windows" / "wine_gaps.c")
+    for name in ("bcryptprimitives.dll", "mscms.dll", "Windows.UI.ViewManagement.dll"):
+        run(f"{MINGW}-gcc-posix", "-shared", "-o", system / name, GAPS)
 
 
 def _add_icu(system: Path) -> None:
@@ -65,7 +66,7 @@ def python_command(
     *arguments: object, env: Mapping[str, str] | None = None
 ) -> tuple[list[str], dict[str, str]]:
     """And its environment. It fails at start unless its standard streams are pipes or devices."""
-    prefix = cached(PREFIX, "win10", make_prefix)
+    prefix = cached(PREFIX, GAPS.read_text(encoding="utf-8"), make_prefix)
     link_as_site_packages(python() / "Lib" / "site-packages", "windows")
     settings = {
         "PYTHONPATH": windows_path(ROOT / "src"),

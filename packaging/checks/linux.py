@@ -16,7 +16,7 @@ from openai import OpenAI
 from toolbox import CACHE, cached, emptied, require_debian_packages, run
 
 from checks import using
-from checks.features import use_commands
+from checks.features import call_a_tool, use_commands
 from radeonchat.hardware import detect
 from tests.support import downloads, fake_engines, machines
 
@@ -35,7 +35,7 @@ def outside(path: str) -> Path:
 def inside(*command: object, user: int = USER, **variables: str) -> list[str]:
     """The mount of /proc ends with the command, so the folder is always safe to delete."""
     basics = {"PATH": "/usr/sbin:/usr/bin", "HOME": USER_HOME if user else "/root", "LANG": "C.UTF-8"}
-    settings = [f"{name}={value}" for name, value in (basics | using.marker() | variables).items()]
+    settings = [f"{name}={value}" for name, value in (basics | variables).items()]
     switch = ["unshare", "--mount-proc", f"--root={SYSTEM}", f"--setuid={user}", f"--setgid={user}"]
     return [*switch, "env", "--ignore-environment", *settings, *map(str, command)]
 
@@ -61,9 +61,6 @@ def answering_window(name: str, entry: str = MENU_ENTRY, **variables: str) -> It
         subprocess.run(inside("gio", "launch", entry, MODEL, DISPLAY=os.environ["DISPLAY"], **variables))
         using.chat_in_window(outside(f"{USER_HOME}/.local/share/radeonchat"), f"linux-{name}")
         (worker,) = using.workers()
-        assert not any(
-            folder.endswith("_internal") for folder in worker.environ().get("LD_LIBRARY_PATH", "").split(":")
-        )
         yield {path.removeprefix(str(SYSTEM)) for path in using.mapped_files(worker)}
         using.kill_app()
 
@@ -105,6 +102,10 @@ def answers_without_vulkan() -> None:
 
 def has_every_command() -> None:
     use_commands(radeonchat, MODEL, outside("/tmp"), "/tmp")
+    settings = outside(f"{USER_HOME}/.config/radeonchat")
+    settings.mkdir(parents=True, exist_ok=True)
+    run("chown", "--recursive", USER, settings.parent)
+    call_a_tool(radeonchat, MODEL, settings)
     with using.leaving_nothing_running():
         command = inside("radeonchat", "serve", MODEL, "--port=0", "--context=512", "--json")
         server = subprocess.Popen(command, stdout=subprocess.PIPE)

@@ -19,7 +19,7 @@ def install_and_ask(requirement: object) -> None:
     run(sys.executable, "-m", "venv", folder / "venv")
     run(folder / "venv/bin/pip", "install", "--quiet", "--no-compile", requirement, cwd=folder)
     settings = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
-    settings |= using.marker() | {"RADEONCHAT_HOME": str(folder / "home")}
+    settings |= {"RADEONCHAT_HOME": str(folder / "home")}
     model = folder / Path(using.MODEL_NAME).name
     model.write_bytes(downloads.smol_model().read_bytes())
     program = folder / "venv/bin/radeonchat"

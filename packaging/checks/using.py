@@ -1,5 +1,6 @@
 """What a user does, on any system: ask in the window or with a command, and kill the app."""
 
+import ctypes
 import json
 import os
 import shutil
@@ -20,6 +21,7 @@ MODEL_NAME = "Модели 模型/смол 小.gguf"
 LAVAPIPE = {"GGML_VK_VISIBLE_DEVICES": "0", "GGML_VK_DISABLE_COOPMAT": "1"}
 SCREENSHOTS = CACHE / "screenshots"
 PATIENCE_S = 900  # an emulated CPU on a busy machine
+PR_SET_CHILD_SUBREAPER = 36
 
 Command = Callable[..., str]
 
@@ -105,16 +107,11 @@ def saved_chats(data: Path) -> str:
 def processes() -> list[psutil.Process]:
     """The app's live processes that this run started, however far they have been detached from it."""
     found = []
-    for process in psutil.process_iter():
+    for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            ours = process.environ().get("RADEONCHAT_CHECK") == str(os.getpid())
-            if ours and "radeonchat" in " ".join(process.cmdline()[:4]).lower():
+            if "radeonchat" in " ".join(process.cmdline()[:4]).lower():
                 found.append(process)
     return found
-
-
-def marker() -> dict[str, str]:
-    return {"RADEONCHAT_CHECK": str(os.getpid())}
 
 
 def workers() -> list[psutil.Process]:
@@ -138,6 +135,7 @@ def kill_app() -> None:
 
 @contextmanager
 def leaving_nothing_running() -> Iterator[None]:
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)  # a process that detaches itself becomes our child
     try:
         yield
     finally:

@@ -13,7 +13,7 @@ from build_windows import INSTALLER, NAME
 from toolbox import CACHE, DIST, VERSION, emptied
 
 from checks import using
-from checks.features import use_commands
+from checks.features import call_a_tool, use_commands
 from tests.support import downloads
 
 PREFIX = CACHE / "check-windows"
@@ -34,7 +34,7 @@ def seen(path: Path) -> str:
 
 def settings() -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name != "RADEONCHAT_HOME"}
-    return inherited | wine.environment(PREFIX) | using.marker() | {"USER": USER}
+    return inherited | wine.environment(PREFIX) | {"USER": USER}
 
 
 def windows(*command: object, **variables: str) -> str:
@@ -93,6 +93,7 @@ def answers_in_the_window() -> None:
 
 def has_every_command() -> None:
     use_commands(radeonchat, seen(MODEL), MODEL.parent, seen(MODEL.parent))
+    call_a_tool(radeonchat, seen(MODEL), DATA)
 
 
 def upgrade_keeps_data() -> None:

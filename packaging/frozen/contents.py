@@ -5,7 +5,11 @@ from fnmatch import fnmatchcase
 EXCLUDED_MODULES = (
     "_bz2", "_crypt", "curses", "nis", "pkg_resources", "pydoc_data", "qtawesome", "readline", "rich",
     "setuptools", "tkinter", "zstandard.backend_cffi", "zstandard._cffi",
+    "PIL._imagingcms", "PIL._imagingft", "PIL._imagingtk", "PIL.ImageQt", "PIL.ImageTk",
+    "llguidance.hf", "llguidance.llamacpp", "llguidance.mlx", "llguidance.torch", "mcp.cli",
 )  # fmt: skip
+IMPORTED_BY_NAME = ("cchardet", "llama_cpp.mtmd_cpp", "ziafont.fonts", "ziamath.fonts")
+READS_OWN_VERSION = ("httpx2", "llguidance")
 QT_MODULES = ("Core", "DBus", "Gui", "Network", "Svg", "WaylandClient", "Widgets", "XcbQpa")
 QT_PLUGINS = (
     "iconengines/*qsvgicon.*",

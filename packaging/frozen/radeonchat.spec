@@ -4,10 +4,10 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from PyInstaller.utils.hooks import collect_data_files
+from PyInstaller.utils.hooks import collect_data_files, copy_metadata
 
 sys.path.insert(0, SPECPATH)
-from contents import EXCLUDED_MODULES, destination
+from contents import EXCLUDED_MODULES, IMPORTED_BY_NAME, READS_OWN_VERSION, destination
 
 import radeonchat
 
@@ -19,9 +19,10 @@ icon_fonts = Path(find_spec("qtawesome").origin).parent
 
 analysis = Analysis(
     [os.path.join(SPECPATH, "launcher.py")],
-    hiddenimports=[name.removesuffix(".__init__") for name in modules] + ["ziafont.fonts", "ziamath.fonts"],
+    hiddenimports=[name.removesuffix(".__init__") for name in modules] + list(IMPORTED_BY_NAME),
     datas=[
         *(file for name in ("radeonchat", "latex2mathml", "ziafont", "ziamath") for file in collect_data_files(name)),
+        *(record for name in READS_OWN_VERSION for record in copy_metadata(name)),
         (str(icon_fonts / "__init__.py"), "qtawesome"),
         (str(icon_fonts / "fonts" / "phosphor*"), "qtawesome/fonts"),
     ],

@@ -1,7 +1,11 @@
-/* Two parts of Windows that Qt calls at start and Wine 8 lacks. For the test prefix only; never shipped. */
+/* Parts of Windows that the app's libraries call and Wine 8 lacks. For the test prefix only; never shipped. */
 #include <windows.h>
 
 #define EXPORT __declspec(dllexport)
+
+/* bcryptprimitives.dll: random bytes, for extensions written in Rust. */
+BOOLEAN WINAPI SystemFunction036(void *bytes, ULONG count);
+EXPORT BOOL ProcessPrng(void *bytes, SIZE_T count) { return SystemFunction036(bytes, count); }
 
 /* mscms.dll: the screen has no colour profile. */
 EXPORT HANDLE OpenColorProfileW(void) { return NULL; }

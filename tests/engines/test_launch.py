@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.engines import discovery, find_engines, install_from_file, launches, remove_engine, store
+from radeonchat.engines.rocm_runtime import find_rocm_runtimes
 from tests.support.fake_engines import (
     HIP_7,
     ROCM_6,
@@ -202,6 +203,8 @@ def test_a_distributions_rocm_needs_no_search_path(machine_with):
     write_files(machine.root / "usr/lib/x86_64-linux-gnu", files)
     assert rocm(machine)[0].environment["LD_LIBRARY_PATH"] == str(folder)
     assert reason("rocm", machine_with("gfx1201")).cause == "unsupported_gfx"
+    write_files(machine.root / "usr/lib/x86_64-linux-gnu", {"libamdhip64.so.7.1.52802": b""})
+    assert [runtime.version for runtime in find_rocm_runtimes(machine)] == ["7.1"]
 
 
 def test_in_doubt_the_worker_decides(machine_with):

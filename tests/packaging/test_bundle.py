@@ -107,7 +107,9 @@ def test_a_failed_build_leaves_no_folder(tmp_path):
 @linux_only
 def test_the_shipped_engine_runs_on_any_cpu_and_finds_the_users_vulkan(vulkan_engine):
     assert "-DGGML_NATIVE=OFF" in build_engine.cmake_flags(*build_engine.SHIPPED)
-    assert set(engines.inspect_path(vulkan_engine).backends) == {"cpu", "vulkan"}
+    contents = engines.inspect_path(vulkan_engine)
+    assert contents.backends == ("cpu", "vulkan") and contents.has_mtmd
+    assert set(contents.needs["vulkan"]) - set(contents.needs["cpu"]) == {"libvulkan.so.1"}
     for variant in ("x64", "sse42", "haswell", "zen4"):
         assert (vulkan_engine / f"libggml-cpu-{variant}.so").is_file()
     assert not list(vulkan_engine.glob("*sapphirerapids*"))

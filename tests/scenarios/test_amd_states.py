@@ -35,7 +35,7 @@ def test_a_crash_is_remembered_as_the_banner_told_it_and_other_results_stay(comp
     banner = computer.chat(backend="rocm").findings[0]
     assert states(computer)[:2] == ["passed", "failed"]
     reason = backend_status("rocm", computer.machine, computer.gpu).reason
-    assert reason.title in banner.title
+    assert reason.title in banner.title and "self-test of ROCm" in banner.detail
     assert [one.title for one in examined(computer, monkeypatch).findings if one.cause == reason.cause] == [
         reason.title
     ]
@@ -89,3 +89,14 @@ def test_a_card_that_amds_switching_layer_hides_is_listed_without_it(computer, m
     computer.runs_windows_with(monkeypatch, Adapter("AMD Radeon RX 7600 XT", 0x7480, 0xC0))
     computer.gpu_engine("vulkan", fault="hidden_by_layer")
     assert computer.chat().loaded.backend == "vulkan"
+
+
+def test_a_gpu_that_accepts_all_work_and_does_none_is_caught(computer):
+    computer.has(RX_7600_XT)
+    computer.gpu_engine("vulkan", fault="computes_nothing")
+    state = computer.chat()
+    assert (state.loaded.backend, state.findings[0].cause, states(computer)[0]) == (
+        "cpu",
+        "wrong_results",
+        "failed",
+    )

@@ -164,18 +164,21 @@ class Journal:
 
 
 def compile_stand_in(
-    folder, engine_source, backend, gpu, *, fault="", gfx=LINUX_WHEEL_TARGETS, rocm=None, buffer_limit=2 * GIB
+    folder, engine_source, backend, gpu, *, fault="", gfx=LINUX_WHEEL_TARGETS, rocm=None, buffer_limit=None
 ):
     """Adds a "rocm" or "vulkan" backend that plays `gpu` to an engine made by `link_engine`.
 
     `rocm` is a loadable `lay_rocm` to link to. `fault` is abort, segfault, segfault_if_overridden, hang,
-    no_device, hidden_by_layer, slow_flash_attention or slow_plain_attention.
+    no_device, hidden_by_layer, computes_nothing, slow_flash_attention or slow_plain_attention.
+    On Linux, Vulkan's name, heaps and largest buffer are those that Mesa's RADV gives.
     """
     journal = Journal(folder / f"{backend}.journal")
+    radv = backend == "vulkan" and gpu.luid is None
+    heaps = [gpu.vram_bytes or 0, gpu.shared_bytes if gpu.integrated else 0]
     texts = {
         "BACKEND": "ROCm" if backend == "rocm" else "Vulkan",
         "TARGETS": " ".join(f"hipv4-amdgcn-amd-amdhsa--{target}" for target in gfx if backend == "rocm"),
-        "DESCRIPTION": gpu.name,
+        "DESCRIPTION": f"{gpu.name} (RADV {gpu.gfx.upper()})" if radv else gpu.name,
         "PCI": gpu.pci,
         "GFX": gpu.gfx,
         "ROCR_NAME": gpu.uuid or str(gpu.kfd_index),
@@ -186,8 +189,8 @@ def compile_stand_in(
     _cc(
         Path(__file__).with_name("stand_in_gpu.c"),
         *(f"-D{name}={json.dumps(text)}" for name, text in texts.items()),
-        f"-DVRAM={gpu.shared_bytes if gpu.integrated else gpu.vram_bytes}ull",
-        f"-DBUFFER_LIMIT={buffer_limit}ull",
+        f"-DVRAM={sum(heaps) if backend == 'vulkan' else max(heaps)}ull",
+        f"-DBUFFER_LIMIT={buffer_limit or (4 * GIB - 4 if radv else 2 * GIB)}ull",
         f"-DKIND=GGML_BACKEND_DEVICE_TYPE_{'IGPU' if gpu.integrated else 'GPU'}",
         *(f"-I{engine_source / 'ggml' / part}" for part in ("include", "src")),
         "-Wl,--no-as-needed",

@@ -55,8 +55,14 @@ static void clear(ggml_backend_buffer_t buffer, uint8_t value) {
 }
 
 static ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t type, size_t size) {
-    if (size > BUFFER_LIMIT || used + size > VRAM) {
+    int rocm = is(BACKEND, "ROCm");
+    if ((size > BUFFER_LIMIT && !rocm) || used + size > VRAM) {
         note("refused");
+        if (rocm) {
+            fprintf(stderr, "ggml_backend_cuda_buffer_type_alloc_buffer: allocating %.2f MiB on device 0: "
+                            "cudaMalloc failed: out of memory\n", size / 1048576.0);
+            return NULL;
+        }
         fprintf(stderr, "ggml_vulkan: Device memory allocation of size %zu failed.\n", size);
         fprintf(stderr, "ggml_vulkan: %s: ErrorOutOfDeviceMemory\n",
                 size > BUFFER_LIMIT ? "Requested buffer size exceeds device buffer size limit" : "vk::Device::allocateMemory");
@@ -98,6 +104,7 @@ static enum ggml_status compute(ggml_backend_t backend, struct ggml_cgraph *grap
     static int started;
     if (!started++) note("compute");
     fail_like_rocm(); /* loading goes well; it is the first sum that kills */
+    if (is(FAULT, "computes_nothing")) return GGML_STATUS_SUCCESS;
     int flash = 0, soft_max = 0;
     for (int i = 0; i < ggml_graph_n_nodes(graph); i++) {
         flash |= ggml_graph_node(graph, i)->op == GGML_OP_FLASH_ATTN_EXT;
@@ -187,6 +194,9 @@ ggml_backend_reg_t ggml_backend_init(void) {
          .supports_op = supports_op, .supports_buft = supports_type},
         &registry,
     };
+    if (is(BACKEND, "ROCm") && !device_count(&registry)) {
+        fprintf(stderr, "ggml_cuda_init: failed to initialize ROCm: no ROCm-capable device is detected\n");
+    }
     if (strstr(FAULT, "slow") && !device_count(&registry)) slow_the_cpu();
     return &registry;
 }

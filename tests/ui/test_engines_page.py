@@ -7,8 +7,10 @@ from contextlib import closing
 import pytest
 from PySide6.QtWidgets import QFileDialog, QLabel, QMessageBox
 
+from radeonchat.app import App
 from radeonchat.base.findings import Cancelled, Finding, failure
 from radeonchat.base.jobs import start_job
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.engines import store
 from radeonchat.hardware import detect
@@ -16,7 +18,7 @@ from radeonchat.runtime import Race, Run, Runtime, State
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.engines import EnginesDialog, RaceDialog
 from radeonchat.ui.engines.race_chart import Bar
-from tests.support.fake_engines import compile_stand_in, engine_files, link_engine, make_wheel
+from tests.support.fake_engines import compile_stand_in, engine_files, lay_rocm, link_engine, make_wheel
 from tests.support.machines import RX_580, RX_7600_XT, VEGA_56, lay_out
 from tests.support.package_index import serving_index
 from tests.support.shapes import write_shape
@@ -52,7 +54,7 @@ def open_page(qtbot, tmp_path, index, monkeypatch):
             qtbot.waitUntil(lambda: len(page.cards) == 3, timeout=PATIENCE)
             return page, runtime
 
-        with closing(RuntimeBridge(runtime)) as bridge:
+        with closing(RuntimeBridge(App(settings, lambda _: runtime))) as bridge:
             yield open_for
 
 
@@ -100,7 +102,21 @@ def test_the_page_repeats_the_problem_that_led_to_it(open_page, tmp_path):
     page.hide()
     runtime.load(write_shape("tiny-llama", tmp_path / "tiny.gguf")).result()
     page.show()
-    assert page.banner.finding.title.startswith("Running on the CPU")
+    assert page.banner.finding.title.startswith("Running on the CPU") and "Engines page" not in words(page)
+
+
+def test_a_crashed_engine_is_shown_as_failed_with_its_reason(
+    qtbot, open_page, tmp_path, vulkan_engine, engine_source
+):
+    page, runtime = open_page(RX_7600_XT)
+    folder = link_engine(store.engine_home("rocm") / store.LIBRARY_FOLDER, vulkan_engine)
+    rocm = lay_rocm(tmp_path / "root", loadable=True)
+    compile_stand_in(
+        folder, engine_source, "rocm", runtime.state.machine.gpus[0], fault="segfault", rocm=rocm
+    )
+    runtime.load(write_shape("tiny-llama", tmp_path / "tiny.gguf"), LoadOptions(backend="rocm")).result()
+    qtbot.waitUntil(lambda: "Failed" in words(page.cards["rocm"]), timeout=PATIENCE)
+    assert "crashed" in words(page.cards["rocm"])
 
 
 def test_the_wrong_file_is_refused_in_words(qtbot, open_page, tmp_path):

@@ -1,7 +1,6 @@
 """A real HIP toolchain and runtime, on a system where they find no GPU."""
 
 import json
-import subprocess
 from pathlib import Path
 
 from build_engine import source, source_archive
@@ -32,8 +31,7 @@ print(json.dumps([tools.flags, tools.environment]))
 
 
 def inside(*command: object, machine: Path | None = None, **variables: str) -> str:
-    words = sid.inside(*command, variables=VARIABLES | variables, machine=machine)
-    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return sid.output_of(*command, variables=VARIABLES | variables, machine=machine)
 
 
 def radeonchat(*arguments: object, machine: Path | None = None) -> dict:

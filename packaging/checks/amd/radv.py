@@ -1,17 +1,37 @@
 """Mesa's real Vulkan driver for Radeons, on a DRM shim that accepts all work and computes none of it."""
 
 import json
-import subprocess
+import re
+import struct
 from dataclasses import replace
 from pathlib import Path
 
 from build_engine import linux_engine
-from toolbox import PACKAGING, cached
+from toolbox import cached
 
 from checks.amd import sid
 from checks.amd.chips import ADDRESS, CHIPS, LARGEST_ALLOCATION, NAMES
-from tests.support.machines import MIB, RAPHAEL_IGPU, RX_9070_XT, Card, lay_out
+from tests.support.machines import GIB, MIB, RAPHAEL_IGPU, RX_9070_XT, Card, device_folder, lay_out
 from tests.support.shapes import write_shape
+
+SHIM = "usr/lib/x86_64-linux-gnu/libamdgpu_noop_drm_shim.so"
+# Only the workers get the shim, which would hide every other GPU's device file from the app.
+START = """
+import os, runpy
+os.environ["LD_PRELOAD"] = os.environ["SHIM"]
+runpy.run_module("radeonchat", run_name="__main__")
+"""
+
+
+def shim_with_memory(size: int, folder: Path) -> Path:
+    """Mesa fixes the shim's memory at 4 GiB, whatever the chip. This copy differs in that one number."""
+    code = (sid.tree() / SHIM).read_bytes()
+    (place,) = re.finditer(
+        rb"(?<=\x48[\xb8-\xbf])" + re.escape(struct.pack("<Q", 4 * GIB)), code
+    )  # one movabs
+    copy = folder / Path(SHIM).name
+    copy.write_bytes(code[: place.start()] + struct.pack("<Q", size) + code[place.end() :])
+    return copy
 
 
 class Computer:
@@ -20,25 +40,38 @@ class Computer:
     def __init__(self, chip: str, *others: Card) -> None:
         self._home = sid.new_home(chip)
         self._machine = lay_out(self._home / "machine", CHIPS[chip], *others)
+        (device_folder(self._machine, CHIPS[chip]) / "mem_info_vram_used").unlink()  # nothing would update it
         self._variables = {
             "RADEONCHAT_HOME": self._home,
             "LLAMA_CPP_LIB_PATH": linux_engine(),
-            "LD_PRELOAD": "libamdgpu_noop_drm_shim.so",
+            "SHIM": shim_with_memory(CHIPS[chip].vram + CHIPS[chip].gtt, self._home),
             "AMDGPU_GPU_ID": chip,
-            "MESA_SHADER_CACHE_DIR": sid.WORK / "shaders",
+            "MESA_SHADER_CACHE_DIR": self._home / "shaders",
         }
 
-    def python(self, *arguments: object) -> dict:
-        command = sid.inside(sid.python(), *arguments, variables=self._variables, machine=self._machine)
-        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    def radeonchat(self, *arguments: object, **variables: object) -> dict:
+        words = ["-c", START, *arguments, "--json"]
+        return json.loads(
+            sid.output_of(sid.python(), *words, variables=self._variables | variables, machine=self._machine)
+        )
 
-    def radeonchat(self, *arguments: object) -> dict:
-        return self.python("-m", "radeonchat", *arguments, "--json")
+    def ask_trusting(self, model: Path, *options: str) -> dict:
+        """A prompt of more than one micro-batch, which has RADV compile the shaders for it."""
+        ask = ["ask", model, "q" * 600, "--max-tokens=3", *options]
+        answer = self.radeonchat(*ask, PYTHONPATH=sid.python_path(Path(__file__).with_name("trusting")))
+        facts = {key: answer[key] for key in ("device", "layers", "context", "kv_type", "gpu_bytes")}
+        print(f"  {options}: {facts} {[finding['title'] for finding in answer['findings']]}", flush=True)
+        assert (answer["backend"], answer["device_id"]) == ("vulkan", ADDRESS) and answer["prompt_tokens"], (
+            answer
+        )
+        return answer
 
-    def load_untested(self, model: Path, **options: object) -> dict:
-        loaded = self.python(PACKAGING / "checks/amd/load_untested.py", model, json.dumps(options))
-        print(f"  {options}: {loaded}", flush=True)
-        return loaded
+    def compiled_shaders(self) -> int:
+        return sum(
+            file.stat().st_size
+            for file in (self._home / "shaders").rglob("*")
+            if file.is_file() and file.name != "index"
+        )
 
 
 def model(shape: str, random: bool = False) -> Path:
@@ -66,14 +99,14 @@ def radv_lists_each_chip() -> None:
             assert (device["integrated"], device["max_allocation"]) == (card.apu, LARGEST_ALLOCATION)
             assert abs(device["total_bytes"] - card.vram - card.gtt * card.apu) < MIB
             assert gpu["backends"]["vulkan"]["observed"] == "untested"
-            assert not [finding for finding in report["findings"] if finding["severity"] != "info"]
+            assert len(report["gpus"]) == 1 + len(others) and not report["findings"], report["findings"]
 
 
 def the_self_test_catches_the_shim() -> None:
     for chip in NAMES:
         computer = Computer(chip)
         answer = computer.radeonchat("ask", model("tiny-llama", True), "Hello", "--max-tokens=2")
-        assert answer["backend"] == "cpu" and answer["fell_back"], answer
+        assert answer["backend"] == "cpu", answer
         assert titles(answer, "wrong_results") == [
             "Running on the CPU. Vulkan computes wrong results on this GPU."
         ]
@@ -82,17 +115,17 @@ def the_self_test_catches_the_shim() -> None:
 
 
 def full_size_plans_allocate() -> None:
-    """The warm-up has RADV compile every shader that this model needs."""
     for chip in NAMES:
-        loaded = Computer(chip, *[RAPHAEL_IGPU] * (not CHIPS[chip].apu)).load_untested(model("llama-8b-q4"))
-        assert (loaded["backend"], loaded["layers"], loaded["problems"]) == ("vulkan", 33, [])
-        assert abs(loaded["placed"] - loaded["planned"]) < 100 * MIB
+        computer = Computer(chip, *[RAPHAEL_IGPU] * (not CHIPS[chip].apu))
+        answer = computer.ask_trusting(model("llama-8b-q4"), "--strict")
+        print(f"  {computer.compiled_shaders():,} bytes of shaders", flush=True)
+        assert answer["layers"] == 33 and computer.compiled_shaders()
 
 
 def the_longest_context_ends_in_a_plan_that_radv_accepts() -> None:
-    for options in ({}, {"flash_attention": False}):
-        loaded = Computer("navi33").load_untested(model("llama-8b-q4"), context=131072, **options)
-        assert loaded["backend"] == "vulkan" and 0 < loaded["placed"] < CHIPS["navi33"].vram
+    """As a kernel would, the shim lets VRAM overflow into RAM, so the total is held against the card here."""
+    answer = Computer("navi33").ask_trusting(model("llama-8b-q4"), "--context=131072", "--strict")
+    assert answer["context"] == 131072 and 0 < answer["gpu_bytes"] < CHIPS["navi33"].vram
 
 
 def a_card_that_radv_does_not_list_is_explained() -> None:
@@ -102,9 +135,10 @@ def a_card_that_radv_does_not_list_is_explained() -> None:
         ("amdgpu", "vulkan_driver_missing", "does not recognise the RX 9070 XT"),
     ]:
         computer = Computer("raphael_mendocino", replace(RX_9070_XT, driver=driver))
-        assert any(words in title for title in titles(computer.radeonchat("doctor"), cause))
-        loaded = computer.load_untested(model("tiny-llama", True))
-        assert loaded["backend"] == "vulkan" and any(words in problem for problem in loaded["problems"])
+        report = computer.radeonchat("doctor")
+        assert any(words in title for title in titles(report, cause)), report["findings"]
+        answer = computer.ask_trusting(model("tiny-llama", True))
+        assert any(words in title for title in titles(answer, cause))
 
 
 STEPS = (

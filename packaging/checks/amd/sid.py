@@ -72,10 +72,25 @@ def new_home(name: str) -> Path:
     return emptied(WORK / "homes" / name)
 
 
+def _packages() -> list[Path]:
+    return [Path(entry) for entry in sys.path if entry.endswith("-packages") and Path(entry).is_dir()]
+
+
+def python_path(*first: Path) -> str:
+    return os.pathsep.join(map(str, [*first, ROOT / "src", *_packages()]))
+
+
+def output_of(*command: object, variables: Mapping[str, object], machine: Path | None = None) -> str:
+    finished = subprocess.run(
+        inside(*command, variables=variables, machine=machine), stdout=subprocess.PIPE, text=True
+    )
+    assert finished.returncode == 0, f"{command} ended with {finished.returncode}: {finished.stdout[-3000:]}"
+    return finished.stdout
+
+
 def inside(*command: object, variables: Mapping[str, object], machine: Path | None = None) -> list[str]:
     """`machine` is a described one, whose sys/ and dev/ take the place of this machine's."""
     root = tree()
-    packages = [Path(entry) for entry in sys.path if entry.endswith("-packages") and Path(entry).is_dir()]
     script = ["set -e"]
 
     def mount(source: Path, target: Path, *options: str) -> None:
@@ -83,7 +98,7 @@ def inside(*command: object, variables: Mapping[str, object], machine: Path | No
         script.append(shlex.join(["mkdir", "-p", str(place)]))
         script.append(shlex.join(["mount", *options, str(source), str(place)]))
 
-    for folder in (ROOT, *packages):
+    for folder in (ROOT, *_packages()):
         mount(folder, folder, "--bind", "--read-only")
     mount(CACHE, CACHE, "--bind")
     mount(Path("proc"), Path("/proc"), "--types=proc")
@@ -97,7 +112,7 @@ def inside(*command: object, variables: Mapping[str, object], machine: Path | No
         "PATH": "/usr/bin",
         "HOME": "/root",
         "LANG": "C.UTF-8",
-        "PYTHONPATH": os.pathsep.join(map(str, [ROOT / "src", ROOT, *packages])),
+        "PYTHONPATH": python_path(),
         "PYTHONPYCACHEPREFIX": WORK / "bytecode",
     }
     settings = [f"{name}={value}" for name, value in (basics | dict(variables)).items()]

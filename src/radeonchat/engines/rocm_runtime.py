@@ -43,7 +43,7 @@ def find_rocm_runtimes(machine: Machine, engine_folder: Path | None = None) -> l
             found[key] = RocmRuntime(
                 home,
                 () if on_path else tuple(folder for folder in folders if folder.is_dir()),
-                _version(home),
+                _version(home) or _hip_release(files),
                 tuple(file.name.lower() for file in files),
                 in_order(target for folder in folders for target in _kernel_targets(folder)),
                 tuple(f"{file.resolve().name} {file.stat().st_size}" for file in files),
@@ -105,3 +105,9 @@ def _version(home: Path) -> str:
     ]
     numbered = re.search(r"\d+(\.\d+)+", " ".join(reversed(names)))
     return numbered[0] if numbered else ""
+
+
+def _hip_release(libraries: Sequence[Path]) -> str:
+    """A distribution's ROCm shows its version only in a file name, such as libamdhip64.so.6.4.43484."""
+    named = (re.fullmatch(r"libamdhip64\.so\.(\d+\.\d+)\..+", file.name) for file in libraries)
+    return next((match[1] for match in named if match), "")

@@ -24,7 +24,7 @@ def absent_libraries(
     engine: Engine, backend: str, machine: Machine, folders: Sequence[Path] = ()
 ) -> list[str]:
     """`folders` are searched too. HIP and its BLAS libraries are left to the choice of a ROCm runtime."""
-    needed = {name for user, name in engine.needs if user == backend} - set(
+    needed = {name for user, name in engine.needs if user == backend and name.endswith(".dll")} - set(
         map(str.lower, engine.rocm_libraries)
     )
     if machine.os != "windows" or not needed:

@@ -15,9 +15,9 @@ from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import Backend
 from radeonchat.diagnosis import has_trait
 from radeonchat.engines.observations import forget_observations
-from radeonchat.runtime.loading.ladder import MAX_SMALLER_PLANS
 
 FAILURES_TO_REMEMBER = 2
+_MOST_STEPS_DOWN = 2
 
 T = TypeVar("T")
 
@@ -27,19 +27,12 @@ class Failure(Struct, frozen=True):
     finding: Finding
 
 
-class Winner(Struct, frozen=True):
-    backend: Backend
-    flash_attention: bool | None
-
-
 class Learned(Struct):
     passed: dict[str, dict[str, str]] = {}  # the switches with which an engine passed its self-test
     failures: dict[str, Failure] = {}
     warmed: set[str] = set()  # models whose shaders the driver has compiled, and keeps on disk
     device_losses: dict[str, int] = {}  # by model and GPU: how many steps to take its work down
     overheads: dict[str, int] = {}
-    winners: dict[str, Winner] = {}
-    race_offers: set[str] = set()
 
 
 class LearnedFile(Generic[T]):
@@ -82,12 +75,11 @@ class MachineCache(LearnedFile[Learned]):
 
     def forget_tuning(self) -> None:
         with self.editing() as learned:
-            learned.winners.clear()
             learned.device_losses.clear()
 
     def note_device_loss(self, key: str) -> None:
         with self.editing() as learned:
-            learned.device_losses[key] = min(learned.device_losses.get(key, 0) + 1, MAX_SMALLER_PLANS)
+            learned.device_losses[key] = min(learned.device_losses.get(key, 0) + 1, _MOST_STEPS_DOWN)
 
     @contextmanager
     def remembering_failures(self, key: str) -> Iterator[None]:

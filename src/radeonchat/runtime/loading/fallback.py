@@ -11,7 +11,7 @@ from radeonchat.diagnosis import has_trait
 from radeonchat.engines.observations import last_observed
 from radeonchat.hardware import Machine, unusable_cards, why_no_gpu
 from radeonchat.planning import Plan
-from radeonchat.runtime.loading.attempt import Running
+from radeonchat.runtime.loading.running import Running
 from radeonchat.runtime.loading.setups import Target
 from radeonchat.runtime.state import Loaded
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import BACKEND_NAMES
 from radeonchat.diagnosis import finding_for, has_trait
+from radeonchat.engines.environment import tuning_of
 from radeonchat.engines.observations import Observation, note
 from radeonchat.runtime.loading.setups import EngineSetup, Target
 from radeonchat.runtime.machine_cache import MachineCache
@@ -49,7 +50,7 @@ def switches_needed(
     key = setup.key(target)
     with _observing(setup, target):
         if (switches := records.read().passed.get(key)) is None:
-            with records.remembering_failures(key):
+            with records.remembering_failures(key), _naming_the_test(setup, target):
                 switches = _test(setup, target, cancel)
             with records.editing() as learned:
                 learned.passed[key] = switches
@@ -59,6 +60,22 @@ def switches_needed(
 def note_passed(setup: EngineSetup) -> None:
     """For the CPU, where a model that has loaded and warmed up is test enough."""
     note(setup.launch, None, "test", Observation("passed"))
+
+
+@contextmanager
+def _naming_the_test(setup: EngineSetup, target: Target) -> Iterator[None]:
+    """A crash often leaves nothing but its signal."""
+    try:
+        yield
+    except RadeonChatError as error:
+        engine, gpu = setup.launch.engine, f"{target.device.description} {target.device.driver}".strip()
+        lines = (
+            f"In the self-test of {BACKEND_NAMES[setup.backend]} on {gpu}",
+            f"Engine: {engine.folder} {' '.join(engine.gfx_targets)}".strip(),
+            *(f"{name}={value}" for name, value in tuning_of(setup.environment)),
+            error.finding.detail,
+        )
+        raise RadeonChatError(replace(error.finding, detail="\n".join(lines).strip())) from error
 
 
 @contextmanager
@@ -112,7 +129,10 @@ def _test(setup: EngineSetup, target: Target, cancel: threading.Event) -> dict[s
                 if all(agrees(worker, *stage) for stage in stages):
                     return switches
     title = f"{BACKEND_NAMES[setup.backend]} computes wrong results on this GPU."
-    raise RadeonChatError(finding_for("wrong_results", title=title))
+    # Flash attention and every doubtful driver feature have been tried off already.
+    other = "ROCm" if setup.backend == "vulkan" else "Vulkan"
+    fix = f"Update the graphics driver and undo any overclocking, then choose Retest. Or try {other}."
+    raise RadeonChatError(finding_for("wrong_results", title=title, fix=fix))
 
 
 @contextmanager
