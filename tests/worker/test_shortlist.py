@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from radeonchat.base.findings import RadeonChatError
-from radeonchat.worker.shortlist import best_tokens
+from radeonchat.worker.native.shortlist import best_tokens
 
 
 @given(size=st.integers(2, 40_000), count=st.integers(1, 200), seed=st.integers(0, 99), ordered=st.booleans())

@@ -12,7 +12,7 @@ from radeonchat.worker.cache.sequence import TokenSequence
 from radeonchat.worker.calls import Call
 from radeonchat.worker.drafting.costs import STEP_SIZES
 from radeonchat.worker.native.context import Context
-from radeonchat.worker.shortlist import require_sense
+from radeonchat.worker.native.shortlist import require_sense
 
 # Drivers compile a shader on first use, and the engine picks shaders by the size of the batch.
 _SMALL_BATCHES = (160, 48, 20, *reversed(STEP_SIZES))

@@ -13,8 +13,8 @@ from radeonchat.worker.calls import Call
 from radeonchat.worker.native.batch import Piece
 from radeonchat.worker.native.context import Context
 from radeonchat.worker.native.model import Model
+from radeonchat.worker.native.spare_cores import SpareCores
 from radeonchat.worker.native.vocabulary import Vocabulary
-from radeonchat.worker.spare_cores import SpareCores
 
 _TEXTS_AT_ONCE = 8
 # Attention's work grows with the square of a batch, so short texts are packed no further than this.

@@ -13,9 +13,9 @@ from radeonchat.worker.embedding import embedding_context
 from radeonchat.worker.native.context import Context
 from radeonchat.worker.native.library import start_engine
 from radeonchat.worker.native.model import Model, needs_own_head
+from radeonchat.worker.native.spare_cores import SpareCores
 from radeonchat.worker.placement import read_placement
 from radeonchat.worker.protocol import LoadSpec, Placement
-from radeonchat.worker.spare_cores import SpareCores
 
 
 @dataclass

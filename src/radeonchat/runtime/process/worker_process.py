@@ -7,7 +7,6 @@ import subprocess
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
@@ -20,8 +19,8 @@ from radeonchat.base.children import start_child
 from radeonchat.base.findings import Cancelled, Finding, RadeonChatError, failure
 from radeonchat.base.jobs import Job
 from radeonchat.base.program import WORKER_FLAG
-from radeonchat.diagnosis import explain, explain_exit
 from radeonchat.inference import ReplyEvent
+from radeonchat.runtime.process.error_output import ErrorOutput
 from radeonchat.worker import protocol
 
 # Time is counted in polls, so a computer that was suspended does not blame its worker on waking.
@@ -30,7 +29,6 @@ FROZEN_SECONDS = 20.0  # without a heartbeat
 STARTING_SECONDS = 90.0  # the same, while loading libraries can hold the heartbeat up
 SILENT_SECONDS = 900.0  # with heartbeats but no progress
 STOP_SECONDS = 8.0  # without progress after a cancel
-_KEPT_ERROR_LINES = 200
 
 Answer = TypeVar("Answer")
 log = logging.getLogger(__name__)
@@ -67,8 +65,7 @@ class WorkerProcess:
         self._end: Exception | None = None
         self._death: Future[Finding] = Future()
         self._on_projector: Callable[[protocol.ProjectorLoaded], object] | None = None
-        self._errors: deque[str] = deque(maxlen=_KEPT_ERROR_LINES)
-        self._errors_complete = threading.Semaphore(0)
+        self._errors = ErrorOutput()
         self._frozen = 0.0
         self._has_answered = False
         for pump in (self._write_commands, self._read_events, self._read_errors, self._watch):
@@ -87,7 +84,7 @@ class WorkerProcess:
     @property
     def errors(self) -> str:
         """What the engine wrote to stderr since it was last idle."""
-        return "".join(self._errors.copy())
+        return self._errors.text
 
     def submit(
         self,
@@ -223,14 +220,7 @@ class WorkerProcess:
         if finding.cause == "cancelled":
             return Cancelled()
         if finding.cause == "engine_error":
-            self._errors_complete.acquire(timeout=2)
-            log.warning("%s\n%s", finding.title, self.errors)
-            explained = explain(self.errors)
-            if explained.cause in ("none", "unknown"):
-                fix = "The details have the engine's own words."
-                finding = Finding("unknown", finding.title, fix, detail=self.errors[-4000:])
-            else:
-                finding = explained
+            finding = self._errors.explain_failure(finding.title)
         return RadeonChatError(finding)
 
     def _write_commands(self) -> None:
@@ -249,14 +239,7 @@ class WorkerProcess:
         if self._end is None:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(5)
-            self._errors_complete.acquire(timeout=2)
-            self._finish(explain_exit(self._process.returncode or 0, self.errors))
+            self._finish(self._errors.explain_exit(self._process.returncode or 0))
 
     def _read_errors(self) -> None:
-        with suppress(OSError), cast(BinaryIO, self._process.stderr) as pipe:
-            while line := pipe.readline(4096):
-                if line.strip() == protocol.END_OF_ERRORS.strip():
-                    self._errors_complete.release()
-                elif line.strip():
-                    self._errors.append(line.decode(errors="replace"))
-        self._errors_complete.release()
+        self._errors.drain(cast(BinaryIO, self._process.stderr))

@@ -9,9 +9,9 @@ from radeonchat.worker.drafting.mtp import OwnCacheHead, SharedCacheHead
 from radeonchat.worker.native.context import Context
 from radeonchat.worker.native.library import llama
 from radeonchat.worker.native.model import Model
+from radeonchat.worker.native.spare_cores import SpareCores
 from radeonchat.worker.native.vocabulary import Vocabulary
 from radeonchat.worker.protocol import DraftSpec, LoadSpec
-from radeonchat.worker.spare_cores import SpareCores
 
 _BATCH = 128
 _SHORTLIST = 2

@@ -16,8 +16,8 @@ from radeonchat.worker.native.batch import Batch, Piece, Rows, floats_at
 from radeonchat.worker.native.library import llama
 from radeonchat.worker.native.memory import SequenceMemory
 from radeonchat.worker.native.model import Model
+from radeonchat.worker.native.spare_cores import SpareCores
 from radeonchat.worker.protocol import LoadSpec
-from radeonchat.worker.spare_cores import SpareCores
 
 # Logits for more tokens than this are never needed at once, and each row costs working memory.
 MAX_OUTPUTS = 16

@@ -17,8 +17,8 @@ from radeonchat.base.findings import failure
 from radeonchat.inference import Logprob, Sampling
 from radeonchat.worker.native.context import Context
 from radeonchat.worker.native.library import llama
+from radeonchat.worker.native.shortlist import best_tokens, require_sense
 from radeonchat.worker.native.vocabulary import Vocabulary
-from radeonchat.worker.shortlist import best_tokens, require_sense
 
 PENALTY_WINDOW = 64
 _CHECK_INTERVAL = 32

@@ -18,6 +18,9 @@ from radeonchat.worker.steps.generation import Generation
 from radeonchat.worker.steps.pacing import ReadingPace
 from radeonchat.worker.steps.scheduler import Scheduler
 
+_SECONDS_BESIDE_WRITERS = 0.25
+_SECONDS_BESIDE_READERS = 2.0  # well within the time that a cancel may take
+
 _Parts = list[tuple[Generation, Piece]]
 
 
@@ -26,7 +29,9 @@ class StepLoop:
         self, context: Context, scheduler: Scheduler, pictures: Pictures, drafter: LearnedDrafter | None
     ) -> None:
         self._context, self._scheduler, self._pictures, self._drafter = context, scheduler, pictures, drafter
-        self._pace = ReadingPace(context)
+        self._beside_writers = ReadingPace(context, _SECONDS_BESIDE_WRITERS)
+        self._beside_readers = ReadingPace(context, _SECONDS_BESIDE_READERS)
+        self._pace = self._beside_readers
 
     def step(self) -> bool:
         """False if nothing can go on until something is posted."""
@@ -46,7 +51,8 @@ class StepLoop:
         writers = [each for each in active if each.token is not None]
         if len(writers) > 1:
             writers.sort(key=lambda each: each.sequence.number)
-        if len(writers) < len(active) and (not writers or self._pace.is_due):
+        if len(writers) < len(active) and (not writers or self._beside_writers.is_due):
+            self._pace = self._beside_writers if writers else self._beside_readers
             readers = [each for each in active if each.token is None]
             if any(map(self._read_picture, readers)) or self._read_text(writers, readers):
                 return True

@@ -1,17 +1,17 @@
-"""How much of a prompt one step may read while others wait for their next token."""
+"""How much of a prompt one step may read while other requests wait for the next."""
 
 from time import perf_counter
 
 from radeonchat.worker.native.context import Context
 
-_STEP_SECONDS = 0.25
 # A GPU that holds only part of the model fetches the rest for every batch, however small.
 _SMALLEST_ON_GPU, _SMALLEST_ON_CPU = 256, 16
 _WRITERS_SHARE = 0.5  # of the time that a piece took
 
 
 class ReadingPace:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, step_seconds: float) -> None:
+        self._step_seconds = step_seconds
         self._largest = context.batch_size
         self._smallest = min(self._largest, _SMALLEST_ON_GPU if context.uses_gpu else _SMALLEST_ON_CPU)
         self.piece = self._smallest
@@ -23,8 +23,8 @@ class ReadingPace:
         return perf_counter() >= self._resumes_at
 
     def record(self, tokens: int, seconds: float, *, has_more: bool) -> None:
-        if seconds > _STEP_SECONDS:
+        if seconds > self._step_seconds:
             self.piece = max(self._smallest, self.piece // 2)
-        elif seconds < _STEP_SECONDS / 2 and 2 * tokens > self.piece:
+        elif seconds < self._step_seconds / 2 and 2 * tokens > self.piece:
             self.piece = min(self._largest, self.piece * 2)
         self._resumes_at = perf_counter() + _WRITERS_SHARE * seconds if has_more else 0.0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from radeonchat.inference import Delta, FinishReason, Logprob
 from radeonchat.worker.native.vocabulary import Vocabulary
-from radeonchat.worker.replies import ReplyParser
+from radeonchat.worker.replies import ReplyParser, joined_calls
 
 # Waking the app for every token costs 5% of a fast GPU's speed, and the window repaints no faster than this.
 _SEND_INTERVAL = 0.04
@@ -76,6 +76,6 @@ class ReplyWriter:
             "".join(delta.text for delta in deltas),
             "".join(delta.reasoning for delta in deltas),
             self.tokens,
-            tuple(call for delta in deltas for call in delta.calls),
+            joined_calls(call for delta in deltas for call in delta.calls),
             tuple(logprob for delta in deltas for logprob in delta.logprobs),
         )
