@@ -155,7 +155,7 @@ def long_labels():
         (long_labels, "a.docx", "4,000,000 characters"),
         (lambda: word_package("<p/>" * 4_000_000), "a.docx", "3,000,000 elements"),
         (lambda: word_package(" " * 70_000_000), "a.docx", "64 MiB"),
-        (lambda: pdf(*[at(9, 9, "ab " * 10_000, size=1)] * 140), "a.pdf", "4,000,000 characters"),
+        (lambda: pdf("".join(at(9, 9 * n, "ab " * 10_000, size=1) for n in range(11))), "a.pdf", "one page"),
     ],
     ids=["labels", "elements", "bytes", "pages"],
 )

@@ -130,6 +130,13 @@ def test_a_short_file_stays_whole_beside_a_long_one(ask):
     assert ask([short, long], "river").searched == {long}
 
 
+def test_a_file_that_trimming_would_drop_at_a_follow_up_is_searched_instead(models):
+    files, first = [Attachment("a.txt", filler(1)[:6600])], Message.of("user", "Why?", pinned=True)
+    follow_up = (first, Message.of("assistant", "So."), Message.of("user", "And the river?"))
+    for messages, is_searched in (((first,), False), (follow_up, True)):
+        assert bool(retrieve(files, Request(messages), 2048, models).result(60).sources) == is_searched
+
+
 def test_a_question_that_matches_nothing_gets_passages_from_all_over(ask):
     file = long_file("", "", "")
     places = [file.text.index(source.text) for source in ask([file], "Summarise", context=8192).sources]
@@ -261,6 +268,7 @@ def test_a_folder_lists_what_it_skips(ask, project):
     assert [file.name for file in found.folders[folder.folder]] == ["docs/guide.md", "docs/keep.log"]
     assert "8080" in with_attachments("", [folder], found)
     assert "docs/broken.pdf" in found.findings[0].title
+    assert not ask([folder], "And again?").findings
 
 
 def test_only_changed_files_are_read_and_indexed_again(ask, project, monkeypatch):

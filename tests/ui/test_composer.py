@@ -77,7 +77,7 @@ def test_a_file_that_is_removed_while_it_is_read_stays_out(user, tmp_path):
 
 def test_a_guessed_encoding_is_shown_and_another_can_be_previewed_and_chosen(user, tmp_path):
     card = attached(user, tmp_path / "names.csv", "ﾔﾏﾀﾞ,1".encode("cp932"))
-    assert f"{card.attachment.encoding}?" in card.caption
+    assert "encoding guessed" in card.caption
     dialog = opened(user, card, DocumentDialog)
     dialog.encoding.setCurrentText("Japanese (cp932)")
     user.wait(lambda: dialog.preview.toPlainText() == "ﾔﾏﾀﾞ,1")

@@ -11,7 +11,9 @@ from radeonchat.documents.reading import (
     read_attachments,
 )
 from radeonchat.documents.search.places import delete_index
-from radeonchat.documents.search.retrieval import Indexing, retrieve, room_for_files, tokens_of_excerpts
+from radeonchat.documents.search.retrieval import retrieve
+from radeonchat.documents.search.room import room_for_files, tokens_of_excerpts
+from radeonchat.documents.search.work import Indexing
 
 __all__ = [
     "Attachment",

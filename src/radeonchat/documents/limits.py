@@ -9,6 +9,7 @@ from radeonchat.documents.attachment import Attachment
 MAX_ATTACHMENTS = 100  # in one message
 MAX_CHARACTERS = 4_000_000  # about a million tokens, the longest context of any local model
 MAX_CHARACTERS_IN_ALL = 8_000_000  # in one message; its draft is saved whole as the user types
+MAX_PAGE_CHARACTERS = 300_000  # laying a PDF's page out takes longer than in proportion
 MAX_TEXT_FILE_BYTES = 16 * MIB
 MAX_DOCUMENT_BYTES = 200 * MIB  # also of a picture
 MAX_XML_BYTES = 64 * MIB

@@ -9,6 +9,7 @@ import subprocess
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, cast
 
 import msgspec
@@ -19,7 +20,7 @@ from radeonchat.base.program import READER_FLAG
 from radeonchat.base.text import MIB, format_bytes
 from radeonchat.documents import limits
 from radeonchat.documents.attachment import Reading
-from radeonchat.documents.formats.messages import News, Order
+from radeonchat.documents.formats.messages import News, Order, Task
 
 _POLL_SECONDS = 0.02
 _STALLED_SECONDS = 600  # on the clock, for a drive that has stopped answering
@@ -33,7 +34,8 @@ class ReaderProcess:
         self._child: subprocess.Popen[bytes] | None = None
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
-    def read(self, order: Order, file_size: int) -> Reading:
+    def read(self, path: Path, name: str, task: Task, encoding: str | None = None, pages: tuple[int, int] | None = None) -> Reading:
+        order, file_size = Order(os.fsencode(path), name, task, encoding, pages), path.stat().st_size
         child = self._child = self._child or self._start()
         try:
             news = self._watch(child, order, file_size)

@@ -1,7 +1,6 @@
 """Opens files as attachments, and refuses what no model could read."""
 
 import io
-import os
 import re
 import stat
 import threading
@@ -16,11 +15,8 @@ from radeonchat.base.text import without_surrogates
 from radeonchat.documents import limits
 from radeonchat.documents.attachment import Attachment, Reading
 from radeonchat.documents.decoding import check_encoding, decode
-from radeonchat.documents.folder import list_folder
-from radeonchat.documents.formats.messages import Order
 from radeonchat.documents.kinds import has_many_controls, kind_of, not_text
 from radeonchat.documents.pictures import picture_with_notes
-from radeonchat.documents.reader_process import ReaderProcess
 
 # What a terminal would act on, in saved logs: colours, cursor moves, struck-over letters, and padding.
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]{0,32}[@-~]|[^\n\x08]?\x08|[\0\a]+")
@@ -55,6 +51,8 @@ class Reader:
     """Reads one file after another, with one child process for them all. Close it afterwards."""
 
     def __init__(self, cancelling: threading.Event | None = None) -> None:
+        from radeonchat.documents.reader_process import ReaderProcess  # not at the window's start
+
         self._process = ReaderProcess(cancelling)
         self.close = self._process.close
 
@@ -81,8 +79,7 @@ class Reader:
         return reading
 
     def pages_as_pictures(self, pdf: Path, pages: tuple[int, int] | None = None) -> Reading:
-        order = Order(os.fsencode(pdf), _name_of(pdf), "pages as pictures", pages=pages)
-        return self._process.read(order, pdf.stat().st_size)
+        return self._process.read(pdf, _name_of(pdf), "pages as pictures", pages=pages)
 
     def _read(self, path: Path, name: str, encoding: str | None, markup: bool) -> Reading:
         status = path.stat()
@@ -106,7 +103,7 @@ class Reader:
             limit = limits.MAX_DOCUMENT_BYTES if kind in ("pdf", "package") else limits.MAX_TEXT_FILE_BYTES
             limits.check_size(name, status.st_size, limit)
             if kind == "pdf" or kind == "package" or (kind == "html" and not markup):
-                reading = self._process.read(Order(os.fsencode(path), name, kind, encoding), status.st_size)
+                reading = self._process.read(path, name, kind, encoding)
                 if kind != "html" or reading.attachments[0].text:  # a page of only scripts is source code
                     return reading
             return Reading((_text(file.read(limit), name, encoding),))
@@ -122,6 +119,8 @@ def _picture(file: BinaryIO, name: str) -> Reading:
 
 
 def _folder(root: Path) -> Attachment:
+    from radeonchat.documents.folder import list_folder
+
     name, listing = _name_of(root), list_folder(root)
     if without_surrogates(str(root)) != str(root):
         raise failure("attachment_unreadable", f"The path of {name} is not valid text.", "Rename the folder.")

@@ -55,7 +55,7 @@ def read(order: Order, on_measured: Callable[[], None]) -> Reading:
 
 def _read(order: Order, path: Path, on_measured: Callable[[], None]) -> Reading:
     out = Output(order.name)
-    if order.kind == "pages as pictures":
+    if order.task == "pages as pictures":
         from radeonchat.documents.formats.pdf.reader import draw_pages
 
         pages = dict(draw_pages(path, order.name, order.pages, on_measured))
@@ -64,11 +64,11 @@ def _read(order: Order, path: Path, on_measured: Callable[[], None]) -> Reading:
             for n, page in pages.items()
         )
         return Reading(tuple(named), tuple(pages.values()))
-    if order.kind == "pdf":
+    if order.task == "pdf":
         from radeonchat.documents.formats.pdf.reader import read_pdf
 
         read_pdf(path, out, on_measured)
-    elif order.kind == "html":
+    elif order.task == "html":
         from radeonchat.documents.formats.web import read_page
 
         out.note("It is read as a page, without its markup, scripts and styles.")

@@ -7,11 +7,13 @@ from msgspec import Struct
 from radeonchat.base.findings import Finding
 from radeonchat.documents.attachment import Reading
 
+Task = Literal["pdf", "package", "html", "pages as pictures"]
+
 
 class Order(Struct, frozen=True):
     path: bytes  # since a name need not be valid text
     name: str
-    kind: Literal["pdf", "package", "html", "pages as pictures"]
+    task: Task
     encoding: str | None = None
     pages: tuple[int, int] | None = None
 

@@ -63,8 +63,8 @@ class Card(_Clickable):
 
     def set_caption(self, caption: str) -> None:
         item = self.attachment
-        remark = f"{item.encoding}?" if item.encoding else "see notes" if item.notes else ""
-        self.caption = " · ".join(filter(None, (caption, remark)))
+        remark = "encoding guessed" if item.encoding else "see notes" if item.notes else ""
+        self.caption = " · ".join(filter(None, (caption, remark))) if caption else remark.capitalize()
         self.setAccessibleDescription(self.caption)
         self.setFixedSize(self.sizeHint())
         self.update()

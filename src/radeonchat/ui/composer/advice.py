@@ -35,7 +35,7 @@ class Advice(QWidget):
         self._click: Callable[[], None] = self._get_embedder
         self.words, self.button = (
             label("", "caption", wrap=True),
-            button("", lambda: self._click(), flat=True),
+            button("", lambda: self._click()),
         )
         layout = row(self.button)
         layout.insertWidget(0, self.words, 1)

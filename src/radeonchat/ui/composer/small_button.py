@@ -1,6 +1,6 @@
 """The quiet buttons under the message box."""
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QToolButton
 
 from radeonchat.ui import theme
@@ -17,3 +17,8 @@ class SmallButton(QToolButton):
         self.setAccessibleDescription(hint)
         set_tooltip(self, hint)
         set_role(self, "fold")
+        theme.changed.connect(self._zoom)
+        self._zoom()
+
+    def _zoom(self) -> None:
+        self.setIconSize(QSize(theme.px(16), theme.px(16)))

@@ -91,7 +91,10 @@ def _measure(document: Any, name: str) -> None:
     characters = 0
     for index in range(len(document)):
         with closing(document[index]) as page:
-            characters += page.get_textpage().count_chars()
+            on_page = page.get_textpage().count_chars()
+        if on_page > limits.MAX_PAGE_CHARACTERS:
+            raise limits.too_large(name, f"one page has more than {limits.MAX_PAGE_CHARACTERS:,} characters")
+        characters += on_page
         limits.check_length(name, characters)
 
 
