@@ -3,6 +3,8 @@ import datetime
 import docx
 import openpyxl
 import pytest
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 
 from tests.documents.samples import refusal, relations, saved, word_package, zipped
 
@@ -168,6 +170,8 @@ def test_a_workbook_keeps_dates_units_formulas_and_columns(parse):
     sheet.append([None, "=C2*2", True])
     sheet["C2"].number_format, sheet["D2"].number_format = "#,##0.00 [$€-407]", "0%"
     sheet["E2"].number_format = "00000"
+    sheet.append([CellRichText("10", TextBlock(InlineFont(vertAlign="superscript"), "6")), 2_500_000])
+    sheet["B4"].number_format = '0.0,,"M"'
     sheet.merge_cells("A2:A3")
     book.create_sheet("Secret").sheet_state = "hidden"
     attachment = parse(saved(book))
@@ -176,8 +180,12 @@ def test_a_workbook_keeps_dates_units_formulas_and_columns(parse):
         "| Day | Debit | Credit | Share | Postcode |",
         "| 2024-02-01 |  | 0.3 € | 15% | 01067 |",
         "| 2024-02-01 (merged with above) | =C2*2 | TRUE |",
+        "| 106 | 2500000 |",
     ]
-    assert ["without their results" in attachment.notes[0], "Secret" in attachment.notes[1]] == [True, True]
+    for words, note in zip(
+        ("10⁶ reads as 106", "without their results", "Secret"), attachment.notes, strict=True
+    ):
+        assert words in note
 
 
 def test_slides_come_in_the_order_of_the_show_with_their_notes(parse):

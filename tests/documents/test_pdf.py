@@ -54,6 +54,30 @@ def test_raised_and_lowered_text_stays_so(read, stream, expected):
     assert read(page).text.replace("μ", "µ") == f"The line above it\n{expected}\nBelow"
 
 
+def test_struck_out_text_and_fractions_are_told_by_their_bars(read):
+    price = at(72, 700, "Now 900 750") + "95 702.5 17 0.6 re f 114 698 17 0.6 re f\n"
+    half = at(72, 680, "Take 1") + at(104, 684, "1", 7) + at(104, 676, "2", 7) + "103 682.5 m 109 682.5 l S"
+    assert read(price + half).text == "Now ~~900~~ 750\n\nTake 1 $\\frac{1}{2}$"
+    assert "struck out" in read(at(72, 700, "900750") + "72 702.5 17 0.6 re f").notes[0]
+
+
+def test_the_wide_spaces_of_justified_text_do_not_make_a_table(read):
+    lines = ["The committee met in spring", "and agreed on everything"]
+    page = "12 Tw " + "".join(at(72, 700 - 12 * n, line) for n, line in enumerate(lines))
+    assert read(page).text.splitlines() == lines
+
+
+def test_a_cell_that_wraps_beside_a_centred_one_stays_in_its_row(read):
+    page = (
+        at(72, 700, "Part")
+        + at(160, 700, "Use")
+        + at(160, 686, "Holds")
+        + at(72, 680, "Bolt")
+        + at(160, 674, "it")
+    )
+    assert read(page).text == "| Part | Use |\n| Bolt | Holds it |"
+
+
 ROWS = [("Entry", "Debit", "Credit"), ("Rent", "1700", ""), ("Salary", "", "950"), ("Food", "20", "")]
 TABLE = "| Entry | Debit | Credit |\n| Rent | 1700 |  |\n| Salary |  | 950 |\n| Food | 20 |  |"
 

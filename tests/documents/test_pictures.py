@@ -62,6 +62,10 @@ def test_large_pictures_are_scaled_and_ready_ones_are_left_alone():
     assert read_picture(png(), "a").data == png()
 
 
+def test_a_damaged_optional_chunk_is_passed_over():
+    assert read_picture(png()[:33] + b"\0\0\0\1iCCPxBAD!" + png()[33:], "a").data == png()
+
+
 def test_the_rest_of_an_animation_is_named_as_left_out():
     frames = [Image.new("RGB", (9, 9), colour) for colour in ("red", "blue")]
     reading = picture_reading(saved(frames[0], "GIF", save_all=True, append_images=frames[1:]), "a.gif")

@@ -10,6 +10,7 @@ from tests.documents.samples import refusal, zipped
             "<h2>Dose</h2><p>10<sup>6</sup> in H<sub>2</sub>O<script>x()</script>",
             "## Dose\n\n10^{6} in H_{2}O",
         ),
+        ('It costs 750<a href="#note">1</a>', "It costs 750[1]"),
         ("<s>900</s>750<b hidden>secret</b>", "~~900~~750"),
         ("<math><mfrac><mn>1</mn><msqrt><mn>2</mn></msqrt></mfrac></math>", r"$\frac{1}{\sqrt{2}}$"),
         (

@@ -6,6 +6,7 @@ import io
 import math
 import re
 import warnings
+import zlib
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 from radeonchat.base.findings import Finding, RadeonChatError, failure
@@ -27,6 +28,7 @@ _SIGNATURE = re.compile(
     re.DOTALL,
 )
 _ORIENTATION = 0x0112
+_MOST_EXTRAS = 100
 _NEARLY_WHITE = 235
 
 
@@ -59,6 +61,7 @@ def picture_with_notes(file: BinaryIO, name: str) -> tuple[Image, tuple[str, ...
     PIL.Image.MAX_IMAGE_PIXELS = limits.MAX_PIXELS
     warnings.simplefilter("error", PIL.Image.DecompressionBombWarning)
     try:
+        file = _without_damaged_extras(file) if kind == "PNG" else file
         bitmap = PIL.Image.open(file, formats=[kind])
         has_more = kind != "JPEG" and getattr(bitmap, "is_animated", False)
         notes = ("Only its first frame or page is sent.",) if has_more else ()
@@ -100,6 +103,17 @@ def scale_to_send(width: float, height: float) -> float:
 
 def _too_large(name: str, reason: str) -> RadeonChatError:
     return failure("too_large", f"{name} is too large: {reason}.", "Scale it down, or crop it.")
+
+
+def _without_damaged_extras(png: BinaryIO) -> BinaryIO:
+    """Browsers pass over an optional chunk with a wrong checksum, where Pillow refuses the picture."""
+    png.seek(0)
+    kept = [png.read(8)]
+    while len(header := png.read(8)) == 8 and header[4:] != b"IDAT" and len(kept) < _MOST_EXTRAS:
+        body = png.read(min(int.from_bytes(header[:4]), limits.MAX_DOCUMENT_BYTES) + 4)
+        is_damaged = header[4:5].islower() and zlib.crc32(header[4:] + body[:-4]).to_bytes(4) != body[-4:]
+        kept.append(b"" if is_damaged else header + body)
+    return png if all(kept) else io.BytesIO(b"".join([*kept, header, png.read()]))
 
 
 def _is_ready(bitmap: Bitmap, file_size: int) -> bool:

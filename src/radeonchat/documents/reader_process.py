@@ -34,7 +34,14 @@ class ReaderProcess:
         self._child: subprocess.Popen[bytes] | None = None
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
-    def read(self, path: Path, name: str, task: Task, encoding: str | None = None, pages: tuple[int, int] | None = None) -> Reading:
+    def read(
+        self,
+        path: Path,
+        name: str,
+        task: Task,
+        encoding: str | None = None,
+        pages: tuple[int, int] | None = None,
+    ) -> Reading:
         order, file_size = Order(os.fsencode(path), name, task, encoding, pages), path.stat().st_size
         child = self._child = self._child or self._start()
         try:

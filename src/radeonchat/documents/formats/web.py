@@ -39,7 +39,9 @@ def read_page(data: bytes, out: Output, encoding: str | None = None) -> None:
             out.note(output.HIDDEN_LEFT_OUT)
         if is_hidden or tag.name in ("script", "style", "template"):
             tag.extract()
-    out.add(re.sub(r"\r\n?", "\n", _Converter(out).convert_soup(soup).strip()), apart=True)
+    out.add(
+        re.sub(r"\n{3,}", "\n\n", _Converter(out).convert_soup(soup).replace("\r", "").strip()), apart=True
+    )
 
 
 def read_book(package: Package, out: Output) -> None:
@@ -83,6 +85,8 @@ class _Converter(MarkdownConverter):
         return output.struck(text) if "line-through" in style else text
 
     def convert_a(self, el: Tag, text: str, parent_tags: Any) -> str:
+        if "#" in str(el.get("href")) and text.strip().isdecimal() and "sup" not in parent_tags:
+            return f"[{text.strip()}]"  # a footnote's mark, which a style sheet would raise
         return output.linked(text, str(el.get("href", "")))
 
     def convert_img(self, el: Tag, text: str, parent_tags: Any) -> str:

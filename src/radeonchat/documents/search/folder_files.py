@@ -57,7 +57,9 @@ class FolderFiles:
         try:
             return replace(self._reader.read(path).attachments[0], name=name)
         except RadeonChatError as error:
-            return Attachment(name, "", notes=() if error.finding.cause == "attachment_empty" else (str(error),))
+            return Attachment(
+                name, "", notes=() if error.finding.cause == "attachment_empty" else (str(error),)
+            )
 
 
 def _stamp(name: str, path: Path) -> str:
@@ -76,5 +78,7 @@ def _remarks(files: list[Attachment]) -> Iterable[Finding]:
     ):
         if concerned:
             title = f"These files {what}: {some_of([file.name for file in concerned])}."
-            lines = (f"{file.name}: {file.encoding} {' '.join(file.notes)}" for file in concerned[:_DETAILED_FILES])
+            lines = (
+                f"{file.name}: {file.encoding} {' '.join(file.notes)}" for file in concerned[:_DETAILED_FILES]
+            )
             yield Finding(cause, title, severity="warning", detail="\n".join(lines))

@@ -25,7 +25,12 @@ log = logging.getLogger(__name__)
 
 class Question:
     def __init__(
-        self, work: Work, files: Sequence[Attachment], request: Request, context: int, embedder: ModelRef | None
+        self,
+        work: Work,
+        files: Sequence[Attachment],
+        request: Request,
+        context: int,
+        embedder: ModelRef | None,
     ) -> None:
         self._work, self._files, self._embedder = work, files, embedder
         self._room = Room(work, files, request, context)
@@ -68,7 +73,9 @@ class Question:
         from radeonchat.documents.search.meaning import Meanings  # NumPy is slow to load
 
         def embed(texts: Sequence[str]) -> Sequence[bytes]:
-            return self._work.wait(self._work.inference.embed(embedder, texts, client="documents", truncate=True)).rows
+            return self._work.wait(
+                self._work.inference.embed(embedder, texts, client="documents", truncate=True)
+            ).rows
 
         try:
             meanings = Meanings(index, embedder, embed)

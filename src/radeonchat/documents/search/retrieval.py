@@ -26,6 +26,8 @@ def retrieve(
         from radeonchat.documents.search.question import Question
 
         files = [each for each in attachments if each.text or each.folder]
-        return Question(Work(inference, cancelling, on_progress), files, request, context, embedder).look_up(chat)
+        return Question(Work(inference, cancelling, on_progress), files, request, context, embedder).look_up(
+            chat
+        )
 
     return start_job(run)

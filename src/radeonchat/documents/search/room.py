@@ -50,7 +50,9 @@ class Room:
 
     def divided(self) -> Retrieval:
         """Short files stay whole beside those that are searched."""
-        by_length = sorted((each for each in self._files if each.text), key=lambda each: len(each.chosen_text))
+        by_length = sorted(
+            (each for each in self._files if each.text), key=lambda each: len(each.chosen_text)
+        )
 
         def plan(whole: int) -> Retrieval:
             return Retrieval(frozenset(self._files) - frozenset(by_length[:whole]))

@@ -21,7 +21,10 @@ class Indexing(Struct, frozen=True):
 
 class Work:
     def __init__(
-        self, inference: Inference, cancelling: threading.Event, on_progress: Callable[[Indexing], None] | None
+        self,
+        inference: Inference,
+        cancelling: threading.Event,
+        on_progress: Callable[[Indexing], None] | None,
     ) -> None:
         self.inference, self.cancelling, self._on_progress = inference, cancelling, on_progress
         self.findings: list[Finding] = []

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import openpyxl
+from openpyxl.cell.rich_text import CellRichText
 from openpyxl.utils import range_boundaries
 
 from radeonchat.documents.formats import output
@@ -23,7 +24,6 @@ _LEFT_OUT = {
 _FORMULA = re.compile(rb"<(\w+:)?f[ >]")
 _MERGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _HIDDEN_LINE = re.compile(rb'<(\w+:)?(row|col) [^>]*hidden="(1|true)"')
-_SHIFTED = re.compile(rb'vertAlign val="su')
 # What a number format adds that carries meaning: a currency, or a unit in quotes.
 _UNIT = re.compile(r'\[\$([^-\]]+)[^\]]*\]|\[[^\]]*\]|_.|"([^"]*)"|([$€£¥₹])')
 
@@ -34,12 +34,13 @@ def read_sheets(package: Package, main: str, path: Path, out: Output) -> None:
             out.note(note)
     relations = package.relations(main)
     parts = {s.get("name"): relations[s.attrib["link"]].target for s in package.xml(main).iter("sheet")}
-    shared = b"".join(map(package.read, package.related(main, "sharedStrings")))
+    for part in package.related(main, "sharedStrings"):
+        package.read(part)  # which holds it to the limits
     with ExitStack() as stack:
 
         def workbook(*, values: bool) -> Any:
             file = stack.enter_context(path.open("rb"))
-            book = openpyxl.load_workbook(file, True, data_only=values, keep_links=False)
+            book = openpyxl.load_workbook(file, True, data_only=values, keep_links=False, rich_text=True)
             return stack.enter_context(closing(book))
 
         formulas = None
@@ -50,8 +51,10 @@ def read_sheets(package: Package, main: str, path: Path, out: Output) -> None:
             source = package.read(parts[sheet.title])
             if _HIDDEN_LINE.search(source):
                 out.note("Its hidden rows and columns are included.")
-            if _SHIFTED.search(source) or _SHIFTED.search(shared):
-                out.note("Raised or lowered text in its cells stands on the line: 10⁶ reads as 106.")
+            if (
+                b'vertAlign val="su' in source
+            ):  # openpyxl keeps it only in shared strings, where Excel puts it
+                out.note("Some raised or lowered text in its cells stands on the line: 10⁶ reads as 106.")
             if has_formulas := _FORMULA.search(source):
                 formulas = formulas or workbook(values=False)
             out.add(f"## Sheet: {sheet.title}", apart=True)
@@ -88,12 +91,21 @@ def _shown(cell: Any) -> str:
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
     if not isinstance(value, int | float):
-        return output.struck(str(value)) if cell.font.strike else str(value)
+        runs = value if isinstance(value, CellRichText) else [value]
+        return "".join(_marked(str(run), getattr(run, "font", cell.font)) for run in runs)
     form = (cell.number_format or "").partition(";")[0]
     digits, unit = _UNIT.sub("", form), "".join("".join(groups) for groups in _UNIT.findall(form)).strip()
     if "%" in digits:
         text = f"{value * 100:.15g}%"
     else:
         text = f"{value:.15g}".zfill(len(digits) if set(digits) == {"0"} else 0)  # as in a postcode
-    text = f"{text} {unit}".strip()
-    return output.struck(text) if cell.font.strike else text
+    is_scaled = digits.rstrip(" \\)").endswith(
+        ","
+    )  # shown in thousands or millions, which its unit then says
+    return _marked(text if is_scaled else f"{text} {unit}".strip(), cell.font)
+
+
+def _marked(text: str, font: Any) -> str:
+    shifts = {"superscript": output.raised, "subscript": output.lowered}
+    text = shifts[font.vertAlign](text) if font.vertAlign in shifts else text
+    return output.struck(text) if font.strike else text

@@ -58,7 +58,8 @@ def _columns(band: list[Line], gutter: float) -> tuple[list[Line], list[Line]] |
     shares = [sum(map(_is_running_text, side)) / len(side) for side in sides]
     # A page is usually drawn in the order in which it is read. A header or footer adds a few crossings.
     if crossings <= min(5, len(band) / 2):
-        is_text = min(shares) >= 0.5 or (len(band) >= 12 and min(shares) > 0.1 and max(shares) >= 0.5)
+        has_paragraphs = all(share * len(side) >= 4 for share, side in zip(shares, sides, strict=True))
+        is_text = min(shares) >= 0.5 or (has_paragraphs and max(shares) >= 0.5)
     else:
         is_text = min(shares) >= 0.7 and crossings > len(band) and all(map(_flows, sides))
     if not is_text:

@@ -7,13 +7,15 @@ from itertools import groupby, pairwise
 from operator import attrgetter
 
 from radeonchat.documents.formats import output
-from radeonchat.documents.formats.pdf.words import Rule, Word
+from radeonchat.documents.formats.pdf.drawn import Rule
+from radeonchat.documents.formats.pdf.words import Word
 
 _SAME_BASELINE = 0.1
 _FARTHEST_SHIFT = 0.72
 _TOUCHING = 0.4
 _SPACE = 0.17
 _WIDE_GAP = 0.85
+_WIDEST_SPACE = 5
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _LEFT = attrgetter("left")
 
@@ -96,14 +98,30 @@ def _host(word: Word, row: list[Word], own_row_length: int) -> Word | None:
 
 def _phrases(words: list[Word], rules: Sequence[Rule]) -> Line:
     walls = rules_at(words[0].y, words[0].size, rules)
+    gaps = [(word.left - before.right) / max(before.size, word.size) for before, word in pairwise(words)]
+    stretched = _stretched(words, gaps) if max(gaps, default=0) > _WIDE_GAP else set()
     groups, right = [[words[0]]], words[0].right
-    for before, word in pairwise(words):
+    for place, (before, word) in enumerate(pairwise(words)):
         is_walled = walls and any(right - 1 < wall < word.left + 1 for wall in walls)
-        if is_walled or word.left - right > _WIDE_GAP * max(before.size, word.size):
+        is_far = word.left - right > _WIDE_GAP * max(before.size, word.size)
+        if is_walled or (is_far and place not in stretched):
             groups.append([])
         groups[-1].append(word)
         right = max(right, word.right)
     return list(map(Phrase, groups))
+
+
+def _stretched(words: list[Word], gaps: list[float]) -> set[int]:
+    """The places of gaps that only justify a line: they are equal, and between the words of a sentence."""
+    places: set[int] = set()
+    start = 0
+    for end in range(1, len(gaps) + 1):
+        if end == len(gaps) or abs(gaps[end] - gaps[start]) > 0.06:
+            in_lower_case = sum(word.text.islower() for word in words[start : end + 1])
+            if end - start >= 2 and gaps[start] < _WIDEST_SPACE and 2 * in_lower_case >= end + 1 - start:
+                places.update(range(start, end))
+            start = end
+    return places
 
 
 def _spelt(words: list[Word]) -> str:
@@ -112,16 +130,19 @@ def _spelt(words: list[Word]) -> str:
     elif any(word.shift for word in words):  # a stacked pair is read from the top
         runs = groupby(words, key=lambda word: bool(word.shift))
         words = [word for _, run in runs for word in sorted(run, key=lambda word: -word.shift)]
-    pieces, previous = [], None
-    for shift, group in groupby(words, key=lambda word: word.shift):
-        text = ""
+    pieces: list[str] = []
+    previous, above = None, ""
+    for (shift, is_struck), group in groupby(words, key=lambda word: (word.shift, word.is_struck)):
+        text, is_denominator = "", shift < 0 and previous and previous.shift > 0 and previous.is_over_bar
         for word in group:
-            if previous and _is_spaced(previous, word):
-                text += " "
-            text += word.text
+            text += f" {word.text}" if previous and _is_spaced(previous, word) else word.text
             previous = word
-        pieces.append(output.raised(text) if shift > 0 else output.lowered(text) if shift else text)
-    return "".join(pieces)
+        if is_denominator:
+            pieces[-1] = rf" $\frac{{{above.strip()}}}{{{text.strip()}}}$"
+            continue
+        above, text = text, output.raised(text) if shift > 0 else output.lowered(text) if shift else text
+        pieces.append(output.struck(text) if is_struck else text)
+    return "".join(pieces).strip()
 
 
 def _is_spaced(before: Word, word: Word) -> bool:

@@ -15,9 +15,10 @@ from radeonchat.documents import limits, pictures
 from radeonchat.documents.formats import output
 from radeonchat.documents.formats.output import Output
 from radeonchat.documents.formats.pdf.columns import in_reading_order
+from radeonchat.documents.formats.pdf.drawn import drawn_lines, mark_words
 from radeonchat.documents.formats.pdf.lines import lines_of
 from radeonchat.documents.formats.pdf.tables import block_text
-from radeonchat.documents.formats.pdf.words import PageWords, rules_of
+from radeonchat.documents.formats.pdf.words import PageWords
 from radeonchat.inference import Image
 
 _STAMP_CHARACTERS = 60  # a scanner's own line, or a page number
@@ -30,7 +31,7 @@ _NOTES = {
     "picture": "The pictures on {} are left out.",
     "letters": "Some letters on {} have no known meaning, and may be wrong.",
     "formula": "Formulas on {} lose their layout, and may be misread.",
-    "struck": "Text on {} is marked as struck out, but is read as it stands.",
+    "struck": "Some text on {} is struck out, but is read as it stands.",
 }
 
 
@@ -110,7 +111,9 @@ def _page_text(document: Any, page: Any) -> tuple[str, set[str]]:
     """Its text, and the kinds of note that it needs."""
     words, blocks, lacks = PageWords(page.get_textpage()), [], set()
     for angle, group in sorted(words.by_direction.items(), key=lambda item: -len(item[1])):
-        rules = rules_of(page, angle)
+        rules, bars = drawn_lines(page, angle)
+        if not mark_words(group, bars):
+            lacks.add("struck")
         blocks += [block_text(block, rules) for block in in_reading_order(lines_of(group, rules))]
         if any(map(_MATHS_FONT.search, {word.font for word in group})):
             lacks.add("formula")

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 
 from radeonchat.documents.formats import output
+from radeonchat.documents.formats.pdf.drawn import Rule
 from radeonchat.documents.formats.pdf.lines import Line, Phrase, rules_at
-from radeonchat.documents.formats.pdf.words import Rule
 
-_SAME_ROW = 0.45  # font sizes, as are the next two
+_SAME_ROW = 0.45  # font sizes, as are the next three
+_INTERLEAVED = 0.75
 _PARAGRAPH_GAP = 1.7
 _TABLE_GAP = 4
 _MARKER = re.compile(r"[^\w\s$€£¥]|o|\(?\w{1,3}[.)]|\[\d+\]")
@@ -33,18 +34,17 @@ class _Column:
 
 
 def block_text(lines: list[Line], rules: Sequence[Rule]) -> str:
-    rows = [_without_false_gaps(row) for row in _rows(lines)]
+    rows = [_with_its_bullet(row) for row in _rows(lines)]
     texts: list[str] = []
     above = None
     for is_table, group in _groups(rows, rules):
         is_listing = all(word.is_monospace for row in group for phrase in row for word in phrase.words)
         is_table = is_table and not any(_TALL_SIGNS.search(p.words[0].font) for row in group for p in row)
         written = _table(group, rules) if is_table else _listing(group) if is_listing else _plain(group)
-        for row, text in zip(group, written, strict=True):
-            if above and (not is_table or row is group[0]) and _gap(above, row) > _PARAGRAPH_GAP:
-                texts.append("")
-            texts.append(text)
-            above = row
+        if above and _gap(above, group[0]) > _PARAGRAPH_GAP:
+            texts.append("")
+        texts += written
+        above = group[-1]
     return "\n".join(texts)
 
 
@@ -64,16 +64,14 @@ def _rows(lines: list[Line]) -> list[Line]:
     return rows
 
 
-def _without_false_gaps(row: Line) -> Line:
-    """The gap after a bullet, and those of a stretched line of justified text, do not part cells."""
-    gaps = [(right.left - left.right) / left.size for left, right in pairwise(row)]
-    is_item = len(row) == 2 and gaps[0] < 3 and _MARKER.fullmatch(row[0].text) and len(row[1].words) > 1
-    is_stretched = (
-        len(gaps) >= 2
-        and max(gaps) < min(2.5, 1.05 * min(gaps))
-        and sum(phrase.text.islower() and len(phrase.words) == 1 for phrase in row) > len(row) / 2
+def _with_its_bullet(row: Line) -> Line:
+    """The gap after a bullet or an item's number does not part cells."""
+    is_item = len(row) == 2 and _MARKER.fullmatch(row[0].text) and len(row[1].words) > 1
+    return (
+        [Phrase(row[0].words + row[1].words)]
+        if is_item and row[1].left - row[0].right < 3 * row[0].size
+        else row
     )
-    return [Phrase([word for phrase in row for word in phrase.words])] if is_item or is_stretched else row
 
 
 def _groups(rows: list[Line], rules: Sequence[Rule]) -> Iterator[tuple[bool, list[Line]]]:
@@ -125,7 +123,9 @@ def _listing(rows: list[Line]) -> Iterator[str]:
     margin = min(row[0].left for row in rows)
     sample = max((word for row in rows for phrase in row for word in phrase.words), key=lambda w: len(w.text))
     pitch = max((sample.right - sample.left) / len(sample.text), sample.size / 3)
-    for row in rows:
+    for above, row in pairwise([rows[0], *rows]):
+        if _gap(above, row) > _PARAGRAPH_GAP:
+            yield ""
         text = ""
         for phrase in row:
             text = (text and f"{text}  ").ljust(min(300, round((phrase.left - margin) / pitch))) + phrase.text
@@ -134,9 +134,14 @@ def _listing(rows: list[Line]) -> Iterator[str]:
 
 def _table(rows: list[Line], rules: Sequence[Rule]) -> Iterator[str]:
     columns = _rejoined(_columns(rows), [x for row in rows for x in rules_at(row[0].y, row[0].size, rules)])
-    for number in range(len(rows)):
-        cells = (sorted(column.cells.get(number, ()), key=lambda phrase: phrase.left) for column in columns)
-        yield output.table_row(" ".join(phrase.text for phrase in cell) for cell in cells)
+    # Lines that overlap in height are one row: a short cell centred beside one that wraps.
+    starts = [at for at in range(len(rows)) if not at or _gap(rows[at - 1], rows[at]) > _INTERLEAVED]
+    for start, end in pairwise([*starts, len(rows)]):
+        cells = (
+            [phrase.text for at in range(start, end) for phrase in column.cells.get(at, ())]
+            for column in columns
+        )
+        yield output.table_row(map(" ".join, cells))
 
 
 def _columns(rows: list[Line]) -> list[_Column]:

@@ -1,4 +1,4 @@
-"""Where each word and each upright line of a page stands."""
+"""Where each word of a page stands."""
 
 import ctypes
 import math
@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import pypdfium2.raw as pdfium
@@ -19,8 +19,6 @@ _WORD = re.compile(r"\.(?: \.){4,}|[^\s\x02\ufffe]*[\x02\ufffe]|\S+")
 _SPELLING = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 _SPELLING |= dict.fromkeys(range(0x20), "\ufffd") | {0x02: "-", 0xFFFE: "-", 0xAD: "-"}
 _MONOSPACE = re.compile("mono(?!type)|courier|consol|cmtt|sftt|menlo|typewriter", re.IGNORECASE)
-_MOST_OBJECTS = 5000  # more than this make a drawing, not a table
-_MOST_SEGMENTS = 2000
 
 
 @dataclass(slots=True, eq=False)
@@ -36,16 +34,12 @@ class Word:
     font: str
     after_space: bool
     shift: int = 0  # 1 if it is raised above its line, -1 if lowered
+    is_struck: bool = False
+    is_over_bar: bool = False
 
     @property
     def is_monospace(self) -> bool:
         return bool(_MONOSPACE.search(self.font))
-
-
-class Rule(NamedTuple):
-    x: float
-    bottom: float
-    top: float
 
 
 class _Setting(NamedTuple):
@@ -102,8 +96,8 @@ class PageWords:
         if len(text) > 1:
             pdfium.FPDFText_GetLooseCharBox(self._page, start + len(text) - 1, box)
             corners += (box.left, box.bottom), (box.right, box.top)
-            if not angle and box.top <= corners[0][1] + 0.1 and box.left == corners[0][0]:
-                angle, y = 270, box.left  # Chinese or Japanese, written downwards
+            if not angle and box.top <= corners[0][1] + 0.1 and abs(box.right - corners[1][0]) < size / 4:
+                angle, y = 270, round(box.right, 1)  # Chinese or Japanese, written downwards
         edges = sorted([turned(*corner, angle)[0] if angle else corner[0] for corner in corners])
         if size < 1.5:  # a Type 3 font has a scale of its own
             size = max(size, (edges[-1] - edges[0]) / len(text) * 2, 0.1)
@@ -123,37 +117,3 @@ def turned(x: float, y: float, angle: int) -> tuple[float, float]:
         return x, y
     cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
     return x * cos + y * sin, y * cos - x * sin
-
-
-def rules_of(page: Any, angle: int) -> list[Rule]:
-    """The drawn lines that stand upright, for text that runs at this angle."""
-    count, rules = pdfium.FPDFPage_CountObjects(page.raw), []
-    matrix, x, y = pdfium.FS_MATRIX(), ctypes.c_float(), ctypes.c_float()
-    for index in range(count if count <= _MOST_OBJECTS else 0):
-        path = pdfium.FPDFPage_GetObject(page.raw, index)
-        if not 2 <= (segments := pdfium.FPDFPath_CountSegments(path)) <= _MOST_SEGMENTS:
-            continue
-        pdfium.FPDFPageObj_GetMatrix(path, matrix)
-        points = []
-        for number in range(segments):
-            segment = pdfium.FPDFPath_GetPathSegment(path, number)
-            pdfium.FPDFPathSegment_GetPoint(segment, x, y)
-            on_page = (
-                matrix.a * x.value + matrix.c * y.value + matrix.e,
-                matrix.b * x.value + matrix.d * y.value + matrix.f,
-            )
-            is_line = pdfium.FPDFPathSegment_GetType(segment) == pdfium.FPDF_SEGMENT_LINETO
-            points.append((*turned(*on_page, angle), is_line))
-        if _is_shading(path, [point[0] for point in points]):
-            continue
-        for (x1, y1, _), (x2, y2, is_line) in pairwise(points):
-            if is_line and abs(x1 - x2) < 0.5 and abs(y1 - y2) > 5:
-                rules.append(Rule(x1, min(y1, y2), max(y1, y2)))
-    return rules
-
-
-def _is_shading(path: Any, xs: list[float]) -> bool:
-    """A filled area, such as a highlight. Only a thin one is a line."""
-    fill, stroke = ctypes.c_int(), ctypes.c_int()
-    pdfium.FPDFPath_GetDrawMode(path, fill, stroke)
-    return not stroke.value and max(xs) - min(xs) > 3

@@ -1,0 +1,86 @@
+"""The lines drawn on a page: the rules of tables, and bars that strike text out or make a fraction."""
+
+import ctypes
+from bisect import bisect_left
+from itertools import pairwise
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import pypdfium2.raw as pdfium
+
+from radeonchat.documents.formats.pdf.words import Word, turned
+
+_MOST_OBJECTS = 5000  # more than this make a drawing, not a table
+_MOST_SEGMENTS = 2000
+_REACH = 12  # points between a bar and the baseline of its word
+_HEIGHT = attrgetter("y")
+
+
+class Rule(NamedTuple):
+    x: float
+    bottom: float
+    top: float
+
+
+class Bar(NamedTuple):
+    y: float
+    left: float
+    right: float
+
+
+def drawn_lines(page: Any, angle: int) -> tuple[list[Rule], list[Bar]]:
+    """The upright and the level ones, for text that runs at this angle."""
+    count, rules, bars = pdfium.FPDFPage_CountObjects(page.raw), [], []
+    matrix, x, y = pdfium.FS_MATRIX(), ctypes.c_float(), ctypes.c_float()
+    for index in range(count if count <= _MOST_OBJECTS else 0):
+        path = pdfium.FPDFPage_GetObject(page.raw, index)
+        if not 2 <= (segments := pdfium.FPDFPath_CountSegments(path)) <= _MOST_SEGMENTS:
+            continue
+        pdfium.FPDFPageObj_GetMatrix(path, matrix)
+        points = []
+        for number in range(segments):
+            segment = pdfium.FPDFPath_GetPathSegment(path, number)
+            pdfium.FPDFPathSegment_GetPoint(segment, x, y)
+            on_page = (
+                matrix.a * x.value + matrix.c * y.value + matrix.e,
+                matrix.b * x.value + matrix.d * y.value + matrix.f,
+            )
+            is_line = pdfium.FPDFPathSegment_GetType(segment) == pdfium.FPDF_SEGMENT_LINETO
+            points.append((*turned(*on_page, angle), is_line))
+        if _is_shading(path, [point[0] for point in points], [point[1] for point in points]):
+            continue
+        for (x1, y1, _), (x2, y2, is_line) in pairwise(points):
+            if is_line and abs(x1 - x2) < 0.5 and abs(y1 - y2) > 5:
+                rules.append(Rule(x1, min(y1, y2), max(y1, y2)))
+            elif is_line and abs(y1 - y2) < 0.5 and abs(x1 - x2) > 2:
+                bars.append(Bar(y1, min(x1, x2), max(x1, x2)))
+    return rules, bars
+
+
+def mark_words(words: list[Word], bars: list[Bar]) -> bool:
+    """Marks those that a bar strikes out or stands under. False if one is struck only in part."""
+    by_height, is_whole = sorted(words, key=_HEIGHT) if bars else [], True
+    for bar in bars:
+        start, end = (bisect_left(by_height, bar.y + offset, key=_HEIGHT) for offset in (-_REACH, _REACH))
+        near = [
+            word for word in by_height[start:end] if bar.left + 1 < word.right and word.left < bar.right - 1
+        ]
+        for word in near:
+            is_short = bar.right - bar.left < word.right - word.left + 3 * word.size
+            word.is_over_bar |= is_short and 0 < word.y - bar.y < 0.6 * word.size
+        crossed = [word for word in near if 0.15 < (bar.y - word.y) / word.size < 0.45]
+        # A line that runs on past the text belongs to a drawing.
+        if crossed and bar.right - bar.left < sum(word.right - word.left + word.size for word in crossed):
+            for word in crossed:
+                word.is_struck |= min(bar.right, word.right) - max(bar.left, word.left) > 0.7 * (
+                    word.right - word.left
+                )
+                is_whole &= word.is_struck
+    return is_whole
+
+
+def _is_shading(path: Any, xs: list[float], ys: list[float]) -> bool:
+    """A filled area, such as a highlight. Only a thin one is a line."""
+    fill, stroke = ctypes.c_int(), ctypes.c_int()
+    pdfium.FPDFPath_GetDrawMode(path, fill, stroke)
+    return not stroke.value and min(max(xs) - min(xs), max(ys) - min(ys)) > 3
