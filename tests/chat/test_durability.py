@@ -179,10 +179,20 @@ def test_a_locked_database_is_tried_again_and_an_export_meanwhile_says_what_it_l
     assert [chat.name for chat in app.history.chats] == ["New", "Old"] and app.texts == ["New", "B"]
 
 
-def test_a_deleted_chat_leaves_none_of_its_letters_in_the_search_index(app, database):
+@pytest.mark.parametrize("way", ["answered and deleted", "stopped and deleted", "stopped and erased"])
+def test_a_chat_that_is_gone_leaves_none_of_its_letters_in_the_search_index(app, database, way):
     app.turn("Kept", "okapi")
     app.session.new_chat()
-    app.turn("Secret", "ZQXJKVWPFG")
-    app.session.delete(app.session.chat.id)
+    app.send("ZQXJKVWPFG")
+    chat_id = app.session.chat.id
+    if way.startswith("answered"):
+        app.answer("A")
+    app.session.stop()
+    app.settle()
+    if way.endswith("deleted"):
+        app.session.delete(chat_id)
+    else:
+        app.session.set_draft(Draft())
+    assert chat_id in app.runtime.forgotten
     app.close()
     assert not [n for n in range(8) if b"zqxjkvwpfg"[n : n + 3] in database.read_bytes()]

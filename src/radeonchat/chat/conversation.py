@@ -62,8 +62,10 @@ class Conversation:
         return self._around.history.get(self._unlisted.id) or self._unlisted
 
     def change(self, **fields: Any) -> None:
-        self._unlisted = replace(self.chat, **fields)
+        before, self._unlisted = self.chat, replace(self.chat, **fields)
         self._around.history.put(self._unlisted)
+        if self._last_turn and self._unlisted.blank and not before.blank:  # a withdrawn question was erased
+            self._erase_traces()
 
     def announce(self, change: Change) -> None:
         self._around.on_change(self.chat.id, change)
@@ -153,9 +155,7 @@ class Conversation:
             return
         for message in reversed(self.tree.round_of(message_id)):
             self.remove(message)
-        self._archive.release(self.chat.id, words=True)
-        self._archive.remove_index(self.chat.id)
-        self._around.models().forget_chat(self.chat.id)
+        self._erase_traces()
         self._branch_changed()
 
     def tell_turn(self, event: Event) -> None:
@@ -278,6 +278,12 @@ class Conversation:
     def _put(self, message: ChatMessage) -> None:
         self.tree.put(message)
         self._archive.put_message(self.chat.id, message)
+
+    def _erase_traces(self) -> None:
+        """Those of removed messages: in the search index, the pictures and the caches."""
+        self._archive.release(self.chat.id, words=True)
+        self._archive.remove_index(self.chat.id)
+        self._around.models().forget_chat(self.chat.id)
 
     def _branch_changed(self) -> None:
         self.notices.clear()

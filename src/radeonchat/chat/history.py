@@ -144,6 +144,7 @@ class History:
             del self._chats[chat.id]
             self.trees.pop(chat.id, None)
             self.archive.remove_chat(chat.id)
+            self.archive.release(chat.id, words=True)
             self._forget(chat.id)
 
     def blob(self, sha256: str) -> bytes | None:

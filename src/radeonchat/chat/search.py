@@ -20,7 +20,6 @@ class Hit(Struct, frozen=True):
     chat_id: str
     message_id: str | None = None  # None when only the title matches
     excerpt: str = ""
-    count: int = 1  # how many of the chat's messages match
 
 
 def fold(text: str) -> str:

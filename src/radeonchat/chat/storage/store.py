@@ -92,15 +92,14 @@ class Store:
         """The latest matching message of each chat, latest first."""
         conditions, parameters = zip(*map(search.condition, terms), strict=True)
         query = f"""
-            SELECT chat, CAST(body AS BLOB), matches FROM (
-                SELECT max(number) AS latest, count(*) AS matches
-                FROM search CROSS JOIN messages ON number = search.rowid
+            SELECT chat, CAST(body AS BLOB) FROM messages WHERE number IN (
+                SELECT max(number) FROM search CROSS JOIN messages ON number = search.rowid
                 WHERE {" AND ".join(conditions)} GROUP BY chat ORDER BY 1 DESC LIMIT {search.MAX_HITS}
-            ) CROSS JOIN messages ON number = latest ORDER BY number DESC
+            ) ORDER BY number DESC
         """
         return [
-            Hit(chat_id, message.id, search.excerpt(message, terms[0]), matches)
-            for chat_id, body, matches in self.connection.execute(query, parameters).fetchall()
+            Hit(chat_id, message.id, search.excerpt(message, terms[0]))
+            for chat_id, body in self.connection.execute(query, parameters).fetchall()
             for message in self._each(_messages, [(body,)])
         ]
 
@@ -112,8 +111,8 @@ class Store:
 
     def remove_chat(self, chat_id: str) -> None:
         numbers = "SELECT number FROM messages WHERE chat = ?"
-        indexed = self.connection.execute(f"DELETE FROM search WHERE rowid IN ({numbers})", (chat_id,))
-        self.release(chat_id, words=indexed.rowcount > 0)
+        self.connection.execute(f"DELETE FROM search WHERE rowid IN ({numbers})", (chat_id,))
+        self.release(chat_id, words=False)
         self.connection.execute("DELETE FROM messages WHERE chat = ?", (chat_id,))
         self.connection.execute("DELETE FROM chats WHERE id = ?", (chat_id,))
 

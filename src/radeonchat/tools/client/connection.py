@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from radeonchat import __version__
 from radeonchat.base.findings import Finding, RadeonChatError
-from radeonchat.tools.client.log import ServerLog
+from radeonchat.tools.client.log import SEE_LOG, ServerLog
 from radeonchat.tools.client.remote import connect_to, unreachable
 from radeonchat.tools.client.results import as_result
 from radeonchat.tools.client.stdio import StdioServer
@@ -21,7 +21,6 @@ from radeonchat.tools.values import Server, Tool, ToolResult, server_fault
 START_SECONDS = 30.0
 CALL_SECONDS = 60.0
 MAX_TOOLS = 1000
-_SEE_LOG = "Its log is on the Tools page."
 
 
 class Connection:
@@ -130,7 +129,7 @@ class Connection:
             if not (cursor := page.next_cursor):
                 return tuple(tools.values())
         what = f"lists more than {MAX_TOOLS:,} tools, or never ends its list"
-        raise RadeonChatError(server_fault("tool_server_flood", self._config.name, what, _SEE_LOG))
+        raise RadeonChatError(server_fault("tool_server_flood", self._config.name, what, SEE_LOG))
 
     def _fail(self, finding: Finding) -> None:
         """The first cause counts: the rest follow from it."""
@@ -152,10 +151,10 @@ class Connection:
             return finding
         if isinstance(error, MCPError) and error.code == CONNECTION_CLOSED:
             return self._stopped()
-        return server_fault("tool_server_invalid", self._config.name, "gave an unusable answer", _SEE_LOG)
+        return server_fault("tool_server_invalid", self._config.name, "gave an unusable answer", SEE_LOG)
 
     def _stopped(self) -> Finding:
-        return server_fault("tool_server_crashed", self._config.name, "has stopped", _SEE_LOG)
+        return server_fault("tool_server_crashed", self._config.name, "has stopped", SEE_LOG)
 
     def _hung_at_start(self) -> Finding:
         what = f"did not start within {self._config.seconds or START_SECONDS:g} seconds"

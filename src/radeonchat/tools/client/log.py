@@ -1,5 +1,6 @@
 """The end of what a server has printed."""
 
+SEE_LOG = "Its log is on the Tools page."
 _KEPT_CHARACTERS = 64_000
 
 

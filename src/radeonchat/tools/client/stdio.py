@@ -15,14 +15,13 @@ from mcp_types import jsonrpc_message_adapter
 from radeonchat.base.findings import Finding
 from radeonchat.base.text import MIB
 from radeonchat.tools.client.launching import launched
-from radeonchat.tools.client.log import ServerLog
+from radeonchat.tools.client.log import SEE_LOG, ServerLog
 from radeonchat.tools.config import ServerConfig
 from radeonchat.tools.values import server_fault
 
 MAX_MESSAGE_BYTES = 32 * MIB
 MAX_LINES, LINE_SECONDS = 5000, 10.0
 _CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
-_SEE_LOG = "Its log is on the Tools page."
 
 
 class StdioServer:
@@ -47,7 +46,7 @@ class StdioServer:
     def noise(self) -> Finding | None:
         if not self._stray_lines:
             return None
-        what, fix = "prints text that is not MCP", f"That text is ignored. {_SEE_LOG}"
+        what, fix = "prints text that is not MCP", f"That text is ignored. {SEE_LOG}"
         return server_fault("tool_server_invalid", self._config.name, what, fix, self._log.tail, "warning")
 
     async def _read(
@@ -92,7 +91,7 @@ class StdioServer:
                 await anyio.sleep(0.01)  # a server that never stops printing waits, and not the app
 
     def _fault(self, cause: str, what: str) -> None:
-        self._on_fault(server_fault(cause, self._config.name, what, _SEE_LOG))
+        self._on_fault(server_fault(cause, self._config.name, what, SEE_LOG))
 
 
 async def _write(client: ObjectReceiveStream[SessionMessage], pipe: ByteSendStream) -> None:
