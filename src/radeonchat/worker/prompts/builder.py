@@ -46,10 +46,6 @@ class PromptBuilder:
             lambda source: ChatTemplate(source, tokenizer.bos_text, tokenizer.eos_text, self._guard.protect)
         )
 
-    def count(self, text: str) -> int:
-        head = text[:_MAX_COUNTED_CHARACTERS]
-        return len(self._guard.encode(self._guard.protect(head))) * len(text) // max(len(head), 1)
-
     def count_request(self, request: Request) -> int:
         """The cells of its prompt with nothing trimmed, however long that is."""
         pictures = self._pictures(request)
@@ -60,7 +56,7 @@ class PromptBuilder:
             text = template.renderer(request)(template.turns(request.messages))
         else:
             return 0
-        return self.count(text) if self._is_hopeless(text) else self._encode(text, pictures).size
+        return self._estimate(text) if self._is_hopeless(text) else self._encode(text, pictures).size
 
     def build(self, request: Request) -> Prompt:
         if request.prompt is not None:
@@ -128,12 +124,16 @@ class PromptBuilder:
             raise failure("no_vision", title, "Choose a model with vision.", param="messages")
         return {sha256: Picture(image, self._picture_cells(image)) for sha256, image in images.items()}
 
+    def _estimate(self, text: str) -> int:
+        head = text[:_MAX_COUNTED_CHARACTERS]
+        return len(self._guard.encode(self._guard.protect(head))) * len(text) // max(len(head), 1)
+
     def _is_hopeless(self, text: str) -> bool:
         return len(text) > max(self._context * HOPELESS_CHARACTERS_PER_TOKEN, _MAX_COUNTED_CHARACTERS)
 
     def _encode(self, text: str, pictures: dict[str, Picture]) -> EncodedPrompt:
         if self._is_hopeless(text):
-            raise self._too_long(self.count(text), "about ")
+            raise self._too_long(self._estimate(text), "about ")
         return EncodedPrompt(text, self._tokenizer, self._guard, pictures)
 
     def _too_long(self, size: int, about: str = "") -> RadeonChatError:

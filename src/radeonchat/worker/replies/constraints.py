@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.inference import Request
-from radeonchat.worker.replies.grammar.reply import ReplyGrammar
+from radeonchat.worker.replies.reply_grammar import ReplyGrammar
 from radeonchat.worker.replies.shape import ReplyShape
 from radeonchat.worker.replies.splitter import Splitter
 

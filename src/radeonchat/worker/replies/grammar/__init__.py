@@ -1,1 +1,1 @@
-"""From a request to a grammar for llguidance, in its dialect of Lark."""
+"""From a JSON schema to a grammar for llguidance, in its dialect of Lark."""
