@@ -27,6 +27,7 @@ def assert_greedy(reply, expected):
 @pytest.mark.parametrize("family", ["qwen", "gemma", "llama"])
 def test_every_reply_is_what_it_would_be_alone(tiny, tmp_path, monkeypatch, family):
     monkeypatch.setattr(StepCosts, "best_drafted", lambda self, chances, last: (1 + min(len(chances), 3), 99))
+    monkeypatch.setattr("radeonchat.worker.steps.pacing._WRITERS_SHARE", 0)
     spec, path, openers = (
         {"context": 1024, "flash_attention": False},
         tiny(),

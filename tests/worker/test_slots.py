@@ -5,12 +5,18 @@ import pytest
 from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.inference import Progress, Sampling, Started
 from radeonchat.worker import protocol
-from radeonchat.worker.steps import scheduler
+from radeonchat.worker.steps import pacing, scheduler
 from tests.worker.in_process import Worker, ask, words
 
 FAMILIES = ["llama", "gemma3", "nextn", "hybrid"]
 # Without it the CPU adds up in the same way whatever else is in the batch, so no near tie turns.
 EXACT = {"flash_attention": False}
+
+
+@pytest.fixture(autouse=True)
+def prompts_are_read_at_every_step(monkeypatch):
+    """Otherwise the machine's speed would decide who gets how far."""
+    monkeypatch.setattr(pacing, "_WRITERS_SHARE", 0)
 
 
 def alone(path, requests, **spec):
@@ -60,6 +66,15 @@ def test_a_long_prompt_does_not_stall_a_reply(tiny, monkeypatch):
     before = writing.written
     worker.run_until(lambda: reading.written)
     assert writing.written - before >= sum(isinstance(event, Progress) for event in reading.events) > 20
+
+
+def test_replies_get_steps_to_themselves_between_pieces(tiny, monkeypatch):
+    monkeypatch.setattr(pacing, "_WRITERS_SHARE", 10**6)
+    worker = Worker(tiny(), slots=2)
+    writing, reading = worker.submit_together(ask("Hi", max_tokens=200), ask(words(2000, 1)))
+    worker.wait(writing)
+    assert not reading.written
+    assert worker.wait(reading)[0].tokens == 12
 
 
 def test_cancelling_or_refusing_one_leaves_the_others(tiny):
