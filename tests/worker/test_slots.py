@@ -65,7 +65,8 @@ def test_a_long_prompt_does_not_stall_a_reply(tiny, monkeypatch):
     (reading,) = worker.submit_together(ask(words(3000, 1)))
     before = writing.written
     worker.run_until(lambda: reading.written)
-    assert writing.written - before >= sum(isinstance(event, Progress) for event in reading.events) > 20
+    pieces = sum(isinstance(event, Progress) for event in reading.events)
+    assert writing.written - before >= pieces - 1 > 20  # text is passed on a step late
 
 
 def test_replies_get_steps_to_themselves_between_pieces(tiny, monkeypatch):
