@@ -12,6 +12,8 @@ from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.inference import Delta, Progress, Sampling
 from radeonchat.runtime import read_speeds
+from radeonchat.runtime.learned.records import TuningRecords
+from radeonchat.runtime.learned.speeds import add_samples, new_record
 from radeonchat.runtime.loading.attempt import prompt_cache_folder
 from radeonchat.runtime.machine_cache import MachineCache
 from radeonchat.runtime.process.worker_process import WorkerProcess
@@ -237,6 +239,16 @@ def test_a_measured_speed_replaces_the_estimate_after_a_restart(tiny):
         ask(runtime, chat("Too short to tell"))
         reply = ask(runtime, endless("Hi", max_tokens=40, speculation=False))
     assert read_speeds().pace(model, plan) == (reply.tokens_per_second, "measured")
+
+
+def test_a_slower_engine_is_reported(tiny):
+    with running(tiny()) as runtime:
+        before = new_record(runtime.state.model, runtime.state.loaded.plan, "cpu", "", "an older engine")
+        add_samples(TuningRecords(), before, [10**6] * 5)
+        for _ in range(5):
+            ask(runtime, endless("Hi", max_tokens=32, speculation=False))
+        (finding,) = wait_until(lambda: runtime.state.findings)
+    assert finding.title.endswith("slower since the engine changed.")
 
 
 def test_what_another_process_learned_is_kept():

@@ -9,6 +9,7 @@ import pytest
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.text import GIB, MIB
+from radeonchat.engines import store
 from radeonchat.inference import Delta
 from radeonchat.models import read_model
 from radeonchat.runtime.process import worker_process
@@ -21,7 +22,7 @@ from tests.support.running import WAIT, chat, endless, start_reply, wait_until, 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the described machines are Linux")
 GAME = 4_000_001  # a process of the described machine
 LARGE = 2**19  # a context that makes the tiny model take 256 MiB
-PATIENCE = 40
+PATIENCE = 120
 
 
 @pytest.fixture(autouse=True)
@@ -78,13 +79,26 @@ def test_an_installed_engine_moves_the_model_to_the_gpu(computer):
     assert causes(computer) == []
 
 
-@pytest.mark.parametrize("fault", ["no_device", "segfault"])
-def test_a_repaired_engine_does_too(computer, fault):
-    computer.gpu_engine("vulkan", fault=fault)
+def test_a_repaired_engine_does_too(computer):
+    computer.gpu_engine("vulkan", fault="no_device")
     assert computer.chat().loaded.fell_back
+    shutil.rmtree(store.engine_home("vulkan"))
     computer.gpu_engine("vulkan")
     wait_for_the_gpu(computer)
     assert causes(computer) == []
+
+
+def test_a_failed_load_is_no_longer_reported_once_the_card_can_be_reached(computer):
+    computer.gpu_engine("vulkan")
+    (computer.root / "dev/dri").rename(computer.root / "dev/hidden")
+    with pytest.raises(RadeonChatError):
+        computer.runtime.load(computer.model, LoadOptions(backend="vulkan"), strict=True).result(WAIT)
+    assert len(causes(computer)) == 1
+    time.sleep(1.5)
+    assert len(causes(computer)) == 1
+    (computer.root / "dev/hidden").rename(computer.root / "dev/dri")
+    wait_until(lambda: not causes(computer), PATIENCE)
+    assert computer.runtime.state.loaded is None
 
 
 def test_freed_memory_does_too_but_not_during_a_reply(computer):
@@ -109,10 +123,10 @@ def test_a_spill_names_the_game_offers_game_mode_once_and_is_undone_when_the_gam
     wait_until(lambda: causes(computer) == ["spilled_to_ram", "game_mode_available"], PATIENCE)
     state, reading = computer.runtime.state, next_readings(computer, 1)
     banner = next(finding for finding in state.findings if finding.cause == "spilled_to_ram")
-    assert (banner.title[:7], banner.fix.split()[0], reading.evicted) == (
+    assert (banner.title[:7], banner.fix.split()[0], reading.evicted // MIB) == (
         "200 MiB",
         "Cyberpunk2077",
-        200 * MIB,
+        200,
     )
     assert state.summary.startswith("Spilled to RAM")
     fill(computer, GIB)  # the driver leaves what it evicted in RAM

@@ -208,13 +208,13 @@ def test_apply_loads_and_remembers_and_unload_frees(open_panel, qtbot, runtime, 
 
 
 @pytest.mark.parametrize(("fell_back", "said"), [(False, "pushed out"), (True, "first choice")])
-def test_the_verdict_is_never_green_under_a_red_chip(open_panel, runtime, fell_back, said):
+def test_the_verdict_is_never_green_under_a_warning_chip(open_panel, runtime, fell_back, said):
     open_panel("llama-8b-q8")
     plan = runtime.preview(LoadOptions())
     loaded = Loaded("vulkan", RX_7600_XT.pci, "RX 7600 XT", plan, None, fell_back)
     state = state_of(runtime.state.model, loaded=loaded, is_spilled=not fell_back)
     words, role = verdict(plan, LoadOptions(), state, running=True)
-    assert said in words and role == "error"
+    assert said in words and role == "warning"
 
 
 def test_the_remembered_gpu_is_shown_and_can_be_given_up(open_panel, runtime, settings, monkeypatch):

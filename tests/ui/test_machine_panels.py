@@ -57,7 +57,7 @@ def test_vram_is_split_between_the_model_and_other_programs(qtbot, bridge):
     panel = LivePanel(bridge)
     qtbot.addWidget(panel)
     bridge.reading.emit(Reading(16 * GIB, 10 * GIB, 8 * GIB, gpu_percent=0))
-    assert panel.tiles["vram"].note.text() == "Model 8.0 GiB · other programs 2.0 GiB"
+    assert panel.tiles["vram"].note.text() == "RadeonChat 8.0 GiB · other programs 2.0 GiB"
     assert (figures(panel)["gpu"], figures(panel)["power"]) == ("0%", "unknown")
 
 

@@ -1,10 +1,13 @@
 """What the commands that run a model share."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 
 from radeonchat.base.jobs import Job
+from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.cli.output import note, show_progress
 from radeonchat.runtime import Runtime, State
@@ -15,6 +18,9 @@ _PHASES = {
     "warming": "Warming up",
     "reading": "Reading",
 }
+
+# Before its worker starts, a load reads many small files, and would wait 5 ms for its turn after each.
+_SHARING_SECONDS = 0.0002
 
 T = TypeVar("T")
 
@@ -36,6 +42,19 @@ def command_runtime(settings: SettingsStore, *, warm_shaders: bool) -> Iterator[
     with closing(Runtime(settings, interactive=False, warm_shaders=warm_shaders)) as runtime:
         runtime.subscribe(show)
         yield runtime
+
+
+@contextmanager
+def loading(runtime: Runtime, path: Path, options: LoadOptions) -> Iterator[None]:
+    """Loads the model while the block imports and starts other things, and waits for it afterwards."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(_SHARING_SECONDS)
+    try:
+        job = runtime.load(path, options)
+        yield
+    finally:
+        sys.setswitchinterval(usual)
+    wait_for(job)
 
 
 def wait_for(job: Job[T]) -> T:

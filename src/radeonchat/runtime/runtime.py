@@ -172,9 +172,6 @@ class Runtime:
     def count(self, request: Request) -> Job[int]:
         return self._start(partial(self._admission.count, request))
 
-    def count_tokens(self, text: str) -> Job[int]:
-        return self.count(Request(prompt=text))
-
     def stop(self) -> None:
         """The selected model's load, race or replies."""
         if self._latest_change:

@@ -20,8 +20,7 @@ from radeonchat.inference import Progress, ReplyEvent
 from radeonchat.models import ModelInfo
 from radeonchat.planning import DraftPlan, DryRunResult, Plan, ProjectorPlan
 from radeonchat.runtime.learned.records import TuningRecords
-from radeonchat.runtime.loading.running import Running as Running
-from radeonchat.runtime.loading.running import stamps_of
+from radeonchat.runtime.loading.running import Running, stamps_of
 from radeonchat.runtime.loading.self_test import note_passed
 from radeonchat.runtime.loading.setups import LISTING_SECONDS, EngineSetup, Target
 from radeonchat.runtime.loading.workers import SpareWorker

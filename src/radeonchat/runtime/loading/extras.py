@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from radeonchat.base.findings import Finding
+from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import LoadOptions
-from radeonchat.models import ModelInfo
+from radeonchat.models import ModelInfo, with_chosen_files
 from radeonchat.planning import Plan
 
 
@@ -28,3 +28,14 @@ def without_an_extra(
     if failed.expert_cache_bytes and options.expert_cache is not False:
         return model, replace(options, expert_cache=False), note("expert_cache_failed", "the expert cache")
     return None
+
+
+def with_remembered_files(
+    model: ModelInfo, options: LoadOptions
+) -> tuple[ModelInfo, LoadOptions, tuple[Finding, ...]]:
+    """A draft model or a projector that has been deleted since must not keep its model from loading."""
+    try:
+        return with_chosen_files(model, options), options, ()
+    except RadeonChatError as error:
+        note = replace(error.finding, fix=f"{model.name} runs without it.", severity="warning", action=None)
+        return model, replace(options, draft=None, projector=None), (note,)

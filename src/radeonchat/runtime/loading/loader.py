@@ -67,10 +67,8 @@ class Loader:
                 if strict and fell_back:
                     running.worker.close()
                     raise RadeonChatError(self._final_reason() if self._setbacks else findings[0])
-                findings += self._notes
-                causes = tuple(finding.cause for finding in findings)
-                loaded = replace(running.loaded, fell_back=fell_back, setbacks=causes)
-                return running._replace(loaded=loaded), tuple(findings)
+                running = running._replace(loaded=replace(running.loaded, fell_back=fell_back))
+                return running, (*findings, *self._notes)
         raise RadeonChatError(self._final_reason())
 
     def _chosen(self) -> str | None:
@@ -129,7 +127,8 @@ class Loader:
         def smaller(failed: Plan, cause: str) -> Plan | None:
             return smaller_plan(model, budget, options, failed, cause, dry_runs)
 
-        for _ in range(self._records.read().device_losses.get(setup.model_key(model), 0)):
+        losses = self._records.read().device_losses.get(setup.model_key(model), 0)
+        for _ in range(min(losses, ladder.MAX_SMALLER_PLANS)):
             plan = smaller(plan, "device_lost") or plan
         while True:
             try:

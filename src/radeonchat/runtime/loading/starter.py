@@ -108,7 +108,9 @@ class Starter:
             )
             with closing(SpareWorker(self.tuning, machine, options)) as spare:
                 attempt = LoadAttempt(context, spare, self.records, self.tuning)
-                return Start(*self._load(order, attempt), machine, outlook)
+                running, findings = self._load(order, attempt)
+        loaded = replace(running.loaded, setbacks=tuple(finding.cause for finding in findings))
+        return Start(running._replace(loaded=loaded), findings, machine, outlook)
 
     def _load(self, order: Order, attempt: LoadAttempt) -> tuple[Running, tuple[Finding, ...]]:
         try:

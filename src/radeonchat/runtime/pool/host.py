@@ -33,7 +33,6 @@ class Conditions(NamedTuple):
 
     budget: Budget | None
     outlook: Outlook | None
-    held_bytes: int  # by the other hosts
 
 
 class Owner(Protocol):
@@ -119,7 +118,8 @@ class Host:
         return await asyncio.wrap_future(self._thread.submit(work))
 
     def in_background(self, work: Callable[[], object]) -> None:
-        self._thread.submit(work)
+        with suppress(RuntimeError):  # the program is ending
+            self._thread.submit(work)
 
     def report(self, phase: Phase, fraction: float | None) -> None:
         """For the host's thread, while it loads."""
@@ -133,12 +133,13 @@ class Host:
 
     async def unload(self, save_seconds: float) -> None:
         """Saves the chats' prompt caches, and returns once the process has gone."""
-        running, self.retiring = self.running, True
+        running, has_chats, self.retiring = self.running, any(self.cache_keys), True
 
         def end() -> None:
             if running:
                 with running.worker as worker, suppress(RadeonChatError, Cancelled):
-                    worker.call(protocol.SaveCache(), protocol.Done, patience=save_seconds)
+                    if has_chats:
+                        worker.call(protocol.SaveCache(), protocol.Done, patience=save_seconds)
 
         await self.on_its_thread(end)
         if self.running and not self.paused_for:

@@ -16,9 +16,10 @@ from radeonchat.base.load_options import Backend, LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.hardware import Machine
 from radeonchat.inference import Reply
-from radeonchat.models import ModelInfo, read_model, with_chosen_files
+from radeonchat.models import ModelInfo, read_model
 from radeonchat.planning import Budget
 from radeonchat.runtime.learned.speeds import SpeedHistory
+from radeonchat.runtime.loading.extras import with_remembered_files
 from radeonchat.runtime.loading.room import Crowded, Neighbour, without
 from radeonchat.runtime.loading.running import Running
 from radeonchat.runtime.loading.starter import Start, Starter
@@ -133,7 +134,7 @@ class Pool:
         except Exception as error:
             failed = as_failure(error)
             host.findings, host.failure, host.paused_for = (failed.finding,), failed.finding, ""
-            host.loaded_under = Conditions(self.budget, host.outlook, self.held_bytes)
+            host.loaded_under = Conditions(self.budget, host.outlook)
             host.refuse_waiting(failed)
             raise failed from None
         finally:
@@ -148,10 +149,11 @@ class Pool:
             host.retiring = True
             async with self.changing(cancel):
                 path, kind, options = host.model.path, host.model.kind, host.options
-                host.model = await host.on_its_thread(
-                    lambda: with_chosen_files(read_model(path, kind), options)
+                host.model, host.options, notes = await host.on_its_thread(
+                    lambda: with_remembered_files(read_model(path, kind), options)
                 )
                 await self.load(host, cancel)
+                host.findings += notes
 
     async def load(self, host: Host, cancel: threading.Event, *, strict: bool = False) -> Running:
         """Call it while `changing` and `claiming`."""
@@ -209,7 +211,7 @@ class Pool:
         known = self.budget.gpus if self.budget else ()
         unseen = (gpu for gpu in known if all(gpu.id != other.id for other in seen.gpus))
         self.budget = replace(seen, gpus=(*seen.gpus, *unseen))
-        host.loaded_under = Conditions(self.budget, host.outlook, self.held_bytes)
+        host.loaded_under = Conditions(self.budget, host.outlook)
         host.adopt(running, findings)
         log.info("running %s: %s", host.model.architecture, host.state.summary)
 
@@ -238,9 +240,10 @@ class Pool:
             await self.thread.until(lambda: not any(host.active for host in self.hosts.values()))
             await asyncio.gather(*(host.unload(_SAVE_ON_EXIT_SECONDS) for host in self.hosts.values()))
             self.changed()
+            for host in self.hosts.values():
+                host.release()
 
         self.thread.close(interrupt_all, unload_all, seconds)
         for host in list(self.hosts.values()):
             if running := host.running:
                 running.worker.close()
-            host.release()

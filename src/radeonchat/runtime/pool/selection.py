@@ -7,13 +7,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
+from radeonchat.base.findings import Cancelled, Finding
 from radeonchat.base.jobs import as_failure
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.hardware import Machine
 from radeonchat.models import ModelInfo, read_model, with_chosen_files
 from radeonchat.runtime.learned.winners import race_offer
 from radeonchat.runtime.loading.budgets import estimate_budget
+from radeonchat.runtime.loading.extras import with_remembered_files
 from radeonchat.runtime.pool.admission import no_model
 from radeonchat.runtime.pool.host import Host
 from radeonchat.runtime.pool.pool import Pool
@@ -131,14 +132,9 @@ class Selection:
         model = read_model(path)
         if options is not None:
             return with_chosen_files(model, options), options, ()
-        options = self._settings.current.model_wishes.get(str(model.path), LoadOptions())
-        try:
-            return with_chosen_files(model, options), options, ()
-        except RadeonChatError as error:
-            # A draft model that has been deleted since must not keep its model from loading.
-            fix = f"{model.name} runs without it."
-            notice = replace(error.finding, fix=fix, severity="warning", action=None)
-            return model, replace(options, draft=None, projector=None), (notice,)
+        return with_remembered_files(
+            model, self._settings.current.model_wishes.get(str(model.path), LoadOptions())
+        )
 
     async def _look_ahead(self, host: Host) -> None:
         pool, machine = self._pool, self._pool.machine

@@ -74,6 +74,10 @@ class Tuner:
         options = with_settings(
             replace(host.options, context=plan.context), machine, self._pool.settings.current
         )
+        if "draft_failed" in holder.loaded.setbacks:
+            options = replace(options, mtp=False, draft=None)
+        if "expert_cache_failed" in holder.loaded.setbacks:
+            options = replace(options, expert_cache=False)
         is_split = plan.gpus and plan.layers < plan.total_layers and not plan.has_experts
         depth = _DEPTH if is_split and plan.context > 2 * _DEPTH else 0
         starts: dict[Backend, Running] = {}

@@ -19,6 +19,7 @@ from radeonchat.runtime.upkeep.steady import Steady
 
 FREE_SECONDS = 5.0  # memory must stay free this long
 LOOK_SECONDS = 30.0  # between looks at drivers, engines and files, while something is wrong with them
+_PATIENCE_IN_GAME_MODE = 6  # a game frees its memory for a while between levels
 _IDLE_SECONDS = 1.0
 _WORTH_A_RELOAD = 1.1
 _FREED = 256 * MIB
@@ -36,14 +37,14 @@ class Recovery:
         self._least_free = 0  # since the load
         self._moved_at = 0  # the free memory that made it move; the same again would bring nothing
         self._moving = False
+        self._least_spare: dict[Host, int] = {}  # beside the chat models, since that embedder was loaded
         self._looking: Job[None] | None = None
 
     def tick(self, now: float) -> None:
         pool, host = self._pool, self._pool.selected
         self._look_now_and_then(now)
-        for guest in pool.hosts.values():
-            if guest.idle_seconds > _IDLE_SECONDS and self._embedder_has_room(guest):
-                guest.retiring = True  # its next request finds it a place
+        if pool.budget:
+            self._look_after_embedders(pool.budget)
         if host and host.failure and host.loaded_under and host.loaded_under.outlook is None:
             host.loaded_under = host.loaded_under._replace(outlook=host.outlook)
         if host is None or host.loaded_under is None or host.loads or pool.budget is None:
@@ -56,9 +57,8 @@ class Recovery:
         if free < free_bytes(host.loaded_under.budget) - _FREED:
             self._moved_at = 0
         if running := host.ready:
-            has_room = self._freed.holds(
-                self._has_more_room(host, running.loaded, pool.budget), now, FREE_SECONDS
-            )
+            seconds = FREE_SECONDS * (_PATIENCE_IN_GAME_MODE if pool.settings.current.game_mode else 1)
+            has_room = self._freed.holds(self._has_more_room(host, running.loaded, pool.budget), now, seconds)
             if (
                 has_room or self._has_better_engine(host, running.loaded)
             ) and host.idle_seconds > _IDLE_SECONDS:
@@ -114,11 +114,14 @@ class Recovery:
         known = host.loaded_under.outlook
         return not has_trait(host.failure.cause, "model_fault") and known not in (None, host.outlook)
 
-    def _embedder_has_room(self, host: Host) -> bool:
-        if not (host.ready and host.loaded_under and "embedder_on_cpu" in host.ready.loaded.setbacks):
-            return False
-        now = free_bytes(self._pool.budget) - self._pool.held_bytes
-        return now > free_bytes(host.loaded_under.budget) - host.loaded_under.held_bytes + host.model.bytes
+    def _look_after_embedders(self, budget: Budget) -> None:
+        hosts = self._pool.hosts.values()
+        on_cpu = [host for host in hosts if host.ready and "embedder_on_cpu" in host.ready.loaded.setbacks]
+        spare = free_bytes(budget) - self._pool.held_bytes
+        self._least_spare = {host: min(spare, self._least_spare.get(host, spare)) for host in on_cpu}
+        for host, least in self._least_spare.items():
+            if spare > max(least, 0) + _FREED + host.model.bytes and host.idle_seconds > _IDLE_SECONDS:
+                host.retiring = True  # its next request finds it a place
 
     # ---- Causes that end outside the app: a driver or an engine is installed, a drive is plugged in ----
 

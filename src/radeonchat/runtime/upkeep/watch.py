@@ -29,20 +29,30 @@ class Card:
     """A GPU, for as long as the same workers are on it."""
 
     gpu: Gpu
+    pids: set[int]
     held: int  # by our workers, when they were loaded
     spill_watch: SpillWatch | None
     reading: Reading | None = None
     spilled: int = 0
-    others: int | None = None  # what other programs held when the budget was last set
+    budgeted: int | None = None  # its free memory in the budget
+    others: int = 0  # what other programs held then
     least_others: int | None = None
     grown: int = 0  # how much more than their least they hold now
     engine_view: Device | None = None
 
     @property
     def largest_user(self) -> GpuUser | None:
-        """None where no program that can be seen holds enough to matter."""
-        users = self.reading.users if self.reading else ()
-        return users[0] if users and users[0].bytes >= _WORTH_BLAMING else None
+        """None unless the card is short of memory, and one program holds much of what is not ours."""
+        reading = self.reading
+        if not (reading and reading.users and reading.vram_total and reading.vram_used):
+            return None
+        is_short = reading.vram_total - reading.vram_used < self.spilled + _WORTH_BLAMING
+        others = reading.vram_used - (reading.vram_ours or 0)
+        return (
+            reading.users[0]
+            if is_short and reading.users[0].bytes >= max(_WORTH_BLAMING, others / 3)
+            else None
+        )
 
 
 class Watch:
@@ -84,13 +94,18 @@ class Watch:
         gpus = list({gpu.pci: gpu for gpu in (*in_use, wanted) if gpu}.values())
         pids = [running.worker.pid for running in workers]
         if (gpus, pids) != self._followed:
-            self._followed, self.cards, self.latest = (gpus, pids), {}, {}
-            for gpu in gpus:
-                placed = sum(running.placed.get(gpu.pci, 0) for running in workers)
-                held = sum(running.held.get(gpu.pci, 0) for running in workers)
-                self.cards[gpu.pci] = Card(gpu, held, SpillWatch(gpu, placed) if placed else None)
+            self._followed, self.latest = (gpus, pids), {}
+            self.cards = {gpu.pci: self._card(gpu, workers) for gpu in gpus}
             self._monitor.watch_all(gpus, pids)
             pool.post(self._show_spill)
+
+    def _card(self, gpu: Gpu, workers: list[Running]) -> Card:
+        on_it = [running for running in workers if gpu.pci in running.names]
+        pids = {running.worker.pid for running in on_it}
+        if (card := self.cards.get(gpu.pci)) and card.pids == pids:
+            return card
+        placed, held = sum(each.placed[gpu.pci] for each in on_it), sum(each.held[gpu.pci] for each in on_it)
+        return Card(gpu, pids, held, SpillWatch(gpu, placed) if placed else None)
 
     def _on_reading(self, reading: Reading) -> None:
         card = self.cards.get(reading.pci or "")
@@ -152,32 +167,30 @@ class Watch:
             host.set_finding("spilled_to_ram", finding)
 
     def _note_other_programs(self, card: Card, reading: Reading) -> None:
+        """The budget follows their changes, since the engine may see less free memory than the OS."""
         pool = self._pool
-        unsettled = any(host.loads or host.retiring for host in pool.hosts.values())
-        if reading.vram_used is None or pool.budget is None or unsettled:
+        known = (
+            next((gpu for gpu in pool.budget.gpus if gpu.id == card.gpu.pci), None) if pool.budget else None
+        )
+        if reading.vram_used is None or any(host.loads or host.retiring for host in pool.hosts.values()):
             return
-        ours = card.held if reading.vram_ours is None else reading.vram_ours
-        others = reading.vram_used - ours
+        others = reading.vram_used - (card.held if reading.vram_ours is None else reading.vram_ours)
         card.least_others = others if card.least_others is None else min(card.least_others, others)
         card.grown = others - card.least_others
-        if card.others is None:
-            # A program may have come or gone since the budget was measured.
-            known = next((gpu for gpu in pool.budget.gpus if gpu.id == card.gpu.pci), None)
-            certain = not card.held or reading.vram_ours is not None
-            card.others = (
-                known.total_bytes - known.free_bytes if known and certain and not known.integrated else others
-            )
-            if abs(others - card.others) < _DRIVERS_RESERVE:
-                card.others = others
+        if known is None or pool.budget is None:
+            return
+        if known.free_bytes != card.budgeted:
+            # It was measured anew, and a program may have come or gone since.
+            implied = known.total_bytes - known.free_bytes
+            doubt = card.held if reading.vram_ours is None else 0
+            agrees = known.integrated or -NOTICEABLE - doubt < implied - others < _DRIVERS_RESERVE + doubt
+            card.others, card.budgeted = others if agrees else implied, known.free_bytes
         if abs(grown := others - card.others) >= NOTICEABLE:
-            card.others = others
-            gpus = tuple(
-                replace(old, free_bytes=min(old.total_bytes, max(0, old.free_bytes - grown)))
-                if old.id == card.gpu.pci
-                else old
-                for old in pool.budget.gpus
+            card.others, card.budgeted = others, min(known.total_bytes, max(0, known.free_bytes - grown))
+            gpus = (
+                replace(gpu, free_bytes=card.budgeted) if gpu is known else gpu for gpu in pool.budget.gpus
             )
-            pool.budget = replace(pool.budget, gpus=gpus)
+            pool.budget = replace(pool.budget, gpus=tuple(gpus))
 
 
 def _completed(reading: Reading, card: Card) -> Reading:

@@ -62,7 +62,7 @@ class RaceChart(QFrame):
                 name.addWidget(IconLabel("check-circle", "ok"))
                 name.addWidget(label("In use", "ok"))
             name.addStretch(1)
-            setting = label(f"{run.settings[0].upper()}{run.settings[1:]}".replace(", ", "\n"), "caption")
+            setting = label(f"{run.settings[0].upper()}{run.settings[1:]}", "caption")
             grid.addLayout(column(name, setting, spacing=0), line, 0)
             if run.problem:
                 grid.addWidget(label(run.problem.title, "muted", wrap=True), line, 1, 1, columns)

@@ -130,7 +130,7 @@ class AdvancedOptions(QWidget):
         }
         if self._draft:
             names.setdefault(self._draft, Path(self._draft).stem)
-        none = "None" if names or self._drafts is None else "None in the library suits"
+        none = "None" if names or self._drafts is None else "None found"
         self.draft.set_options([(none, None), *((name, path) for path, name in names.items())])
         self.draft.display(self._draft)
 

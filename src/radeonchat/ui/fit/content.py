@@ -69,10 +69,10 @@ def verdict(
     """For the plan that runs it agrees with the status chip, even after the banner was dismissed."""
     if running and state.loaded and state.health == "bad":
         if not state.loaded.fell_back:
-            return "Part of the model was pushed out of the GPU's memory, which slows it down.", "error"
+            return "Part of the model was pushed out of the GPU's memory, which slows it down.", "warning"
         if plan.gpus:
             backend = BACKEND_NAMES[state.loaded.backend]
-            return f"It runs on {backend}, because the first choice did not work.", "error"
+            return f"It runs on {backend}, because the first choice did not work.", "warning"
         return "It runs on the CPU, because the GPU could not be used.", "error"
     if plan.problem:
         return plan.problem.message, "error"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from radeonchat.base.text import MIB
 from radeonchat.hardware import Reading
@@ -11,6 +12,7 @@ from radeonchat.runtime import State
 from radeonchat.ui.tokens import Token
 
 _WORTH_NAMING = 256 * MIB
+_TRIFLE = 16 * MIB
 _USER_COLOURS: tuple[Token, ...] = ("muted", "disabled")
 
 
@@ -38,7 +40,7 @@ class Stack(Struct, frozen=True):
         return (
             *self.segments,
             last,
-            *([Segment("Pushed out to RAM", self.spilled, "error")] * bool(self.spilled)),
+            *([Segment("Pushed out to RAM", self.spilled, "warning")] * bool(self.spilled)),
         )
 
 
@@ -89,7 +91,7 @@ def _as_read(gpu: GpuBudget, placed: GpuPlan, reading: Reading, state: State) ->
     # The driver does not say which buffers it moved; the weights are the likeliest.
     weights, pictures = take(placed.weights - spilled), take(projector.gpu_bytes if projector else 0)
     model = _the_model(weights, take(placed.cache), take(placed.experts), pictures)
-    beside = [Segment("Other models", guests_bytes, "warning")] * bool(guests_bytes)
+    beside = [Segment("Other models", guests_bytes, "accent_hover")] * bool(guests_bytes)
     segments = (*others, *beside, *model, Segment("Working space", left, "pink"))
     return Stack(gpu.name, reading.vram_total or gpu.total_bytes, segments, spilled=spilled)
 
@@ -100,6 +102,8 @@ def _other_programs(size: int, reading: Reading) -> list[Segment]:
         if (share := min(user.bytes, size)) >= _WORTH_NAMING:
             named.append(Segment(user.name, share, colour))
             size -= share
+    if named and size < _TRIFLE:
+        return [*named[:-1], replace(named[-1], size=named[-1].size + size)]
     return [*named, Segment("Other programs", size, "outline")]
 
 

@@ -54,8 +54,8 @@ def _vram(reading: Reading) -> Figure:
     used, total, ours = reading.vram_used, reading.vram_total, reading.vram_ours
     if used is None or not ours:
         return _memory(used, total)
-    note = f"Model {format_bytes(ours)} · other programs {format_bytes(max(0, used - ours))}"
-    note += f" · {format_bytes(reading.evicted)} pushed out" if reading.evicted else ""
+    note = f"RadeonChat {format_bytes(ours)} · other programs {format_bytes(max(0, used - ours))}"
+    note += f"\n{format_bytes(reading.evicted)} pushed out to RAM" if reading.evicted else ""
     return _memory(used, total, min(ours, used), note)
 
 
@@ -65,7 +65,7 @@ def _shared(reading: Reading) -> Figure:
         return Figure(UNKNOWN)
     # The desktop's few megabytes must not fill the graph and look like a spill.
     top = GIB if used < GIB else None
-    return Figure(format_bytes(used), used, top, ours, f"Model {format_bytes(ours)}" if ours else "")
+    return Figure(format_bytes(used), used, top, ours, f"RadeonChat {format_bytes(ours)}" if ours else "")
 
 
 def _speed(state: State) -> Figure:

@@ -1,0 +1,23 @@
+from types import SimpleNamespace
+
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QLabel
+
+from radeonchat.base.jobs import start_job
+from radeonchat.runtime import Race, Run, State, race_table
+from radeonchat.ui.engines.race import RaceDialog
+
+
+def test_a_variant_and_its_efficiency_are_shown_and_can_be_copied(qtbot):
+    winner = Run("vulkan", True, 1000, 60, 6.0, variant="no MTP", tokens_per_joule=0.4)
+    race = Race((Run("cpu", True, 50, 5, 80.0), winner), winner, True, "A model on a card.")
+    runtime = SimpleNamespace(state=State(), find_fastest=lambda on_progress: start_job(lambda cancel: race))
+    dialog = RaceDialog(SimpleNamespace(runtime=runtime))
+    qtbot.addWidget(dialog)
+    dialog.show()
+    qtbot.waitUntil(dialog.copy_button.isVisible, timeout=60_000)
+    assert {"Flash attention on, no MTP", "Efficiency", "0.40"} <= {
+        w.text() for w in dialog.findChildren(QLabel)
+    }
+    dialog.copy_button.click()
+    assert QGuiApplication.clipboard().text() == race_table(race)
