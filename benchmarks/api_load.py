@@ -3,12 +3,14 @@
     python benchmarks/api_load.py MODEL [--clients 16] [--requests 1000]
 
 It starts a server of its own on a free loopback port. A schema forces each reply to be its request's number.
-Half of the requests stream, and one in ten hangs up in mid-reply.
+Half of the requests stream, and one in ten hangs up in mid-reply. Then four clients have long replies
+written at once, for the server's own cost of a token; a tiny model (tests/support/shapes.py) shows that best.
 """
 
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -23,6 +25,7 @@ import psutil
 
 MIB = 2**20
 ROUNDS = 10
+WRITERS, LONG_REPLY = 4, 800
 
 
 def exchange(client: openai.OpenAI, number: int) -> str:
@@ -47,7 +50,7 @@ def exchange(client: openai.OpenAI, number: int) -> str:
     except openai.APIError as error:
         print(f"request {number}: {error}", file=sys.stderr)
         return "lost"
-    return "right" if "".join(part.content or "" for part in parts) == str(number) else "mixed"
+    return "right" if "".join(part.content or "" for part in parts).strip() == str(number) else "mixed"
 
 
 def measure(url: str, server: psutil.Process, clients: int, requests: int) -> bool:
@@ -68,7 +71,25 @@ def measure(url: str, server: psutil.Process, clients: int, requests: int) -> bo
     print(f"server CPU per request, without the worker: {cpu * 1000:.1f} ms")
     trips = [http.get(f"{url}/health").elapsed.total_seconds() for _ in range(100)]
     print(f"/health, median: {statistics.median(trips) * 1000:.1f} ms")
+    for streams in (False, True):
+        measure_tokens(http, url, server, streams)
     return not (outcomes["lost"] or outcomes["mixed"])
+
+
+def measure_tokens(http: httpx2.Client, url: str, server: psutil.Process, streams: bool) -> None:
+    def tokens_written(number: int) -> int:
+        question = {"role": "user", "content": f"Tell story number {number}, at length."}
+        body = {"messages": [question], "max_tokens": LONG_REPLY, "temperature": 0, "stream": streams}
+        text = http.post(f"{url}/v1/chat/completions", json=body).raise_for_status().text
+        return int(re.findall(r'"predicted_n":(\d+)', text)[-1])
+
+    started, cpu_before = time.perf_counter(), sum(server.cpu_times()[:2])
+    with ThreadPoolExecutor(WRITERS) as pool:
+        tokens = sum(pool.map(tokens_written, range(4 * WRITERS)))
+    speed, cpu = tokens / (time.perf_counter() - started), (sum(server.cpu_times()[:2]) - cpu_before) / tokens
+    print(
+        f"{'streamed' if streams else 'whole'}: {speed:.0f} tokens/s, server CPU {cpu * 1e6:.0f} µs a token"
+    )
 
 
 def main() -> int:
@@ -86,7 +107,9 @@ def main() -> int:
         "serve",
         options.model,
         "--port=0",
-        "--context=1024",
+        "--context=8192",
+        f"--parallel={WRITERS}",
+        "--no-speculation",
         "--json",
     ]
     with tempfile.TemporaryDirectory() as home:

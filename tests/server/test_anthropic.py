@@ -48,7 +48,9 @@ def test_a_last_message_of_the_assistant_is_continued(api):
 
 
 def test_an_overflow_is_worded_so_that_claude_code_compacts(api):
-    with pytest.raises(anthropic.BadRequestError, match=r"prompt is too long: ") as refusal:
+    with pytest.raises(
+        anthropic.BadRequestError, match=r"prompt is too long: \d+ tokens > 2048 maximum"
+    ) as refusal:
         both_ways(api, messages=user("word " * 3000))
     assert refusal.value.body["error"]["type"] == "invalid_request_error"
 

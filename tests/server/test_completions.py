@@ -143,6 +143,52 @@ def test_a_required_call_streams(api):
     )
 
 
+def test_arguments_stream_as_they_are_written(api):
+    chunks = api.chat("Weather in Paris?", tools=TOOLS, tool_choice=FORCED, max_tokens=80, stream=True)
+    first, *rest = [call for chunk in chunks for call in chunk.choices[0].delta.tool_calls or ()]
+    assert (bool(first.id), first.function.name, {call.id for call in rest}) == (True, "get_weather", {None})
+    assert len(rest) > 2 and json.loads("".join(call.function.arguments for call in (first, *rest)))["city"]
+
+
+@pytest.mark.filterwarnings("ignore:deprecated")
+def test_logprobs_in_each_dialect(api):
+    choice = api.chat(QUESTION, max_tokens=4, logprobs=True, top_logprobs=3).choices[0]
+    scored = choice.logprobs.content
+    assert "".join(token.token for token in scored) == choice.message.content
+    assert all(
+        token.logprob == token.top_logprobs[0].logprob > token.top_logprobs[2].logprob for token in scored
+    )
+    chunks = [
+        chunk.choices[0].logprobs for chunk in api.chat(QUESTION, max_tokens=4, logprobs=True, stream=True)
+    ]
+    response = api.client.responses.create(input=QUESTION, max_output_tokens=4, temperature=0, top_logprobs=1)
+    for others in (
+        [token for chunk in chunks if chunk for token in chunk.content],
+        response.output[0].content[0].logprobs,
+        api.ollama.generate("any", QUESTION, logprobs=True, options={"num_predict": 4, "top_k": 1}).logprobs,
+    ):
+        assert [token.logprob for token in others] == pytest.approx([t.logprob for t in scored], abs=0.1)
+    raw = api.client.completions.create(
+        model="", prompt="One, two, three,", temperature=0, max_tokens=2, logprobs=2
+    )
+    scores = raw.choices[0].logprobs
+    assert (scores.tokens, scores.text_offset, len(scores.top_logprobs[0])) == ([" four", ","], [16, 21], 2)
+
+
+@pytest.mark.filterwarnings("ignore:deprecated")
+def test_a_suffix_needs_a_model_with_the_tokens_for_it(api, empty_api, tiny, tmp_path):
+    asked = {"model": "any", "prompt": "abc", "suffix": "xy", "max_tokens": 1}
+    with pytest.raises(openai.BadRequestError) as refusal:
+        api.client.completions.create(**asked)
+    assert refusal.value.param == "suffix"
+    tokens = {
+        f"tokenizer.ggml.fim_{part}_token_id": token for token, part in enumerate(("pre", "suf", "mid"))
+    }
+    filling = empty_api.load(with_metadata(tiny(), tmp_path / "filling.gguf", tokens))
+    assert filling.client.completions.create(**asked).usage.prompt_tokens == 8
+    assert filling.ollama.generate("any", "abc", "xy", options={"num_predict": 1}).prompt_eval_count == 8
+
+
 def test_a_prompt_that_is_too_long_is_never_cut(api):
     turns = [*user("word " * 700), {"role": "assistant", "content": "Yes."}] * 3
     for stream in (False, True):
@@ -161,7 +207,7 @@ def test_reasoning_comes_apart(empty_api, smol_model, tmp_path):
     api = empty_api.load(
         with_metadata(smol_model, tmp_path / "t.gguf", {"tokenizer.chat_template": template})
     )
-    options = {"max_tokens": 5, "logit_bias": ENDLESS}
+    options = {"max_tokens": 5, "logit_bias": ENDLESS | {"44": -100}}  # with "<" it only repeats the tag
     message = api.chat(QUESTION, **options).choices[0].message
     assert message.reasoning_content and not message.content
     deltas = [chunk.choices[0].delta for chunk in api.chat(QUESTION, stream=True, **options)]

@@ -1,15 +1,17 @@
 """Connections that do nothing, streams that have nothing to say, and the list of recent requests."""
 
 import socket
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, closing
 
+import openai
 import pytest
 
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.inference import Delta, Reply, Started
 from radeonchat.server import completions
 from radeonchat.server.http import bodies, connections
-from tests.support.api import PATIENCE, events_of, user
+from tests.support.api import PATIENCE, Api, ScriptedRuntime, events_of, user
 from tests.support.running import wait_until
 
 STREAMS = {
@@ -86,6 +88,18 @@ def test_a_failure_in_mid_stream_ends_it_with_the_cause(scripted, route):
     assert "Half" in response.text and "worker_killed" in str(events_of(response)[-1])
     assert STREAMS[route][2] not in response.text
     assert (scripted.latest.outcome, scripted.latest.status) == ("worker_killed", 500)
+
+
+def test_stopping_does_not_wait_for_a_stuck_engine(tiny, caplog):
+    release = threading.Event()
+    with closing(Api(runtime=ScriptedRuntime)) as api:
+        api.select(tiny()).runtime.script = lambda on_event, _: (on_event(Delta("a")), release.wait(PATIENCE))
+        next(stream := api.chat("Hi", stream=True))
+        api.service.stop()
+        release.set()
+        with pytest.raises(openai.APIError, match="stopped"):
+            list(stream)
+    assert not [record for record in caplog.records if record.exc_info]
 
 
 def test_every_request_is_listed_and_polls_only_once(scripted):

@@ -47,6 +47,16 @@ def test_with_switching_a_request_is_fixed_to_the_model_that_it_names(fresh, add
         assert "llama answers" in fresh.latest.notes[0]
 
 
+def test_switching_loads_the_other_model_and_the_first_still_answers(empty_api, add_to_library, tiny):
+    add_to_library("other")
+    api = empty_api.load(tiny())
+    first = api.chat("Hi").choices[0].message.content
+    api.settings.update(switch_models=True)
+    assert api.chat("Hi", model="other").choices[0].message.content != first
+    assert "other" in [model.model for model in api.ollama.ps().models]
+    assert api.chat("Hi").choices[0].message.content == first
+
+
 def test_health_follows_the_file(empty_api, add_to_library):
     path = add_to_library("cut", "llama")
     assert empty_api.select(path).http.get("/health").json()["status"] == "unloaded"

@@ -48,9 +48,12 @@ def with_metadata(model, path, values):
     """A copy of a model's file, with these values in its header."""
     reader = gguf.GGUFReader(model)
     writer = gguf.GGUFWriter(path, reader.get_field("general.architecture").contents())
-    details = {
-        key: MetadataDetails(gguf.GGUFValueType.get_type(value), value) for key, value in values.items()
+    kinds = {
+        str: gguf.GGUFValueType.STRING,
+        int: gguf.GGUFValueType.UINT32,
+        float: gguf.GGUFValueType.FLOAT32,
     }
+    details = {key: MetadataDetails(kinds[type(value)], value) for key, value in values.items()}
     copy_with_new_metadata(reader, writer, details, [])
     return path
 

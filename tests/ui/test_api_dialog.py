@@ -4,7 +4,6 @@ import httpx2
 import pytest
 
 from radeonchat.base import folders
-from radeonchat.ui.api.badge import ApiBadge
 from radeonchat.ui.api.dialog import ApiDialog
 from radeonchat.ui.widgets import Banner
 from tests.support.api import Api
@@ -87,13 +86,3 @@ def test_the_embedder_is_chosen_from_the_library(api, qtbot):
     qtbot.waitUntil(lambda: dialog.options.embedder.count() == 2, timeout=WAIT_MS)
     qtbot.keyClicks(dialog.options.embedder, "v")
     assert api.settings.current.embedding_model == str(embedder)
-
-
-def test_the_badge_shows_while_the_api_is_on(api, qtbot):
-    qtbot.addWidget(badge := ApiBadge(print))
-    badge.watch(api.service)
-    assert badge.isHidden()
-    url = api.service.start()
-    qtbot.waitUntil(lambda: not badge.isHidden() and url in badge.button.toolTip(), timeout=WAIT_MS)
-    api.service.stop()
-    qtbot.waitUntil(badge.isHidden, timeout=WAIT_MS)

@@ -40,7 +40,7 @@ class Catalogue:
         self._state, self._settings, self._library = state, settings, Library(settings)
 
     def chat_model(self, name: str, note: Note) -> ModelRef:
-        offer = self._meant(name, self._selected(), note)
+        offer = self._named_embedder(name) or self._meant(name, self._selected(), note)
         if offer is None:
             raise failure("no_model", "No model is chosen.", "Choose one in RadeonChat's window.")
         if offer.model.kind != "chat":
@@ -57,8 +57,7 @@ class Catalogue:
         return offer.ref
 
     def described(self, name: str, note: Note) -> Offer:
-        named = (offer for offer in self._in_use() if plain_name(offer.name) == plain_name(name))
-        offer = next(named, None) or self._meant(name, self._selected(), note)
+        offer = self._named_embedder(name) or self._meant(name, self._selected(), note)
         if offer is None:
             raise failure("model_not_found", "There is no model of that name.", param="model")
         return offer
@@ -107,6 +106,12 @@ class Catalogue:
     def _embedder(self) -> Offer | None:
         path = self._settings.current.embedding_model
         return self._offer(Path(path)) if path else None
+
+    def _named_embedder(self, name: str) -> Offer | None:
+        """The chosen one may lie outside the library."""
+        path = Path(self._settings.current.embedding_model)
+        is_named = name and plain_name(name) in (path.stem.casefold(), path.name.casefold())
+        return self._embedder() if is_named else None
 
     def _from_library(self, entry: LibraryEntry) -> Offer:
         if entry.problem:

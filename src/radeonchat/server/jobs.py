@@ -1,12 +1,14 @@
 """The runtime's jobs as the event loop waits for them."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
+from radeonchat.base.findings import Cancelled
 from radeonchat.base.jobs import Job
 
 CLIENT = "api"  # takes turns with the window
@@ -16,34 +18,37 @@ T = TypeVar("T")
 
 class OpenJobs:
     def __init__(self) -> None:
-        self._jobs: set[Job[Any]] = set()
+        self._waits: set[Callable[[object], None]] = set()
         self._closing = False
 
     async def result(self, job: Job[T], receive: Receive) -> T:
-        """A client that leaves cancels the job."""
-        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+        """If the client leaves or the server closes, the job is cancelled and not waited for."""
+        loop, over = asyncio.get_running_loop(), asyncio.Event()
 
-        def on_end(_job: Job[T]) -> None:
+        def wake(_cause: object) -> None:
             with suppress(RuntimeError):  # the server has closed
-                loop.call_soon_threadsafe(ended.set)
+                loop.call_soon_threadsafe(over.set)
 
-        job.add_done_callback(on_end)
-        self._jobs.add(job)
-        if self._closing:
-            job.cancel()
         left = asyncio.ensure_future(receive())  # after the body, only a disconnect can come
-        left.add_done_callback(lambda _left: None if job.done() else job.cancel())
+        left.add_done_callback(wake)
+        job.add_done_callback(wake)
+        self._waits.add(wake)
         try:
-            await ended.wait()
+            if not self._closing:
+                await over.wait()
             if left.done():
                 raise ClientDisconnect
+            if not job.done():
+                raise Cancelled
             return job.result()
         finally:
             left.cancel()
-            self._jobs.discard(job)
+            self._waits.discard(wake)
+            if not job.done():
+                job.cancel()
 
     def cancel_all(self) -> None:
         """From any thread."""
         self._closing = True
-        for job in self._jobs.copy():
-            job.cancel()
+        for wake in self._waits.copy():
+            wake(None)

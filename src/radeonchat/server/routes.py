@@ -43,9 +43,7 @@ from radeonchat.server.http.bodies import read_body
 from radeonchat.server.http.gate import Gate, record_of
 from radeonchat.server.jobs import CLIENT, OpenJobs
 
-OLLAMA_VERSION = (
-    "0.12.11"  # clients decide by it what to send: the first with all that we answer, logprobs last
-)
+_OLLAMA_VERSION = "0.12.11"  # clients decide by it what to send
 
 
 class _Named(Struct):
@@ -54,8 +52,6 @@ class _Named(Struct):
 
 
 class Routes:
-    """Starlette runs a handler that is not a coroutine on a thread, where it may wait for the disk."""
-
     def __init__(
         self, runtime: Runtime, settings: SettingsStore, activity: Activity, access: AccessCheck
     ) -> None:
@@ -75,23 +71,22 @@ class Routes:
             completing("/messages", AnthropicDialect),
             Route("/messages/count_tokens", self._count_tokens, methods=["POST"]),
             embedding("/embeddings", OpenAiEmbedding),
-            Route("/models", self._models),
-            Route("/models/{name:path}", self._model),
-            Route("/health", lambda _request: json_response(*health(runtime.state))),
+            _looking_up("/models", self._models),
+            _looking_up("/models/{name:path}", self._model),
+            _looking_up("/health", lambda _: json_response(*health(runtime.state))),
         ]
+        version = {"version": _OLLAMA_VERSION, "radeonchat": __version__}
         ollama = [
             completing("/chat", OllamaChat),
             completing("/generate", OllamaGenerate),
             embedding("/embed", OllamaEmbedding),
             embedding("/embeddings", OlderOllamaEmbedding),
-            Route("/tags", lambda _request: json_response(listings.ollama_tags(catalogue.offers()))),
-            Route("/ps", lambda _request: json_response(listings.ollama_running(catalogue.offers()))),
+            _looking_up("/tags", lambda _: json_response(listings.ollama_tags(catalogue.offers()))),
+            _looking_up("/ps", lambda _: json_response(listings.ollama_running(catalogue.offers()))),
             Route("/show", self._show, methods=["POST"]),
-            Route(
-                "/version", lambda _: json_response({"version": OLLAMA_VERSION, "radeonchat": __version__})
-            ),
+            _looking_up("/version", lambda _: json_response(version)),
         ]
-        greeting = Route("/", lambda _request: PlainTextResponse("RadeonChat is running"))
+        greeting = _looking_up("/", lambda _: PlainTextResponse("RadeonChat is running"))
         self.app = Starlette(
             # Programs differ on whether the address that they are given ends in /v1.
             routes=[Mount("/v1", routes=versioned), Mount("/api", routes=ollama), *versioned, greeting],
@@ -111,10 +106,8 @@ class Routes:
     async def _embed(self, kind: type[Embedding], http: HttpRequest) -> Response:
         record, began = record_of(http.scope), time.perf_counter()
         given = await asyncio.to_thread(read_parameters, await read_body(http), kind, record.note)
-        texts, model = (
-            given.texts(),
-            await asyncio.to_thread(self._catalogue.embedder, given.model, record.note),
-        )
+        texts = given.texts()
+        model = await asyncio.to_thread(self._catalogue.embedder, given.model, record.note)
         record.model, vectors = model.name, Vectors((), 0)
         if texts:
             job = self._runtime.embed(model, texts, client=CLIENT, truncate=given.truncate)
@@ -145,6 +138,15 @@ class Routes:
             if offer.name == http.path_params["name"]:
                 return json_response(entry(offer))
         raise failure("model_not_found", "That model is not on offer.", "See /v1/models.", param="model")
+
+
+def _looking_up(path: str, answer: Callable[[HttpRequest], Response]) -> Route:
+    """A GET that is answered on a thread, where it may wait for the disk."""
+
+    async def endpoint(http: HttpRequest) -> Response:
+        return await asyncio.to_thread(answer, http)
+
+    return Route(path, endpoint)
 
 
 def _is_anthropic(scope: Scope) -> bool:

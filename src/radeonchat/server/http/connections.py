@@ -95,4 +95,4 @@ class HttpServer:
     def close(self) -> None:
         self._server.should_exit = True
         self._on_closing()
-        self._thread.join()
+        self._thread.join(2 * _CLOSING_SECONDS)  # the port is free by then, even if a document is being read

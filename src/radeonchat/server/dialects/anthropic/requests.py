@@ -8,9 +8,9 @@ from msgspec import Meta, Struct
 
 from radeonchat.inference import Image, Message, ModelRef, Request, ToolCall
 from radeonchat.server.dialects import translation
+from radeonchat.server.dialects.attached import document, picture
 from radeonchat.server.dialects.dialect import Note
 from radeonchat.server.dialects.parameters import Sampled, Stops, ToolName, converted
-from radeonchat.server.dialects.pictures import not_as_data, picture
 from radeonchat.server.dialects.wire import Json
 from radeonchat.server.errors import unsupported
 
@@ -154,12 +154,12 @@ def _block_pieces(block: Block, place: str) -> Iterator[str | Image]:
     if block.type == "text":
         yield block.text
     elif block.type == "image":
-        if source.type != "base64":
-            raise not_as_data(place)
         yield picture(source.data, place)
     elif block.type == "document" and source.type in ("text", "content"):
         yield block.title or ""
         yield from _pieces(source.data or source.content, f"{place}.source.content")
+    elif block.type == "document":
+        yield document(source.data, block.title, place)
     elif block.type == "search_result":
         yield block.title or ""
         yield from _pieces(block.content, f"{place}.content")
@@ -168,7 +168,7 @@ def _block_pieces(block: Block, place: str) -> Iterator[str | Image]:
     elif block.type.endswith(("tool_use", "tool_result", "compaction")):  # from a past turn on another server
         yield f"{block.name or block.type}: {translation.json_text(block.input or block.content)}"
     else:
-        raise unsupported(place, f"({block.type[:40]}) holds no text or picture; only those work")
+        raise unsupported(place, f"({block.type[:40]}) is not text, a picture or a document")
 
 
 def _with_tools(request: Request, given: Parameters, note: Note) -> Request:

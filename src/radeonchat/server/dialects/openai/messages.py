@@ -5,8 +5,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from radeonchat.inference import Image, Message, Role, ToolCall
+from radeonchat.server.dialects.attached import document, picture
 from radeonchat.server.dialects.parameters import ToolName
-from radeonchat.server.dialects.pictures import picture
 from radeonchat.server.dialects.translation import arguments_text, function_tool, joined
 from radeonchat.server.dialects.wire import Json
 from radeonchat.server.errors import invalid, unsupported
@@ -32,11 +32,17 @@ class ImageUrl(Struct):
     url: str
 
 
+class File(Struct):
+    file_data: str | None = None
+    filename: str | None = None
+
+
 class Part(Struct):
     type: str
     text: str | None = None
     refusal: str | None = None
     image_url: ImageUrl | str | None = None
+    file: File | None = None
 
 
 class CalledFunction(Struct):
@@ -95,7 +101,9 @@ def message(given: ChatMessage, place: str) -> Message:
 def _piece(part: Part, place: str) -> str | Image:
     if part.image_url is not None:
         return picture(part.image_url if isinstance(part.image_url, str) else part.image_url.url, place)
+    if part.file is not None:
+        return document(part.file.file_data, part.file.filename, place)
     text = part.refusal if part.text is None else part.text
     if text is None:
-        raise unsupported(place, f"({part.type[:40]}) holds no text or picture; only those work")
+        raise unsupported(place, f"({part.type[:40]}) is not text, a picture or a document")
     return text

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from radeonchat.inference import Image, Message, ModelRef, Request, ToolCall
 from radeonchat.server.dialects import translation
+from radeonchat.server.dialects.attached import document, picture
 from radeonchat.server.dialects.dialect import Note
 from radeonchat.server.dialects.parameters import Alternatives, Sampled, Stops, converted
-from radeonchat.server.dialects.pictures import not_as_data, picture
 from radeonchat.server.dialects.responses.tools import CUSTOM_ARGUMENT, Toolbox, flat_name
 from radeonchat.server.dialects.wire import Json
 from radeonchat.server.errors import invalid, unsupported
@@ -24,6 +24,8 @@ class Part(Struct):
     text: str | None = None
     refusal: str | None = None
     image_url: str | None = None
+    file_data: str | None = None
+    filename: str | None = None
 
 
 class Item(Struct):
@@ -141,11 +143,11 @@ def _pieces(content: str | list[Part] | None, place: str) -> Iterator[str | Imag
     for index, part in enumerate(content):
         inner, text = f"{place}[{index}]", part.refusal if part.text is None else part.text
         if part.type == "input_image":
-            if not part.image_url:
-                raise not_as_data(inner)
             yield picture(part.image_url, inner)
+        elif part.type == "input_file":
+            yield document(part.file_data, part.filename, inner)
         elif text is None:
-            raise unsupported(inner, f"({part.type[:40]}) holds no text or picture; only those work")
+            raise unsupported(inner, f"({part.type[:40]}) is not text, a picture or a document")
         else:
             yield text
 

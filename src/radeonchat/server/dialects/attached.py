@@ -1,0 +1,77 @@
+"""Pictures and documents in requests. They come as data: no address is ever fetched, and no path opened."""
+
+import base64
+import hashlib
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import unquote
+
+from msgspec.structs import replace
+
+from radeonchat.base.findings import RadeonChatError
+from radeonchat.base.text import MIB
+from radeonchat.documents import Reading, picture_reading, read_attachments, with_attachments
+from radeonchat.inference import Image
+from radeonchat.server.errors import invalid, unsupported
+
+_KEPT_READINGS, _KEPT_BYTES = 256, 64 * MIB
+_STANDARD_ALPHABET = str.maketrans("-_", "+/", " \t\r\n=")
+
+# A client sends its whole history with every turn, and a photo takes a second to decode.
+_kept: dict[tuple[str, bytes], Reading] = {}  # the least recently used first
+_reading = threading.Lock()  # one at a time, which bounds the memory
+
+
+def picture(text: str | None, place: str) -> Image:
+    """From a `data:` URL, or from bare base64."""
+    return _read(text, place, _read_picture).images[0]
+
+
+def document(text: str | None, name: str | None, place: str) -> str | Image:
+    """Read as the window reads an attached file."""
+    reading = _read(text, place, _read_document)
+    if reading.images:
+        return reading.images[0]
+    return with_attachments("", [replace(reading.attachments[0], name=name or "document")])
+
+
+def _read(text: str | None, place: str, reader: Callable[[bytes], Reading]) -> Reading:
+    if text and text[:5].lower() == "data:":
+        text = unquote(text.partition(",")[2])
+    elif not text or ":" in text[:100] or "." in text[:4096]:
+        raise unsupported(place, "must hold the data itself, in base64: no address or file is ever opened")
+    key = (reader.__name__, hashlib.sha256(text.encode()).digest())
+    with _reading:
+        reading = _kept[key] = _kept.pop(key) if key in _kept else _decode(text, place, reader)
+        while len(_kept) > _KEPT_READINGS or sum(map(_size, _kept.values())) > _KEPT_BYTES:
+            del _kept[next(iter(_kept))]
+    return reading
+
+
+def _decode(text: str, place: str, reader: Callable[[bytes], Reading]) -> Reading:
+    digits = text.translate(_STANDARD_ALPHABET)
+    try:
+        data = base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True)
+    except ValueError:
+        raise invalid(place, "is not valid base64") from None
+    try:
+        return reader(data)
+    except RadeonChatError as error:
+        finding = error.finding
+        raise RadeonChatError(replace(finding, title=f"`{place}`: {finding.title}", param=place)) from error
+
+
+def _read_picture(data: bytes) -> Reading:
+    return picture_reading(data, "The picture")
+
+
+def _read_document(data: bytes) -> Reading:
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "The document")).write_bytes(data)
+        return read_attachments([file])
+
+
+def _size(reading: Reading) -> int:
+    return sum(len(image.data) for image in reading.images) + len(reading.attachments[0].text)
