@@ -61,6 +61,9 @@ CALIBRATION = [
     ("deepseek2-16b", ALL, 8192, "q8_0", 14, None),
     ("gemma4-e4b", ALL, 32768, "f16", 0, None),
     ("gemma4-e4b", ALL, 8192, "q8_0", 0, None),
+    ("mla-5b", ALL, 4096, "f16", 0, None),
+    ("mla-5b", ALL, 4096, "q8_0", 0, None),
+    ("mla-5b", ALL, 4096, "q8_0", 8, None),
     ("mamba-1.4b", ALL, 2048, "f16", 0, None),
 ]
 # No constant of the planner was fitted to a GPU measurement of these.
@@ -74,9 +77,6 @@ HELD_OUT = [
     ("gemma2-9b", 30, 8192, "q8_0", 0, None),
     ("gemma4-e2b", ALL, 8192, "f16", 0, None),
     ("gemma4-e2b", ALL, 8192, "q8_0", 0, None),
-    ("mla-5b", ALL, 4096, "f16", 0, None),
-    ("mla-5b", ALL, 4096, "q8_0", 0, None),
-    ("mla-5b", ALL, 4096, "q8_0", 8, None),
     ("gpt-oss-20b", ALL, 32768, "f16", 0, None),
     ("gpt-oss-20b", ALL, 8192, "q8_0", 12, None),
     ("gpt-oss-20b", ALL, 4096, "f16", 0, False),
@@ -162,7 +162,11 @@ def measure_projector(setup, name, family, model):
     with loaded(setup, model, plan) as (worker, _):
         worker.call(protocol.Measure(plan.context, WRITTEN_TOKENS), protocol.Speed)
         before = drivers_figure(setup, worker.pid)
-        worker.call(protocol.Complete(request), Reply)
+        try:
+            worker.call(protocol.Complete(request), Reply)
+        except RadeonChatError as error:
+            if error.finding.cause != "wrong_results":  # which weights of zero give, once the picture is read
+                raise
         used = drivers_figure(setup, worker.pid) - before
     error_mib = (plan.projector.bytes - used) / MIB
     print(

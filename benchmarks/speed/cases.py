@@ -22,7 +22,7 @@ from tests.support.vision import write_projector
 
 GPU_THREADS = 4  # what the planner takes when the GPU does everything
 DEEP = 12_000
-THREE_IN_FOUR = 0.86  # the chance of each guess at which so many of three in a row are kept
+THREE_IN_FOUR = 0.78  # the head's hit rate at which about so many drafts are kept
 MTP = ("--spec-type", "draft-mtp", "--spec-draft-n-max", 3)
 
 

@@ -16,7 +16,7 @@ PIPELINE_COPIES = 4  # of the inputs, when a model lies wholly on several GPUs
 DRIVER_OVERHEAD = {"vulkan": 70 * MIB, "rocm": 400 * MIB}
 
 # What a Vulkan driver was seen to add for flash attention over wide heads: by head size, F16 and quantised.
-_WIDE_HEADS = ((512, 145 * MIB, 415 * MIB), (256, 55 * MIB, 0))
+_WIDE_HEADS = ((576, 145 * MIB, 510 * MIB), (512, 165 * MIB, 330 * MIB), (256, 55 * MIB, 0))
 _BLOCK_BYTES: dict[KvType, int] = {"f16": 64, "q8_0": 34, "q4_0": 18}
 
 
