@@ -146,7 +146,13 @@ class Dialogs(QObject):
             self.api_changed.emit()
 
 
+def _fit_to_screen(dialog: QDialog) -> None:
+    if dialog.testAttribute(Qt.WidgetAttribute.WA_Resized):  # the others Qt sizes itself
+        dialog.resize(dialog.size().boundedTo(dialog.screen().availableSize() * 0.92))
+
+
 def _bring_up(dialog: QDialog) -> None:
+    _fit_to_screen(dialog)
     dialog.show()
     dialog.raise_()
     dialog.activateWindow()
@@ -154,4 +160,5 @@ def _bring_up(dialog: QDialog) -> None:
 
 def _show_once(dialog: QDialog) -> None:
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    _fit_to_screen(dialog)
     dialog.open()

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QSpinBox, QSystemTrayIcon, QTabWidget, QWidget
 
 from radeonchat.app import App
@@ -36,7 +35,7 @@ class SettingsDialog(QDialog):
             where, CopyButton(lambda: place, "Copy the folder's path"), None, button("Close", self.accept)
         )
         self.setLayout(column(self.tabs, self._problem, foot, margin=16))
-        self.resize(QSize(theme.px(620), theme.px(490)).boundedTo(self.screen().availableSize() * 0.9))
+        self.resize(theme.px(620), theme.px(470))
 
     def _look_lines(self) -> list[QWidget]:
         settings, now = self._settings, self._settings.current

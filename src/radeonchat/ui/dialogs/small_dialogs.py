@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QApplication, QComboBox, QDialog, QGridLayout, QLabel, QMessageBox, QWidget
 
@@ -12,7 +12,7 @@ from radeonchat.base.settings import SettingsStore
 from radeonchat.inference import TEMPLATE_NAMES
 from radeonchat.runtime import Runtime
 from radeonchat.ui import theme
-from radeonchat.ui.widgets import button, column, label, primary_button, row
+from radeonchat.ui.widgets import button, column, label, primary_button, row, scrolling
 
 _TYPING_KEYS = (("Send", "Enter"), ("New line", "Shift+Enter"), ("Edit your last message", "Up"))
 
@@ -52,6 +52,7 @@ def shortcuts_dialog(actions: Sequence[QAction], parent: QWidget) -> QDialog:
     half = (len(lines) + 1) // 2
     grid = QGridLayout()
     grid.setHorizontalSpacing(16)
+    grid.setVerticalSpacing(6)
     grid.setColumnMinimumWidth(2, 16)
     for number, (name, keys) in enumerate(lines):
         side, line = divmod(number, half)
@@ -59,7 +60,10 @@ def shortcuts_dialog(actions: Sequence[QAction], parent: QWidget) -> QDialog:
         grid.addWidget(label(keys, "muted"), line, 3 * side + 1, Qt.AlignmentFlag.AlignRight)
     dialog = QDialog(parent)
     dialog.setWindowTitle("Keyboard shortcuts")
-    dialog.setLayout(column(grid, row(None, button("Close", dialog.accept)), spacing=16, margin=24))
+    page = QWidget()
+    page.setLayout(column(grid, margin=8))
+    dialog.setLayout(column(scrolling(page), row(None, button("Close", dialog.accept)), margin=16))
+    dialog.resize(page.sizeHint() + QSize(48, 48 + theme.px(32)))
     return dialog
 
 
