@@ -1,7 +1,7 @@
 """Makes the README's pictures from the real window, on a described Radeon RX 7600 XT. Linux only.
 
-The card is the tests' stand-in, its sensors' readings are made up, the model has a real one's shape and no
-weights, and the conversations are examples. The plan, the placement and the window are the app's own.
+The card is the tests' stand-in, its sensors' readings are made up, the model has a real one's shape and
+random weights, and the conversations are examples. The plan, the placement and the window are the app's own.
 
 Run: python packaging/screenshots.py    (needs no display, the tests' Vulkan engine, and 10 GiB of RAM)
 """
@@ -18,8 +18,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-os.environ.setdefault("QT_SCALE_FACTOR", "1.5")
+os.environ.setdefault("QT_SCALE_FACTOR", "1.25")
 
+from msgspec.structs import replace
 from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtGui import QFont, QFontDatabase, QPainter
 from PySide6.QtWidgets import QApplication
@@ -42,7 +43,7 @@ from tests.support.running import workers
 from tests.support.shapes import write_shape
 
 IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
-SIZE = 1280, 860
+SIZE = 1400, 1040
 MODEL_SHAPE, MODEL_FILE = "qwen3.5-9b", "Example-9B-Q4_0.gguf"
 DESKTOP_VRAM = 9 * GIB // 10
 PATIENCE_SECONDS = 600
@@ -81,6 +82,21 @@ Two more things are worth a look:
 
 1. **No timeout.** A stalled server hangs `send` for ever.
 2. **Retries can duplicate rows.** Give each batch an id that the server can recognise."""
+EARLY_PAYMENT = r"""Paying 200 more each month shortens the 30-year loan to
+
+$$n = \frac{-\ln(1 - rP/M)}{\ln(1+r)} \approx 274 \text{ months}$$
+
+That is just under **23 years**, and it saves about 48,000 in interest. You can also stop in a lean month, \
+which the 20-year loan does not allow."""
+TEST = """Choose a number of rows that is not a multiple of the batch size:
+
+```python
+def test_the_short_last_batch_is_sent(sent):
+    upload(range(250), size=100)
+    assert [len(batch) for batch in sent] == [100, 100, 50]
+```
+
+It fails on the old code, which sends only the first two."""
 OTHER_CHATS = {
     "Cover letter, second draft": 0,
     "Explain Rust lifetimes": 1,
@@ -96,25 +112,26 @@ OTHER_CHATS = {
 def write_examples() -> None:
     chats, now = Store(folders.data_dir() / "chats.sqlite"), time.time()
 
-    def put(chat: Chat, question: str, answer: str, *files: str) -> None:
-        attachments = tuple(Attachment(name, "An example.") for name in files)
-        chats.put_message(chat.id, ChatMessage("question", "user", question, attachments=attachments))
-        ending = {"model": "Example reply", "finish_reason": "stop"}
-        reply = ChatMessage("reply", "assistant", answer, "An example.", parent="question", **ending)
-        chats.put_message(chat.id, reply)
-        chats.put_chat(chat)
+    def put(chat: Chat, *texts: str, files: tuple[str, ...] = ()) -> None:
+        for number, text in enumerate(texts):
+            fields = {"parent": str(number - 1) if number else None}
+            if number % 2:
+                fields |= {"model": "Example reply", "finish_reason": "stop"}
+            elif not number:
+                fields["attachments"] = tuple(Attachment(name, "An example.") for name in files)
+            role = "assistant" if number % 2 else "user"
+            chats.put_message(chat.id, ChatMessage(str(number), role, text, **fields))
+        chats.put_chat(replace(chat, leaf=str(len(texts) - 1)))
 
     with chats.connection:
-        chat = Chat("mortgage", "20 or 30 years?", updated=now, leaf="reply")
-        put(chat, "We would borrow 250,000 at 4 %. Is 20 or 30 years the better deal?", MORTGAGE)
-        chat = Chat("review", "Rows missing after upload", pinned=True, updated=now, leaf="reply")
-        put(chat, "A few rows never reach the server. Why?", REVIEW, "upload.py", "server.log")
+        loan = "We would borrow 250,000 at 4 %. Is 20 or 30 years the better deal?"
+        more = "What if we take 30 years and pay 200 extra?"
+        put(Chat("mortgage", "20 or 30 years?", updated=now), loan, MORTGAGE, more, EARLY_PAYMENT)
+        chat = Chat("review", "Rows missing after upload", pinned=True, updated=now)
+        rows = "A few rows never reach the server. Why?"
+        put(chat, rows, REVIEW, "Write a test for that.", TEST, files=("upload.py", "server.log"))
         for number, (title, days) in enumerate(OTHER_CHATS.items(), 1):
-            put(
-                Chat(str(number), title, updated=now - days * DAY - number, leaf="reply"),
-                title,
-                "An example.",
-            )
+            put(Chat(str(number), title, updated=now - days * DAY - number), title, "An example.")
     chats.connection.close()
 
 
@@ -130,9 +147,13 @@ def wait_until(condition: Callable[[], object], at_least: float = 0) -> None:
 
 def report_readings(root: Path, runtime: Runtime) -> None:
     """Plays the driver: the memory that the engine really took, and a load that comes and goes."""
-    loaded, card = runtime.state.loaded, device_folder(root, RX_7600_XT)
-    ours = sum(buffers.total for buffers in loaded.placement.gpus.values()) + 90 * MIB if loaded else 0
-    for worker in workers() if loaded else ():
+    state, card = runtime.state, device_folder(root, RX_7600_XT)
+    loaded, ours = state.loaded, 0
+    if loaded:
+        ours = sum(buffers.total for buffers in loaded.placement.gpus.values()) + 90 * MIB
+    elif state.phase in ("loading", "warming") and (plan := runtime.preview(state.options)):
+        ours = plan.gpu_bytes
+    for worker in workers() if ours else ():
         hold_memory(root, RX_7600_XT, worker.pid, vram=ours, evicted=0)
     load = max(0.04, min(0.96, 0.5 + math.sin(time.monotonic() / 4))) if loaded else 0.03
     write(card, "mem_info_vram_used", DESKTOP_VRAM + ours)
@@ -171,7 +192,7 @@ def described_window(home: Path) -> Iterator[MainWindow]:
 
 def capture(window: MainWindow, chat: str, path: Path) -> None:
     window.session.open(chat)
-    wait_until(lambda: window.session.chat.id == chat, at_least=4)  # for the formulas and the code's colours
+    wait_until(lambda: window.session.chat.id == chat, at_least=30)  # for the formulas and the code's colours
     picture = window.grab()
     with QPainter(picture) as painter:  # an edge, for pages of the same colour
         painter.setPen(theme.colour("edge"))
@@ -187,9 +208,10 @@ def main() -> None:
     into.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as home, described_window(Path(home)) as window:
         window.commands.gpu_panel.trigger()
-        loading = window.app.runtime.load(write_shape(MODEL_SHAPE, Path(home, MODEL_FILE), random=False))
-        wait_until(loading.done, at_least=60)  # the graphs hold a minute
+        loading = window.app.runtime.load(write_shape(MODEL_SHAPE, Path(home, MODEL_FILE)))
+        wait_until(loading.done)
         loading.result()
+        wait_until(lambda: window.bridge.state.health == "good", at_least=30)  # the graphs hold a minute
         capture(window, "mortgage", into / "chat-light.png")
         theme.apply_theme(QApplication.instance(), "dark")
         capture(window, "review", into / "chat-dark.png")

@@ -246,6 +246,11 @@ def test_a_long_table_is_written_bit_by_bit_with_its_columns_in_line(view, qtbot
         assert len(lefts) == 201 and max(lefts[1:]) - min(lefts[1:]) <= 1
 
 
+def test_a_long_table_with_formulas_is_written_to_its_end(view, qtbot):
+    view.set_messages([reply("| a | b |\n|-|-|\n" + "| $q_1$ | $\\nosuch$ |\n" * 100 + "| $q_2$ | end |")])
+    qtbot.waitUntil(lambda: texts(view)[0].count(PICTURE) == 101, timeout=PATIENCE)
+
+
 def test_a_table_of_too_many_cells_opens_in_a_window_of_its_own(view, monkeypatch):
     monkeypatch.setattr(tables, "MAX_CELLS", 20)
     view.set_messages([reply(numbers(300))])

@@ -123,9 +123,9 @@ class RuntimeBridge(QObject):
     state_changed = Signal(object)  # State
     reading = Signal(object)  # Reading
 
-    def __init__(self, app: "App | Runtime", parent: QObject | None = None) -> None:
+    def __init__(self, app: App, parent: QObject | None = None) -> None:
         super().__init__(parent)
-        self.app = app if isinstance(app, App) else App(start_runtime=lambda _: app)
+        self.app = app
         self._unsubscribe: tuple[Callable[[], None], ...] = ()
 
     @cached_property

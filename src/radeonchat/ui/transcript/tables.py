@@ -105,8 +105,9 @@ class _TableView(SpanView):
         super()._redraw(min(first, self._written))
 
     def _write_more(self) -> None:
-        self._redraw(self._written)
-        self.resized.emit()
+        if not self._missing:  # otherwise it goes on when the formulas come, so that it never shrinks
+            self._redraw(self._written)
+            self.resized.emit()
 
     def _write_from(self, cursor: QTextCursor, first: int) -> None:
         columns = len(self._rows[0].aligns)

@@ -156,8 +156,6 @@ class _Reader:
             self._paragraph(spans, heading)
 
     def _spans(self, source: str) -> Spans:
-        if not _MARKUP.search(source):
-            return (Span(source),) if source else ()
         return _parse_spans(source, self._env) if self._env.get("references") else _cached_spans(source)
 
     def _table(self, token: "Token") -> None:
@@ -169,7 +167,10 @@ class _Reader:
                 self.starts.append(_Start(first + number + 1, len(self.blocks), _Within(table_head=head)))
             elif not number and not first and self._within.table_head:
                 continue  # it is among the frozen blocks
-            cells = tuple(map(self._spans, cells_of(line, len(aligns))))
+            if self._env.get("references"):
+                cells = tuple(map(self._spans, cells_of(line, len(aligns))))
+            else:
+                cells = _cached_cells(line, len(aligns))
             self.blocks.append(TableRow(cells, aligns, not number, len(self._lists)))
 
 
@@ -194,7 +195,15 @@ def _cached_spans(source: str) -> Spans:
     return _parse_spans(source, {})
 
 
+@lru_cache(maxsize=2048)
+def _cached_cells(line: str, columns: int) -> tuple[Spans, ...]:
+    """A table within a list item is read again as long as that item grows."""
+    return tuple(map(_cached_spans, cells_of(line, columns)))
+
+
 def _parse_spans(source: str, env: dict[str, Any]) -> Spans:
+    if not _MARKUP.search(source):
+        return (Span(source),) if source else ()
     tokens: list[Token] = []
     _parser().inline.parse(source, _parser(), env, tokens)
     return tuple(span for span in _styled(tokens) if span.text)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 MAX_FORMULA = 2000  # characters; a longer one is shown as its source
 
+_MAX_LINES = 80
 _BODY = rf"([^`]{{1,{MAX_FORMULA}}}?)"
 _DOLLAR_BODY = rf"((?:\\.|[^$`\n\\]){{1,{MAX_FORMULA}}})"
 _INLINE_FORMS = (
@@ -85,7 +86,7 @@ def _block(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
 def _lines_until(closer: str, rest: str, state: "StateBlock", start: int, end: int) -> list[str]:
     """Up to the line with the closer, or else as far as the formula can reach."""
     lines, length, number = [rest], len(rest), start + 1
-    while closer not in lines[-1] and number < end and length <= MAX_FORMULA:
+    while closer not in lines[-1] and number < min(end, start + _MAX_LINES) and length <= MAX_FORMULA:
         line = line_at(state, number)
         if line and (state.sCount[number] < state.blkIndent or _NOT_MATHS.search(line)):
             break
