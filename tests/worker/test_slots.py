@@ -111,6 +111,24 @@ def test_clients_with_one_system_prompt_each_keep_their_cache(tiny, family):
     assert [reply.text for reply in replies] == alone(tiny(family), seconds)
 
 
+def test_where_idle_cells_cost_time_a_run_of_unrelated_prompts_leaves_none(tiny):
+    worker = Worker(tiny(), slots=4)
+    caches = worker._handler._running._caches
+    caches._context.idle_cells_cost = True
+    worker.call(ask(words(100, "chat"), cache_key="chat"))
+    for seed in range(6):
+        last = worker.call(ask(words(300, seed)))
+    assert 4096 - caches.free_cells < 150 + last.prompt_tokens + last.tokens
+
+    def turn_of_each(*texts):
+        return [worker.call(ask(words(300, client), *texts)).cached_tokens >= 300 for client in "AB"]
+
+    assert turn_of_each() == [False, False]
+    assert turn_of_each("Yes.", "Why?") == [False, True]
+    assert turn_of_each("Yes.", "Why?", "So.", "How?") == [True, True]
+    assert worker.call(ask(words(100, "chat"), "Yes.", "Why?", cache_key="chat")).cached_tokens >= 100
+
+
 def test_a_chat_whose_cells_were_needed_comes_back_from_disk(tiny, tmp_path):
     worker = Worker(tiny("nextn"), tmp_path, slots=2, context=1024)
     worker.call(ask(words(600, 1), cache_key="chat"))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import psutil
 
 from radeonchat.worker.cache.disk import DiskStore
+from radeonchat.worker.cache.one_offs import OneOffs
 from radeonchat.worker.cache.sequence import Follower, TokenSequence, shared_with
 from radeonchat.worker.cache.snapshot import Snapshot
 from radeonchat.worker.cache.tokens import Tokens
@@ -23,6 +24,7 @@ class Slot:
     owner: str = ""  # the chat whose cache it holds
     unsaved: bool = False
     settled: int = 0  # a prompt that shares this many cells goes on with the same conversation
+    came_back: bool = False  # its conversation has had more than one turn
     used_at: int = 0
 
 
@@ -33,6 +35,7 @@ class CacheKeeper:
             Slot(TokenSequence(context, number, follower)) for number in range(len(context.memories))
         ]
         self._parked: tuple[str, Snapshot] | None = None  # the last one that the disk did not take
+        self._one_offs = OneOffs(len(self.slots))
         self._clock = itertools.count(1)
 
     @property
@@ -43,12 +46,19 @@ class CacheKeeper:
     def take(self, key: str, prompt: Tokens, settled: int) -> tuple[Slot, int]:
         """An idle slot holding as much of `prompt` as can be had, and where `prompt` left what was known."""
         shared = {slot: shared_with(slot.sequence.tokens, prompt) for slot in self.slots}
+        came_back = bool(key) or any(0 < slot.settled <= shared[slot] for slot in self.slots)
+        if self._context.idle_cells_cost and not key:
+            came_back = self._one_offs.note(prompt, settled, is_known=came_back)
+            if not came_back:
+                # A few shared cells are not worth keeping the far end of the cache in use.
+                shared = {slot: length * (length >= _WORTH_KEEPING) for slot, length in shared.items()}
         slot = self._choose(key, shared)
         parked = self._unpark(key)
         is_new = slot.owner != key
         if is_new:
             self._put_away(slot, may_park=True)
         slot.busy, slot.owner, slot.unsaved, slot.settled = True, key, True, settled
+        slot.came_back = came_back
         sequence, parted = slot.sequence, max(shared.values())
         donor = max(self.slots, key=lambda other: other.sequence.forkable(shared[other]))
         own, lent = sequence.reusable(shared[slot]), donor.sequence.forkable(shared[donor])
@@ -59,7 +69,11 @@ class CacheKeeper:
         elif lent > own and not stored:
             sequence.fork(donor.sequence, shared[donor])
         else:
-            sequence.rewind(shared_with(sequence.tokens, prompt))
+            sequence.rewind(min(shared[slot], len(sequence.tokens)))
+        if self._one_offs.is_a_run and not came_back:
+            for other in self.slots:
+                if not (other.busy or other.came_back):
+                    self.empty(other)
         return slot, parted
 
     def release(self, slot: Slot) -> None:

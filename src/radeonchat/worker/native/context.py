@@ -43,6 +43,8 @@ class Context:
         # With layers on the CPU a token takes so long that a shortlist from the GPU gains nothing.
         self.wholly_on_gpu = bool(spec.devices) and spec.layers > model.blocks and not spec.cpu_tensors
         self.uses_gpu = bool(spec.devices)
+        # Vulkan's attention spans all cells up to the last one in use, whoever's they are.
+        self.idle_cells_cost = self.wholly_on_gpu and spec.slots > 1 and spec.devices[0].startswith("Vulkan")
         shortlist = shortlist if self.wholly_on_gpu and shortlist < self._vocabulary_size else 0
         self._shortlists = [shortlist] * spec.slots
         self._gpu_samplers = [_top_k_chain(shortlist) for _ in range(spec.slots)]
