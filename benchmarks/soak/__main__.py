@@ -13,16 +13,18 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from random import Random
 
 from benchmarks.soak.app import App, Broken
-from benchmarks.soak.faults import FAULTS, reach_a_moment
+from benchmarks.soak.faults import BASIC_FAULTS, reach_a_moment
+from benchmarks.soak.feature_faults import FEATURE_FAULTS
 from benchmarks.soak.flat import stays_flat
-from tests.support.shapes import write_shape
+from tests.support.vision import write_seeing_model
 
+FAULTS = (*BASIC_FAULTS, *FEATURE_FAULTS)
 PROMISES = ("lost", "orphan", "hang", "traceback", "crash", "next message", "unexplained", "download")
 _IN_NAMESPACE = "RADEONCHAT_SOAK_NAMESPACE"
 
@@ -54,15 +56,19 @@ def run_faults(app, seed, numbers):
     return outcomes
 
 
+def run_lane(folder, model, seed, numbers):
+    with closing(App(folder, model)) as app:
+        return run_faults(app, seed, numbers), len(app.sent)
+
+
 def soak(folder, model, options):
-    numbers = options.only or range(options.faults)
-
-    def lane(index):
-        with closing(App(folder / str(index), model)) as app:
-            return run_faults(app, options.seed, numbers[index :: options.lanes]), len(app.sent)
-
-    with ThreadPoolExecutor(options.lanes) as pool:
-        lanes = list(pool.map(lane, range(options.lanes)))
+    numbers, count = options.only or range(options.faults), options.lanes
+    with ProcessPoolExecutor(count) as pool:
+        started = [
+            pool.submit(run_lane, folder / str(n), model, options.seed, numbers[n::count])
+            for n in range(count)
+        ]
+        lanes = [lane.result() for lane in started]
     faults, phases, broken = map(
         Counter, zip(*(each for outcomes, _ in lanes for each in outcomes), strict=True)
     )
@@ -90,7 +96,7 @@ def main():
         )
     began = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="soak-") as name:
-        model = write_shape("tiny-llama", Path(name) / "original.gguf")
+        model = write_seeing_model("qwen", Path(name) / "original")[0]
         if options.flat:
             with closing(App(Path(name) / "flat", model)) as app:
                 passed = stays_flat(app, options.loads, options.messages)
@@ -101,4 +107,5 @@ def main():
     return 0 if passed else 1
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,5 +1,6 @@
 """One installation under test: its own small disk, the app's process, and what must stay true of both."""
 
+import ctypes
 import json
 import os
 import re
@@ -17,6 +18,7 @@ from tests.support.hub import LocalHub
 
 HANG_SECONDS = 120
 ORPHAN_SECONDS = 5
+_PR_SET_CHILD_SUBREAPER = 36
 # Without its capabilities, root is bound by file permissions like anyone else.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 
@@ -35,12 +37,17 @@ def wait_for(condition, kind, what, seconds=HANG_SECONDS):
 
 
 class App:
+    """One to a process, which adopts whatever the app leaves behind, so that no orphan can hide."""
+
     def __init__(self, folder, original_model):
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
         self.disk, self.model, self.errors = folder / "disk", folder / "tiny.gguf", folder / "stderr.txt"
         self.original_model = original_model
         self.disk.mkdir(parents=True)
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=128m", "tmpfs", self.disk], check=True)
         self.restore_model()
+        for projector in original_model.parent.glob("mmproj*"):
+            shutil.copy(projector, folder / "mmproj.gguf")
         self.hub = LocalHub()
         self.process = None
         self.typed, self.sent = 0, set()
@@ -51,6 +58,10 @@ class App:
         shutil.copyfile(self.original_model, self.model)
 
     def start(self):
+        self.launch()
+        self.until(lambda seen: not seen["restoring"], "the last chat")
+
+    def launch(self):
         environment = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
         environment |= {
             "HOME": str(self.disk.parent),
@@ -64,7 +75,6 @@ class App:
         with self.errors.open("ab") as errors:
             pipe = subprocess.PIPE
             self.process = subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, stderr=errors)
-        self.until(lambda seen: not seen["restoring"], "the last chat")
 
     def do(self, *order):
         """Returns what the window shows afterwards."""
@@ -88,7 +98,12 @@ class App:
         self.typed += 1
         mark = f"[message {self.typed}]"
         self.do("type", f"{mark} {'héllo there ' * filler}", reply_tokens)
-        if self.do("enter")["busy"]:
+        # A message counts as sent once it has left the composer.
+        self.do("enter")
+        if (
+            mark
+            not in self.until(lambda seen: mark not in seen["draft"] or not seen["busy"], "Send")["draft"]
+        ):
             self.sent.add(mark)
             self._sent_at = time.monotonic()
         return mark
@@ -113,21 +128,26 @@ class App:
 
     def _check_gone(self):
         with self.process:
-            wait_for(lambda: not self.workers(), "orphan", "the workers to go", ORPHAN_SECONDS)
+            wait_for(lambda: not self.children(), "orphan", "the app's children to go", ORPHAN_SECONDS)
 
-    def workers(self):
-        """Every live process, but the app, that was started for this installation."""
+    def children(self, word=""):
+        """Every live process but the app that descends from it, and has `word` in its command."""
         found = []
-        for process in psutil.process_iter():
+        for process in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
-                if process.pid != self.process.pid and process.environ().get("RADEONCHAT_HOME") == str(
-                    self.disk
-                ):
-                    found.append(process)
+                if process.pid == self.process.pid:
+                    continue
+                if process.status() != psutil.STATUS_ZOMBIE:
+                    found += [process] * (word in " ".join(process.cmdline()))
+                elif process.ppid() == os.getpid():
+                    process.wait()
         return found
 
+    def workers(self):
+        return self.children("--worker")
+
     def clear_away(self):
-        for process in (self.process, *self.workers()):
+        for process in (self.process, *self.children()):
             with suppress(psutil.Error):
                 process.kill()
         self.process.wait()
@@ -154,8 +174,11 @@ class App:
             self.sent -= lost
             raise Broken("lost", f"not on the disk: {sorted(lost)}; last killed {self._last_kill}") from None
 
+    def database(self, mode="ro"):
+        return closing(sqlite3.connect(f"file:{self.disk}/data/chats.sqlite?mode={mode}", uri=True))
+
     def _stored(self):
-        with closing(sqlite3.connect(f"file:{self.disk}/data/chats.sqlite?mode=ro", uri=True)) as database:
+        with self.database() as database:
             query = """
                 SELECT json_extract(body, '$.draft.text') FROM chats UNION ALL
                 SELECT json_extract(body, '$.text') FROM messages WHERE chat IN (SELECT id FROM chats)
@@ -165,8 +188,14 @@ class App:
 
     def check_no_orphan(self):
         wait_for(lambda: len(self.workers()) <= 1, "orphan", "a spare worker to go", ORPHAN_SECONDS)
-        if any(p.status() == psutil.STATUS_ZOMBIE for p in psutil.Process(self.process.pid).children()):
-            raise Broken("orphan", "a dead worker was not collected")
+        wait_for(lambda: not self._has_zombie(), "orphan", "a dead child to be collected", ORPHAN_SECONDS)
+
+    def _has_zombie(self):
+        with suppress(psutil.NoSuchProcess):
+            return any(
+                p.status() == psutil.STATUS_ZOMBIE for p in psutil.Process(self.process.pid).children()
+            )
+        return True
 
     def check_no_traceback(self):
         text = ""

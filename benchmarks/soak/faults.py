@@ -29,25 +29,25 @@ def reach_a_moment(app, random):
     return app.do("look")["phase"]
 
 
-def _signal_workers(app, number):
+def signal_workers(app, number):
     for worker in wait_for(app.workers, "hang", "a worker to start"):
         with suppress(psutil.NoSuchProcess):
             worker.send_signal(number)
 
 
-def _send_another(app):
+def send_another(app):
     app.settle()
     app.send()
     return app.settle()
 
 
 def worker_killed(app, random):
-    _signal_workers(app, random.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
-    _send_another(app)  # it may still meet the dying worker
+    signal_workers(app, random.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
+    send_another(app)  # it may still meet the dying worker
 
 
 def worker_frozen(app, random):
-    _signal_workers(app, signal.SIGSTOP)
+    signal_workers(app, signal.SIGSTOP)
     reaction = random.choice(["wait", "stop", "quit", "kill"])
     if not app.do("look")["busy"]:
         app.send()
@@ -57,7 +57,7 @@ def worker_frozen(app, random):
         getattr(app, reaction)()
         app.start()
     if app.settle()["loaded"] and any(w.status() == psutil.STATUS_STOPPED for w in app.workers()):
-        _send_another(app)  # the reply had just left the worker, so nothing has met the fault yet
+        send_another(app)  # the reply had just left the worker, so nothing has met the fault yet
 
 
 def app_killed(app, random):
@@ -128,7 +128,7 @@ def _live_without_model(app, random):
         app.settle()
         if random.random() < 0.5:
             app.do("menu", "unload")
-        seen = _send_another(app)
+        seen = send_another(app)
         if seen["ending"] not in ("length", "stop") and not seen["causes"]:
             raise Broken("unexplained", "no reply, and no reason given")
     finally:
@@ -183,7 +183,7 @@ def settings_garbled(app, random):
     app.start()
 
 
-FAULTS = (
+BASIC_FAULTS = (
     worker_killed, worker_frozen, app_killed, disk_full, read_only_folder,
     model_removed, model_truncated, download_cut, settings_garbled,
 )  # fmt: skip

@@ -12,8 +12,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QTextCursor
 from PySide6.QtTest import QTest
 
+import tests
 from radeonchat.__main__ import main
 from radeonchat.base.load_options import LoadOptions
+from radeonchat.tools import ServerConfig
 from radeonchat.ui.background import on_gui_thread
 from radeonchat.ui.window.main_window import MainWindow
 
@@ -21,20 +23,26 @@ from radeonchat.ui.window.main_window import MainWindow
 class Hands:
     def __init__(self, window):
         self.window, self.session, self.box = window, window.session, window.view.composer.box
-        self.link, self.settings = window._link, window._settings
+        self.bridge, self.settings = window.bridge, window.app.settings
         self.feed = None
 
     def look(self):
-        state, session = self.link.state, self.session
+        state, session = self.bridge.state, self.session
         last = session.messages[-1] if session.messages else None
         return {
             "phase": state.phase,
-            "model": state.model is not None,
+            "model": state.model and state.model.path.name,
             "loaded": state.loaded is not None,
             "load_id": state.load_id,
             "restoring": session.restoring,
             "busy": session.busy,
-            "question": session.messages[-2].text if len(session.messages) > 1 else "",
+            "question": next((m.text for m in reversed(session.messages) if m.role == "user"), ""),
+            "draft": self.box.toPlainText(),
+            "attached": len(session.chat.draft.attachments),
+            "asks": session.approval is not None,
+            "calls": sum(len(message.tool_calls) for message in session.messages),
+            "results": sum(message.role == "tool" for message in session.messages),
+            "api": self.window.app.api_url,
             "ending": last and last.finish_reason,
             "tokens": last.tokens if last else 0,
             "causes": [finding.cause for finding in (*state.findings, *session.findings)],
@@ -59,15 +67,38 @@ class Hands:
 
     def pick(self, path):
         self.settings.update(model_wishes={path: LoadOptions(threads=1, context=4096)})
-        self.window.models.open(Path(path))
+        self.window.app.models.open(Path(path))
 
     def download(self, address):
         from radeonchat.models import order_address
         from radeonchat.ui.models.feeds import DownloadFeed
 
         self.window.dialogs.show_models()
-        self.feed = DownloadFeed.of(self.link.bridge, self.settings)
+        self.feed = DownloadFeed.of(self.bridge, self.settings)
         self.feed.downloads.start(address, partial(order_address, address, choose=None))
+
+    def attach(self, path):
+        self.window.open_files([Path(path)])
+
+    def share(self):
+        self.window.app.api.start(port=0, key="")
+
+    def allow(self):
+        self.session.decide("once")
+
+    def force_a_call(self, tool, folder):
+        """Random weights never call a tool by themselves, so the next request must."""
+        runtime, server = self.bridge.runtime, str(Path(tests.__path__[0], "tools", "odd_server.py"))
+        self.session.toolbox.add([ServerConfig("odd", sys.executable, (server, "good", folder))]).result()
+        self.session.set_options(replace(self.session.chat.options, tools=(f"odd/{tool}",)))
+
+        def complete(request, *arguments, **options):
+            del runtime.complete
+            return runtime.complete(
+                replace(request, tool_choice="required", parallel_tool_calls=False), *arguments, **options
+            )
+
+        runtime.complete = complete
 
     def close_dialogs(self):
         self.window.dialogs.close_all()

@@ -1,5 +1,10 @@
+import ast
+import tomllib
+from pathlib import Path
+
 import pytest
 
+import radeonchat
 from radeonchat.diagnosis import explain_exit, finding_for, without_private
 from radeonchat.diagnosis.causes import causes
 
@@ -9,6 +14,17 @@ def test_every_cause_has_sentences_for_both_systems():
         linux, windows = (finding_for(cause, os=name) for name in ("linux", "windows"))
         assert all(text.endswith(".") for text in (linux.title, linux.fix, windows.fix))
         assert "sudo" not in windows.fix and "Adrenalin" not in linux.fix
+
+
+def test_the_code_and_the_list_have_the_same_causes():
+    package = Path(radeonchat.__file__).parent
+    nodes = [node for file in package.rglob("*.py") for node in ast.walk(ast.parse(file.read_bytes()))]
+    makers = ("Finding", "failure", "finding_for", "server_fault")
+    calls = (node for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") in makers)
+    made = {call.args[0].value for call in calls if call.args and isinstance(call.args[0], ast.Constant)}
+    in_code = set(tomllib.loads((package / "diagnosis/causes.toml").read_text("utf-8"))["worded_in_code"])
+    assert made - in_code - set(causes()) == set()
+    assert in_code - {node.value for node in nodes if isinstance(node, ast.Constant)} == set()
 
 
 def test_overrides_replace_fields():

@@ -90,7 +90,7 @@ def _list(settings: Settings, as_json: bool, everything: bool) -> None:
         )
     elif rows:
         print_table(
-            ("NAME", "SIZE", "QUANTISATION", "SOURCE", "FIT", "SPEED", "CAN"),
+            ("NAME", "SIZE", "QUANTISATION", "SOURCE", "FIT", "SPEED", "ABILITIES"),
             [
                 (
                     e.name,

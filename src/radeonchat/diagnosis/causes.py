@@ -25,7 +25,9 @@ class Cause(Struct, frozen=True, forbid_unknown_fields=True):
 
 @cache
 def causes() -> dict[str, Cause]:
-    return msgspec.toml.decode((files(__package__) / "causes.toml").read_bytes(), type=dict[str, Cause])
+    table = msgspec.toml.decode((files(__package__) / "causes.toml").read_bytes())
+    del table["worded_in_code"]
+    return msgspec.convert(table, dict[str, Cause])
 
 
 def has_trait(cause: str, trait: Trait) -> bool:

@@ -117,7 +117,7 @@ class HubPage(QWidget):
     def _show_starters(self) -> None:
         self._begin("Some good models to begin with. Choose one to see how it fits.")
         self.results.clear()
-        self.results.setHeaderLabels(["Model", "Size", "Fit", "Speed", "Can", "Good at"])
+        self.results.setHeaderLabels(["Model", "Size", "Fit", "Speed", "Abilities", "Good at"])
         budget = self._runtime.state.budget
         for starter in starters():
             address = replace(parse_address(starter.address), wanted="")
@@ -135,7 +135,7 @@ class HubPage(QWidget):
         text = self.search.text().strip()
         if not looks_like_address(text):
             self.results.clear()
-            self.results.setHeaderLabels(["Repository", "Downloads", "Updated", "Licence", "Can", ""])
+            self.results.setHeaderLabels(["Repository", "Downloads", "Updated", "Licence", "Abilities", ""])
             self._search(text, "")
             return
         self._begin("")

@@ -64,7 +64,7 @@ class LibraryPage(QWidget):
             placeholderText="Search by name, quantisation or source", clearButtonEnabled=True
         )
         self.search.setAccessibleName("Search the models on this computer")
-        self.table = Table("Models", ("Name", "Size", "Quant.", "Source", "Fit", "Speed", "Can"))
+        self.table = Table("Models", ("Name", "Size", "Quant.", "Source", "Fit", "Speed", "Abilities"))
         self.table.setSortingEnabled(True)
         self.table.sortByColumn(0, Qt.SortOrder.AscendingOrder)
         self._scanning = empty_state("magnifying-glass", "Looking for models…")

@@ -32,7 +32,7 @@ class RepositoryPane(QWidget):
         self._repository: Repository | None = None
         self._failure: Finding | None = None
         self._name, self.licence = ElidedLabel(role="heading"), ElidedLabel(role="muted")
-        self.table = Table("Quantisations", ("Quantisation", "Size", "Fit", "Speed", "Can"))
+        self.table = Table("Quantisations", ("Quantisation", "Size", "Fit", "Speed", "Abilities"))
         self.table.currentItemChanged.connect(self._describe)
         self.notice = column()
         self.status = ElidedLabel(role="caption")

@@ -4,8 +4,8 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QFileDialog, QFrame, QPushButton, QScrollArea, QWidget
+from PySide6.QtGui import QResizeEvent, QShowEvent
+from PySide6.QtWidgets import QBoxLayout, QFileDialog, QFrame, QPushButton, QScrollArea, QWidget
 
 from radeonchat.app.first_download import Suggestion, greeting, order_starter, starter_fit, suggestions
 from radeonchat.app.recommend import Fit, best_first
@@ -68,6 +68,10 @@ class Welcome(QScrollArea):
         self.engine = EngineNotice(bridge, settings)
         open_file = button("Open a file…", self.open_file_wanted.emit, icon="file", flat=True)
         add_folder = button("Add a folder…", self._add_folder, icon="folder-open", flat=True)
+        self._others = QBoxLayout(QBoxLayout.Direction.TopToBottom)
+        self._others.setSpacing(0)
+        self._others.addLayout(row(self.tiny, self.browse, None, spacing=0))
+        self._others.addLayout(row(open_file, add_folder, None, spacing=0), 1)
         self._content = QWidget()
         self._content.setLayout(
             column(
@@ -86,7 +90,7 @@ class Welcome(QScrollArea):
                 column(
                     label("Download a model", "section"),
                     self._choices,
-                    row(self.tiny, self.browse, open_file, add_folder, None, spacing=0),
+                    self._others,
                 ),
                 spacing=16,
             )
@@ -111,6 +115,11 @@ class Welcome(QScrollArea):
         super().showEvent(event)
         if not event.spontaneous():
             self._library.scan()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        narrow, directions = self.width() < theme.px(WIDTH), QBoxLayout.Direction
+        self._others.setDirection(directions.TopToBottom if narrow else directions.LeftToRight)
+        super().resizeEvent(event)
 
     @cached_property
     def dialog(self) -> ModelsDialog:
