@@ -103,6 +103,15 @@ def test_a_long_pdf_will_be_searched_unless_pages_are_chosen_or_sent_as_pictures
     assert user.sees("cannot see pictures")
 
 
+def test_a_reply_from_excerpts_lists_them_and_the_embedder_is_still_offered(user, tmp_path):
+    attached(user, tmp_path / "long.txt", b"Stones lie by the river. " * 4000 + b"Odile rows.")
+    user.ask("Who rows?")
+    user.wait(lambda: user.runtime.jobs)
+    assert "Odile" in user.runtime.jobs[-1].request.messages[-1].text
+    user.answer("Odile.")
+    user.wait(lambda: user.sees("The model saw only") and user.sees("searched by keywords"))
+
+
 def test_the_embedder_is_one_click_away_and_can_be_turned_off_and_on(user, hub, tiny, tmp_path):
     hub.add(EMBEDDER.address.partition(":")[0], {"embedder-Q8_0.gguf": tiny("embedder")})
     (tmp_path / "a.txt").write_text("Text")

@@ -49,21 +49,28 @@ class Advice(QWidget):
             model and "vision" not in model.capabilities and any(each.blob for each in attachments)
         )
         is_searched = self._costs.is_searched
-        self.setVisible(is_blind or is_searched)
+        was_searched = any(message.sources for message in self._session.messages[-2:])
+        could_do_better = was_searched and not self._settings.current.embedding_model
+        self.setVisible(is_blind or is_searched or could_do_better)
         set_role(self.words, "warning" if is_blind else "caption")
         if model and is_blind:
             self.words.setText(no_vision(model.name).title)
             self._offer("Choose one that can", "", lambda: self.action_clicked.emit("pick_vision_model"))
         elif is_searched:
-            self._show_search(
-                any(each.folder for each in attachments), any(each.pages > 1 for each in attachments)
+            has_folder = any(each.folder for each in attachments)
+            words = (
+                f"{_SEARCHED}, unless all fits." if has_folder else f"Too long to send whole. {_SEARCHED}."
             )
+            self._show_search(
+                words + " Click a file to choose pages." * any(each.pages > 1 for each in attachments)
+            )
+        elif could_do_better:
+            self._show_search("This chat's files are searched by keywords.")
 
-    def _show_search(self, has_folder: bool, has_pages: bool) -> None:
+    def _show_search(self, words: str) -> None:
         from radeonchat.models import EMBEDDER
 
-        words = f"{_SEARCHED}, unless all fits." if has_folder else f"Too long to send whole. {_SEARCHED}."
-        self.words.setText(words + " Click a file to choose pages." * has_pages)
+        self.words.setText(words)
         if self._download:
             done = self._download.progress.done / EMBEDDER.bytes if self._download.progress else 0
             self._offer(f"Downloading… {min(done, 1):.0%}", "Click to pause it.", self._pause)
