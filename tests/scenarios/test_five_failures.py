@@ -70,7 +70,7 @@ class TestDownloadedBuildsRanOnTheCpuAndNothingSaidSo:
         monkeypatch.setenv("LLAMA_CPP_LIB_PATH", str(build))
         state = computer.chat(layers=99)
         assert (state.loaded.backend, state.loaded.placement.layers, state.health) == ("cpu", 0, "bad")
-        assert state.summary.startswith("CPU · 0/3")
+        assert state.summary.startswith("Fell back · CPU · 0/3")
         finding = told(state, cause)
         assert finding.title.startswith("Running on the CPU") and finding.severity == "error"
         assert finding.action == "open_engines"
@@ -209,6 +209,7 @@ def test_a_rocm_build_came_out_cpu_only_and_a_leftover_misled_the_test(computer,
                 set(result "{right}")
             endif()
             add_custom_target(llama ${{CMAKE_COMMAND}} -E copy_directory ${{result}} bin)
+            add_custom_target(mtmd)
         """
         write_files(store.build_home() / "work/out/bin", {"libggml-hip.so": library_bytes("rocm", gfx=[gfx])})
         source = pin_source_release(tmp_path, monkeypatch, {"CMakeLists.txt": project})
