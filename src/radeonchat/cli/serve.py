@@ -13,7 +13,7 @@ from radeonchat.base.findings import Finding
 from radeonchat.base.load_options import MAX_CONTEXT, MAX_LAYERS, MAX_SLOTS, MIN_CONTEXT, Backend, LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
-from radeonchat.cli.running import command_runtime, wait_for
+from radeonchat.cli.running import command_runtime, loading
 from radeonchat.models import read_model, resolve_model
 from radeonchat.runtime import Runtime
 from radeonchat.server import LOOPBACK, ApiService, parse_origin
@@ -85,9 +85,8 @@ def command(
         runtime = stack.enter_context(command_runtime(settings, warm_shaders=True))
         service = ApiService(runtime, settings)
         stack.callback(service.stop)
-        # Before the load, so that a port in use is reported at once.
-        url = service.start(host, port, api_key)
-        wait_for(runtime.load(path, options))
+        with loading(runtime, path, options):  # a port in use is reported without waiting for it
+            url = service.start(host, port, api_key)
         with suppress(KeyboardInterrupt):
             _announce(url, runtime, as_json)
             _report_findings(runtime)
