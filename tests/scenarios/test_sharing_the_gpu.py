@@ -12,6 +12,8 @@ from radeonchat.base.text import GIB, MIB
 from radeonchat.engines import store
 from radeonchat.inference import Delta
 from radeonchat.models import read_model
+from radeonchat.runtime.learned.records import TuningRecords, Winner
+from radeonchat.runtime.learned.winners import store_winner
 from radeonchat.runtime.process import worker_process
 from radeonchat.runtime.tuning import checks
 from radeonchat.runtime.upkeep import game_mode, keeper, recovery
@@ -234,6 +236,24 @@ def test_a_missing_file_is_no_longer_reported_once_it_is_back(computer, tmp_path
     assert causes(computer) == ["file_not_found"]
     shutil.copy(computer.model, path)
     wait_until(lambda: not causes(computer), PATIENCE)
+
+
+def test_the_preview_shows_a_cpu_that_won_and_another_race_ends_that(computer):
+    computer.gpu_engine("vulkan")
+    runtime = computer.runtime
+    model = runtime.select(computer.model).result(WAIT)
+
+    def let_win(backend):
+        store_winner(TuningRecords(), model, runtime.state.host.outlook, Winner(backend))
+        runtime.refresh().result(WAIT)
+
+    assert runtime.preview(LoadOptions()).gpus
+    let_win("cpu")
+    assert runtime.preview(LoadOptions()).gpus == ()
+    assert (computer.chat().loaded.backend, causes(computer)) == ("cpu", ["cpu_won_race"])
+    let_win("vulkan")
+    wait_for_the_gpu(computer)
+    assert causes(computer) == []
 
 
 def test_a_second_load_starts_one_process(computer, monkeypatch):

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from radeonchat import hardware
 from radeonchat.base.findings import Finding
 from radeonchat.base.jobs import Job
@@ -79,7 +81,9 @@ class Runtime:
         state = self.state
         if state.loaded:
             return state.loaded.placement.context
-        return plan.context if (plan := self.preview(state.options)) else 0
+        no_gpu = {"vulkan", "rocm"} <= state.unusable.keys()
+        plan = self.preview(replace(state.options, backend="cpu") if no_gpu else state.options)
+        return plan.context if plan else 0
 
     def embedder(self) -> ModelRef | None:
         """The embedding model of the settings. Reads its file, and raises if that is unusable."""
