@@ -10,9 +10,9 @@ from types import TracebackType
 
 import PySide6
 from PySide6.QtCore import QMessageLogContext, Qt, QtMsgType, qInstallMessageHandler
-from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
+from radeonchat import __version__
 from radeonchat.base.program import APP_NAME
 from radeonchat.ui.single_instance import SingleInstance
 
@@ -33,7 +33,6 @@ def run(model: str, on_no_display: Callable[[str], None], *, in_tray: bool = Fal
 
         app = App()
         theme.apply_theme(qt, app.settings.current.theme, app.settings.current.zoom)
-        qt.setWindowIcon(QIcon(str(Path(__file__).with_name("icon.svg"))))
         qt.setQuitOnLastWindowClosed(False)
         window = MainWindow(app)
         ending.callback(window.shut_down)
@@ -44,7 +43,7 @@ def run(model: str, on_no_display: Callable[[str], None], *, in_tray: bool = Fal
         sys.excepthook = on_bug
         instance.summoned.connect(window.summon)
         window.started.connect(instance.listen)
-        window.started.connect(_collect_garbage_again)
+        window.started.connect(_on_started)
         window.ended.connect(qt.exit, Qt.ConnectionType.QueuedConnection)
         if in_tray:
             window.open_in_tray()
@@ -53,7 +52,8 @@ def run(model: str, on_no_display: Callable[[str], None], *, in_tray: bool = Fal
         return qt.exec()
 
 
-def _collect_garbage_again() -> None:
+def _on_started() -> None:
+    log.info("%s %s has started on %s", APP_NAME, __version__, sys.platform)
     gc.freeze()  # what exists by now stays, and scanning it would only make the window stutter
     gc.enable()
 

@@ -8,20 +8,30 @@ import signal
 import sys
 from contextlib import suppress
 
-from radeonchat import __version__
 from radeonchat.base import folders
 from radeonchat.base.findings import Finding, RadeonChatError
-from radeonchat.base.logs import MAX_LOG_BYTES, start_logging
 from radeonchat.base.program import APP_NAME, COMMANDS, TRAY_FLAG
+
+_MAX_CRASH_LOG_BYTES = 2**20
 
 log = logging.getLogger(__name__)
 
 
+class _LogStarter(logging.Handler):
+    """Opens the log at its first record, which seldom comes before the first frame."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from radeonchat.base.logs import start_logging
+
+        start_logging("window")  # which replaces this handler
+        logging.getLogger("radeonchat").handle(record)
+
+
 def open_window(arguments: list[str]) -> int:
     gc.disable()  # starting makes many objects and no garbage; `application` turns it on again
-    start_logging("window")
+    logging.getLogger("radeonchat").setLevel(logging.INFO)
+    logging.getLogger("radeonchat").addHandler(_LogStarter())
     _record_crashes()
-    log.info("%s %s starts on %s", APP_NAME, __version__, sys.platform)
     in_tray = arguments == [TRAY_FLAG]
     if len(arguments) > 1:
         fix = f"Put a path with spaces in quotes. The commands are {', '.join(COMMANDS)}."
@@ -109,5 +119,6 @@ def _missing_libraries() -> Finding | None:
 def _record_crashes() -> None:
     path = folders.log_dir() / "crash.log"
     with suppress(OSError):
-        mode = "w" if path.exists() and path.stat().st_size > MAX_LOG_BYTES else "a"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        mode = "w" if path.exists() and path.stat().st_size > _MAX_CRASH_LOG_BYTES else "a"
         faulthandler.enable(path.open(mode, encoding="utf-8"))

@@ -1,7 +1,6 @@
 """Colours, fonts and icons, and the switch between light and dark."""
 
 import importlib.util
-import json
 from functools import cache
 from pathlib import Path
 from string import Template
@@ -122,6 +121,10 @@ def icon(name: str, colour_token: Token = "text") -> QIcon:
     return QIcon(_GlyphEngine(_phosphor()[1][name.removeprefix("ph.")], colour_token))
 
 
+def app_icon() -> QIcon:
+    return QIcon(str(Path(__file__).with_name("icon.svg")))
+
+
 @cache
 def _phosphor() -> tuple[str, dict[str, str]]:
     # Importing QtAwesome would load all its fonts: 0.4 s and 40 MiB, against 10 ms and 2 MiB for this one.
@@ -129,7 +132,7 @@ def _phosphor() -> tuple[str, dict[str, str]]:
     assert spec is not None and spec.origin is not None
     fonts = Path(spec.origin).parent / "fonts"
     number = QFontDatabase.addApplicationFontFromData((fonts / "phosphor-1.3.0.ttf").read_bytes())
-    codes = json.loads((fonts / "phosphor-charmap-1.3.0.json").read_bytes())
+    codes = msgspec.json.decode((fonts / "phosphor-charmap-1.3.0.json").read_bytes())
     return QFontDatabase.applicationFontFamilies(number)[0], codes
 
 

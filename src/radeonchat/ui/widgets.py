@@ -1,6 +1,5 @@
 """The small parts that every page is made of. Whatever text they are given stays plain text."""
 
-import html
 import re
 from collections.abc import Callable, Collection
 from typing import Literal
@@ -29,7 +28,7 @@ from radeonchat.ui.theme import Token
 
 Role = Literal[
     "body", "title", "heading", "strong", "section", "caption", "muted", "ok", "warning", "error", "code",
-    "primary", "danger", "fold", "switch",
+    "primary", "danger", "fold", "switch", "entry",
 ]  # fmt: skip
 Surface = Literal["page", "sidebar", "hairline", "card", "info", "warning", "error"]
 Click = Callable[[], object]
@@ -55,6 +54,7 @@ ACTION_LABELS: dict[str, str] = {
     "open_tools": "Open tools",
     "continue_tools": "Let it go on",
 }
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _COMMAND = re.compile(r"`([^`]+)`")  # as a finding's fix marks one
 
 
@@ -89,7 +89,7 @@ def set_tooltip(widget: QWidget, text: str) -> None:
 def tooltip(text: str) -> str:
     """Qt guesses whether a tooltip is HTML, so it is always given escaped HTML."""
     wrap = "pre-wrap" if len(text) > 60 else "pre"
-    return f'<p style="white-space:{wrap}">{html.escape(text)}</p>' if text else ""
+    return f'<p style="white-space:{wrap}">{text.translate(_ENTITIES)}</p>' if text else ""
 
 
 def literal(text: str) -> str:

@@ -65,6 +65,7 @@ def test_old_turns_leave_visibly_and_an_oversized_message_stays_editable(open_ap
     user.wait(lambda: user.composer.tokens_needed > 600)
     user.click("Grow the context", refusal)
     user.wait(lambda: (loaded := user.runtime.state.loaded) and loaded.placement.context > 600)
+    user.wait(lambda: not user.session.messages[0].left_prompt and user.session.used_tokens > 256)
     user.press("Return")
     user.wait(lambda: not user.session.busy)
     assert user.session.messages[-2].text == oversized

@@ -11,7 +11,7 @@ from radeonchat.chat import Chat, ChatSession, Hit
 from radeonchat.ui import theme
 from radeonchat.ui.sidebar.listing import FOLDER, chat_row, rows_of
 from radeonchat.ui.sidebar.rows import RowList
-from radeonchat.ui.widgets import ask_name, button, column, empty_state, literal, set_surface
+from radeonchat.ui.widgets import ask_name, button, column, empty_state, literal, set_role, set_surface
 
 _SEARCH_DELAY_MS = 120
 
@@ -171,5 +171,5 @@ def _entry(action: QAction) -> QPushButton:
     entry.setIcon(action.icon())
     entry.setAccessibleName(name)
     entry.setToolTip(action.toolTip())
-    entry.setStyleSheet("text-align: left; padding-left: 8px")
+    set_role(entry, "entry")
     return entry

@@ -16,13 +16,14 @@ from PySide6.QtGui import (
     QPaintEvent,
     QShowEvent,
 )
-from PySide6.QtWidgets import QSystemTrayIcon, QWidget
+from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
 
 from radeonchat.app import App
 from radeonchat.base import folders
 from radeonchat.base.findings import Finding
 from radeonchat.base.program import APP_NAME
 from radeonchat.chat import Change, ChatSession
+from radeonchat.ui import theme
 from radeonchat.ui.actions import Actions
 from radeonchat.ui.background import RuntimeBridge, on_gui_thread
 from radeonchat.ui.composer.message_box import can_attach
@@ -111,6 +112,7 @@ class MainWindow(QWidget):
 
     def start(self, model: str = "") -> None:
         """Brings back the last chat, and opens `model` or else the last one."""
+        QApplication.setWindowIcon(theme.app_icon())  # only now, since SVG is slow to load
         settings, report = self.app.settings, self.session.history.report
         settings.on_problem = on_gui_thread(self, report)
         if settings.problem:
