@@ -89,7 +89,7 @@ class Hands:
     def force_a_call(self, tool, folder):
         """Random weights never call a tool by themselves, so the next request must."""
         runtime, server = self.bridge.runtime, str(Path(tests.__path__[0], "tools", "odd_server.py"))
-        self.session.toolbox.add([ServerConfig("odd", sys.executable, (server, "good", folder))]).result()
+        self.session.toolbox.add([ServerConfig("odd", sys.executable, (server, "plain", folder))]).result()
         self.session.set_options(replace(self.session.chat.options, tools=(f"odd/{tool}",)))
 
         def complete(request, *arguments, **options):

@@ -39,6 +39,8 @@ def _bytes(projector: ModelInfo, tokens: int) -> int:
     if own_size := _OWN_SIZE.get(projector_type(projector)):
         patches = min(tokens, own_size[1]) * own_size[0] ** 2
     width, inner = projector.number("vision.embedding_length"), projector.number("vision.feed_forward_length")
-    # The busiest step holds a feed-forward result, its F16 copy, and a few copies of the patches.
-    working = patches * (4 * (inner + 3 * width) + 2 * inner)
+    # The busiest step holds the feed-forward results, an F16 copy of one, and a few copies of the patches.
+    results = 3 if any(".ffn_gate." in tensor.name for tensor in projector.tensors) else 1
+    pixels = 3 * projector.number("vision.patch_size") ** 2
+    working = patches * (4 * (results * inner + 3 * width + pixels) + 2 * inner)
     return sum(tensor.bytes for tensor in projector.tensors) + working
