@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.inference import Delta, Started
+from radeonchat.inference import Delta, Message, Started, Text
 from radeonchat.models import read_model
 from radeonchat.runtime.loading.attempt import prompt_cache_folder
+from tests.support.vision import picture, write_seeing_model
 from tests.support.running import WAIT, chat, endless, running, start_reply, wait_until, workers
 
 ON_CPU = LoadOptions(backend="cpu", threads=1, context=512)
@@ -180,3 +181,12 @@ def test_a_draft_that_the_engine_cannot_load_is_done_without(tiny, tmp_path):
     with running(tiny(), draft=str(broken)) as runtime:
         assert [finding.cause for finding in runtime.state.findings] == ["draft_failed"]
         assert (runtime.state.loaded.plan.draft, ask(runtime, chat("Hi")).tokens) == (None, 12)
+
+
+def test_the_projector_beside_a_model_is_loaded_for_the_first_picture(tmp_path):
+    with running(write_seeing_model("qwen", tmp_path)[0]) as runtime:
+        assert "vision" in runtime.selected_model.capabilities
+        ask(runtime, chat("Hi"))
+        assert runtime.state.loaded.projector is None
+        ask(runtime, replace(chat(), messages=(Message("user", (picture(1), Text("What is this?"))),)))
+        assert runtime.state.loaded.projector.ram_bytes > 0
