@@ -13,8 +13,8 @@ from radeonchat.base.settings import SettingsStore
 from radeonchat.inference import Delta, Message, Started, Text
 from radeonchat.models import read_model
 from radeonchat.runtime.loading.attempt import prompt_cache_folder
-from tests.support.vision import picture, write_seeing_model
 from tests.support.running import WAIT, chat, endless, running, start_reply, wait_until, workers
+from tests.support.vision import picture, write_seeing_model
 
 ON_CPU = LoadOptions(backend="cpu", threads=1, context=512)
 LONG = "The quick brown fox jumps over the lazy dog. " * 20

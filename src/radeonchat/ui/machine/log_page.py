@@ -7,7 +7,7 @@ from PySide6.QtCore import QMimeData, QTimer, Signal
 from PySide6.QtWidgets import QFileDialog, QPlainTextEdit, QWidget
 
 from radeonchat.base.findings import Finding
-from radeonchat.diagnosis import explain, read_log
+from radeonchat.diagnosis import explain_any_log, read_log
 from radeonchat.ui.background import run_in_background
 from radeonchat.ui.widgets import Banner, announce, button, clear, column, label, row, set_role
 
@@ -108,4 +108,4 @@ class LogPage(QWidget):
                 self._answer.addWidget(self.banner)
                 announce(self, finding.title)
 
-        run_in_background(self, lambda: explain(read()), show, show)
+        run_in_background(self, lambda: explain_any_log(read()), show, show)
