@@ -29,8 +29,9 @@ from radeonchat.app import App
 from radeonchat.base import folders
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import GIB, MIB
-from radeonchat.chat import Attachment, Chat, ChatMessage
+from radeonchat.chat import Chat, ChatMessage
 from radeonchat.chat.storage.store import Store
+from radeonchat.documents import Attachment
 from radeonchat.engines import store
 from radeonchat.hardware import detect
 from radeonchat.runtime import Runtime

@@ -14,7 +14,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from radeonchat.chat import Attachment, ChatMessage
+from radeonchat.chat import ChatMessage
+from radeonchat.documents import Attachment
 from radeonchat.inference import ToolCall
 from radeonchat.ui import theme
 from radeonchat.ui.transcript import FindBar, Transcript, formulas, tables
