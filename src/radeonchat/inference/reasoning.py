@@ -8,6 +8,7 @@ from msgspec import Struct
 
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
 
+_ROOM_FOR_REPLY, _ROOM_WITH_REASONING = 1024, 8192
 _EFFORTS: tuple[Effort, ...] = get_args(Effort)
 _USUAL_EFFORTS = {"low", "medium", "high"}
 _LEVEL_VARIABLES = ("reasoning_effort", "thinking_effort", "reasoning_strength")
@@ -49,6 +50,12 @@ def reasoning_variables(template: str, thinking: bool | None, effort: Effort | N
         level = {name: nearest for name in _LEVEL_VARIABLES if name in template}
         return level | variables if thinking is False else variables | level
     return variables
+
+
+def prompt_limit(context: int, max_tokens: int | None, *, reasons: bool) -> int:
+    """The size to which a prompt is trimmed, so that the reply and its reasoning have room."""
+    room = min(_ROOM_WITH_REASONING, context // 3) if reasons else min(_ROOM_FOR_REPLY, context // 4)
+    return context - min(max_tokens or room, room)
 
 
 @lru_cache(maxsize=8)

@@ -69,6 +69,10 @@ SCHEMAS = [
     ({"type": "integer", "multipleOf": 86400, "minimum": 0, "maximum": 10**8}, [0, 172800]),
     ({"type": "number", "multipleOf": 0.5, "minimum": 0}, [0, 2.5, 3]),
     ({"type": "integer", "format": "int64"}, [-(10**17), 10**17]),
+    ({"type": "integer", "format": "uint64", "minimum": 2**53 + 1}, [2**53 + 1, 2**64 - 1]),
+    ({"type": "number", "maximum": -17 * 10**17}, [-17 * 10**17, -(10**19)]),
+    ({"type": "string", "pattern": r"\Aa{,2}b\Z"}, ["b", "aab"]),
+    ({"type": "string", "pattern": f"^({'|'.join(f'w{n}' for n in range(2000))})$"}, ["w0", "w1999"]),
     ({"type": "string", "pattern": r"^[^[\]&]{2}{a}$"}, ["xy{a}"]),
     ({"type": "object", "anyOf": [pet("a"), pet("a", b=INTEGER)]}, [{"kind": "a", "b": 1}]),
     ({"oneOf": [pet("cat"), pet("dog"), INTEGER, {"const": "x"}]}, [{"kind": "dog"}, 1, "x"]),
@@ -109,6 +113,23 @@ def test_bounds_are_exact(vocabulary, low, width, offset, scale):
     for units in (low + offset, low + width + offset):
         text = f"{units / scale:g}"
         assert vocabulary.admits(grammar, text) == (low <= units <= low + width)
+
+
+@given(st.integers(-(10**19), 10**19), st.integers(0, 10**19), st.integers(-12, 12))
+def test_bounds_of_long_integers_are_exact(vocabulary, low, width, offset):
+    grammar = reply({"type": "integer", "minimum": low, "maximum": low + width})
+    for number in (low + offset, low + width // 3, low + width + offset):
+        assert vocabulary.admits(grammar, str(number)) == (low <= number <= low + width)
+
+
+def test_a_count_of_words_is_enforced_beside_lengths(vocabulary):
+    grammar = reply({"pattern": r"^(\S+\s+){9,19}\S+$", "minLength": 20, "maxLength": 500})
+    for word, count, fits in (("ab", 10, True), ("ab", 9, False), ("ab", 21, False), ("a" * 50, 10, False)):
+        assert vocabulary.admits(grammar, json.dumps(" ".join([word] * count))) == fits
+
+
+def test_a_very_fine_step_is_taken(vocabulary):
+    assert vocabulary.admits(reply({"minimum": 0, "maximum": 1, "multipleOf": 1e-10}), "0.125")
 
 
 @given(

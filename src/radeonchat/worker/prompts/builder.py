@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding, RadeonChatError, failure
 from radeonchat.inference import Image, Request, reasoning_controls
+from radeonchat.inference.reasoning import prompt_limit
 from radeonchat.worker.prompts.builtin_templates import BUILTIN_TEMPLATES
 from radeonchat.worker.prompts.encoder import EncodedPrompt, Picture, Tokenizer
 from radeonchat.worker.prompts.escaper import CUT, PLACE, SpecialTokenEscaper
-from radeonchat.worker.prompts.fitting import HOPELESS_CHARACTERS_PER_TOKEN, messages_to_drop, prompt_limit
+from radeonchat.worker.prompts.fitting import HOPELESS_CHARACTERS_PER_TOKEN, messages_to_drop
 from radeonchat.worker.prompts.template import ChatTemplate
 from radeonchat.worker.prompts.turns import Turn, with_places
 
@@ -41,9 +42,9 @@ class PromptBuilder:
     ) -> None:
         self._tokenizer, self._own_template, self._context = tokenizer, own_template, context
         self._picture_cells = picture_cells
-        self._guard = SpecialTokenEscaper(tokenizer.special_texts, tokenizer.encode)
+        self._escaper = SpecialTokenEscaper(tokenizer.special_texts, tokenizer.encode)
         self._template = cache(
-            lambda source: ChatTemplate(source, tokenizer.bos_text, tokenizer.eos_text, self._guard.protect)
+            lambda source: ChatTemplate(source, tokenizer.bos_text, tokenizer.eos_text, self._escaper.protect)
         )
 
     def count_request(self, request: Request) -> int:
@@ -74,7 +75,7 @@ class PromptBuilder:
         """A raw prompt is its author's own template, special tokens and all. Around a gap it is text."""
         if suffix is not None and (fim := self._tokenizer.fim):
             before, after, middle = (self._tokenizer.piece(token)[0].decode() for token in fim)
-            return f"{before}{self._guard.protect(prompt)}{after}{self._guard.protect(suffix)}{middle}"
+            return f"{before}{self._escaper.protect(prompt)}{after}{self._escaper.protect(suffix)}{middle}"
         if suffix:
             title = "This model cannot fill a gap, so `suffix` cannot be used."
             raise failure(
@@ -126,7 +127,7 @@ class PromptBuilder:
 
     def _estimate(self, text: str) -> int:
         head = text[:_MAX_COUNTED_CHARACTERS]
-        return len(self._guard.encode(self._guard.protect(head))) * len(text) // max(len(head), 1)
+        return len(self._escaper.encode(self._escaper.protect(head))) * len(text) // max(len(head), 1)
 
     def _is_hopeless(self, text: str) -> bool:
         return len(text) > max(self._context * HOPELESS_CHARACTERS_PER_TOKEN, _MAX_COUNTED_CHARACTERS)
@@ -134,7 +135,7 @@ class PromptBuilder:
     def _encode(self, text: str, pictures: dict[str, Picture]) -> EncodedPrompt:
         if self._is_hopeless(text):
             raise self._too_long(self._estimate(text), "about ")
-        return EncodedPrompt(text, self._tokenizer, self._guard, pictures)
+        return EncodedPrompt(text, self._tokenizer, self._escaper, pictures)
 
     def _too_long(self, size: int, about: str = "") -> RadeonChatError:
         takes = f"it takes {about}{size:,} tokens"

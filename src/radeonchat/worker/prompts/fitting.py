@@ -7,16 +7,9 @@ from msgspec import Struct
 
 from radeonchat.inference import Message
 
-_ROOM_FOR_REPLY = 1024
-_ROOM_WITH_REASONING = 8192
 _PICTURE_AS_CHARACTERS = 2000
 # No real text has this many characters to a token, so such a prompt need not be tokenized to be refused.
 HOPELESS_CHARACTERS_PER_TOKEN = 64
-
-
-def prompt_limit(context: int, max_tokens: int | None, *, reasons: bool) -> int:
-    room = min(_ROOM_WITH_REASONING, context // 3) if reasons else min(_ROOM_FOR_REPLY, context // 4)
-    return context - min(max_tokens or room, room)
 
 
 def messages_to_drop(
@@ -46,9 +39,8 @@ def _leaving_order(messages: Sequence[Message], step: int) -> tuple[list[int], l
     start of the prompt then stays the same for several turns, and with it the prompt cache.
     """
     *older, last = _turns(messages)
-    units = [unit for turn in older for unit in turn.rounds + [turn.rest] * (not turn.pinned)] + last.rounds[
-        :-1
-    ]
+    units = [unit for turn in older for unit in turn.rounds + [turn.rest] * (not turn.pinned)]
+    units += last.rounds[:-1]
     order: list[int] = []
     stops: list[int] = []
     characters = 0

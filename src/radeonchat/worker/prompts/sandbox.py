@@ -119,7 +119,7 @@ def _raise_exception(message: str) -> NoReturn:
 
 
 def _to_json(value: Any, ensure_ascii: bool = False, **layout: Any) -> str:
-    # Jinja's own filter escapes for HTML. Escaping non-ASCII would hide the guard's marks.
+    # Jinja's own filter escapes for HTML. Escaping non-ASCII would hide the escaper's marks.
     return json.dumps(value, ensure_ascii=False, **layout)
 
 

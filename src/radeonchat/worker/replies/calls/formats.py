@@ -32,9 +32,7 @@ class ToolFormat(Struct, frozen=True):
     arguments: Tagged | None = None  # None is one JSON object
     list_start: str = ""  # between the opener and the first head
     quote: str = ""  # for an object with bare keys, and unescaped strings between these
-    bare_starts: tuple[
-        str, ...
-    ] = ()  # plain texts, with NAME, that start a call although the opener is missing
+    bare_starts: tuple[str, ...] = ()  # plain texts, with NAME, that start a call without its opener
     in_text: bool = True  # a call may follow some text
     ends_reasoning: bool = False  # these models sometimes call without closing their reasoning first
 

@@ -10,6 +10,10 @@ from radeonchat.worker.replies.grammar.rules import Rules, Unsupported
 _COST = 20  # of compiling one, in rules
 
 
+class Undecided(Unsupported):
+    """llguidance could not tell whether any value fits."""
+
+
 def json_leaf(rules: Rules, schema: dict[str, Any], keywords: Sequence[str]) -> str:
     body = "%json " + json.dumps(schema | {"x-guidance": {"whitespace_flexible": False}})
     require_valid(rules, body, keywords)
@@ -19,7 +23,8 @@ def json_leaf(rules: Rules, schema: dict[str, Any], keywords: Sequence[str]) -> 
 def require_valid(rules: Rules, body: str, keywords: Sequence[str]) -> None:
     rules.spend(_COST)
     if error := _error(body):
-        raise Unsupported(f"`{'` with `'.join(keywords)}`: {error}")
+        kind = Undecided if "Unable to determine" in error else Unsupported
+        raise kind(f"`{'` with `'.join(keywords)}`: {error}")
 
 
 @lru_cache(maxsize=1024)

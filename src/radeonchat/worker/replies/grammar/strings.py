@@ -3,15 +3,17 @@
 import re
 
 from radeonchat.worker.replies.grammar.keywords import Keywords
-from radeonchat.worker.replies.grammar.leaves import json_leaf, require_valid
-from radeonchat.worker.replies.grammar.rules import ANY_TEXT, Rules, Unsupported, regex, without
+from radeonchat.worker.replies.grammar.leaves import Undecided, json_leaf, require_valid
+from radeonchat.worker.replies.grammar.rules import ANY_TEXT, Rules, Unsupported, literal, regex, without
 
 _HEX = "[0-9a-fA-F]"
 # A surrogate only as half of a pair: strict readers refuse a lone one.
 _CODE = rf"[0-9a-cefA-CEF]{_HEX}{{3}}|[dD][0-7]{_HEX}{{2}}|[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}"
-_CHARACTER = rf'([^"\\\x00-\x1F]|\\["\\/bfnrt]|\\u({_CODE}))'
+_QUOTE, _UNESCAPED = literal('"'), r'[^"\\\x00-\x1F]'
+_CHARACTER = rf'({_UNESCAPED}|\\["\\/bfnrt]|\\u({_CODE}))'
 _LONGER_THAN_ANY_REPLY = 2**26
-_MAX_PATTERN = 4096  # llguidance's own limits do not end its work on some far longer ones
+# llguidance's own limits do not end its work on some far longer patterns. A list of words is harmless.
+_MAX_PATTERN, _MAX_OPERATORS = 2**16, 4096
 
 _LEAP_YEAR = r"[1-9]\d(0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00"
 _DAY = r"(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
@@ -42,23 +44,29 @@ FORMATS = {
 }
 # What ECMAScript takes literally and Rust does not: a brace that counts nothing, and these in a class.
 _ESCAPE_CLASS_OR_BRACE = re.compile(
-    r"\\[pPu]\{\w*=?\w*\}|\\.|\[(?:\\.|[^\]\\])*\]|\{(?!\d+,?\d*\})", re.DOTALL
+    r"\\[pPu]\{\w*=?\w*\}|\\.|\[(?:\\.|[^\]\\])*\]|\{,(?=\d+\})|\{(?!\d+,?\d*\})", re.DOTALL
 )
+_SPELLINGS = {"{": r"\{", r"\0": r"\x00", r"\<": "<", r"\>": ">"}
+_SPELLINGS |= {r"\A": "^", r"\Z": "$", "{,": "{0,"}  # Python's, which Pydantic passes on
 _IN_CLASS = re.compile(r"(\\.)|(?!\A)[\[&~]", re.DOTALL)
 
 
-def string_rule(rules: Rules, schema: Keywords, end: str = "") -> str:
-    """With an `end`, the text is unescaped, and the rule takes in that marker too."""
+def string_rule(rules: Rules, schema: Keywords, end: str = "", *, may_narrow: bool = False) -> str:
+    """With an `end`, the text is unescaped, and the rule takes in that marker too.
+
+    Where llguidance gives up on a pattern with lengths, `may_narrow` settles for text that needs no escape.
+    """
     least, most = schema.min_length, schema.max_length
     if most is not None and least > most:
         raise Unsupported("`minLength` is greater than `maxLength`")
     if schema.format not in (None, "password", *FORMATS):
         raise Unsupported(f"`format` {schema.format} is not supported")
-    if len(schema.pattern or "") > _MAX_PATTERN:
-        raise Unsupported(f"`pattern` is longer than {_MAX_PATTERN:,} characters")
+    pattern = schema.pattern or ""
+    if len(pattern) > _MAX_PATTERN or sum(map(pattern.count, "?*+{([.\\")) > _MAX_OPERATORS:
+        raise Unsupported("`pattern` is too long")
     most = None if most is None or most > _LONGER_THAN_ANY_REPLY else most
     count = f"{{{min(least, _LONGER_THAN_ANY_REPLY)},{'' if most is None else most}}}"
-    patterns = {"pattern": _for_rust(schema.pattern)} if schema.pattern else {}
+    patterns = {"pattern": _for_rust(pattern)} if pattern else {}
     if schema.format in FORMATS:
         patterns["format"] = f"^({FORMATS[schema.format]})$"
     if not patterns and not end:
@@ -69,19 +77,25 @@ def string_rule(rules: Rules, schema: Keywords, end: str = "") -> str:
         name: n for name, n in {"minLength": least or None, "maxLength": most}.items() if n is not None
     }
     named = [*patterns, *lengths]
-    if not end:
-        each = [{"pattern": pattern} for pattern in patterns.values()]
+    found = list(map(_found, patterns.values()))
+    if end:
+        text = " & ".join([regex(f"(?s:.{count})"), *found, without([end])])
+        require_valid(rules, f"TEXT\nTEXT: {text}", named)
+        return rules.through(end, f"({text})")
+    try:
+        each = [{"pattern": each} for each in patterns.values()]
         return json_leaf(rules, {"type": "string", "allOf": each} | lengths, named)
-    text = " & ".join([regex(f"(?s:.{count})"), *map(_found, patterns.values()), without([end])])
-    require_valid(rules, f"TEXT\nTEXT: {text}", named)
-    return rules.through(end, f"({text})")
+    except Undecided:
+        if not may_narrow:
+            raise
+    return rules.lexeme(f"{_QUOTE} ({' & '.join([regex(_UNESCAPED + count), *found])}) {_QUOTE}")
 
 
 def _for_rust(pattern: str) -> str:
     def escaped(found: re.Match[str]) -> str:
         if found[0].startswith("["):
             return _IN_CLASS.sub(lambda inner: inner[1] or f"\\{inner[0]}", found[0])
-        return {"{": r"\{", r"\0": r"\x00", r"\<": "<", r"\>": ">"}.get(found[0], found[0])
+        return _SPELLINGS.get(found[0], found[0])
 
     return _ESCAPE_CLASS_OR_BRACE.sub(escaped, pattern)
 

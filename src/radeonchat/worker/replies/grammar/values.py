@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -54,7 +55,7 @@ class Values:
     def unescaped(self, schema: Keywords, end: str) -> str:
         """A string as it is, and the marker that ends it."""
         if schema.enum is None:
-            return self._scalar(schema, lambda loose: string_rule(self._rules, loose, end))
+            return self._scalar(schema, partial(string_rule, self._rules, end=end))
         return self._one_of([value + end for value in schema.enum if isinstance(value, str)])
 
     def members(self, schema: Keywords, member: MemberRule, separator: str) -> str:
@@ -104,10 +105,9 @@ class Values:
             case "string" if self._quote:
                 return f"{literal(self._quote)} {self.unescaped(schema, self._quote)}"
             case "string":
-                return self._scalar(schema, lambda loose: string_rule(self._rules, loose))
+                return self._scalar(schema, partial(string_rule, self._rules, may_narrow=self.document.exact))
             case "number" | "integer":
-                integer = kind == "integer"
-                return self._scalar(schema, lambda loose: number_rule(self._rules, loose, integer=integer))
+                return self._scalar(schema, partial(number_rule, self._rules, integer=kind == "integer"))
             case "boolean":
                 return '"true" | "false"'
             case "null":
@@ -130,12 +130,11 @@ class Values:
             return self._one_of([json.dumps(value, ensure_ascii=False) for value in values])
         strings = [value for value in values if isinstance(value, str)]
         others = [self._with_quote(value) for value in values if not isinstance(value, str)]
-        quoted = (
-            [f"{literal(self._quote)} {self._one_of([text + self._quote for text in strings])}"]
-            if strings
-            else []
-        )
+        quoted = [self._quoted(strings)] if strings else []
         return " | ".join(quoted + ([self._one_of(others)] if others else []))
+
+    def _quoted(self, texts: Sequence[str]) -> str:
+        return f"{literal(self._quote)} {self._one_of([text + self._quote for text in texts])}"
 
     def _one_of(self, texts: list[str]) -> str:
         return literal(*texts) if len(texts) == 1 else self._rules.lexeme(" | ".join(map(literal, texts)))
@@ -160,7 +159,7 @@ class Values:
         if names and not self._quote:
             return self._one_of([json.dumps(name, ensure_ascii=False) for name in names])
         if names:
-            quoted = f"{literal(self._quote)} {self._one_of([name + self._quote for name in names])}"
+            quoted = self._quoted(names)
             bare = [name for name in names if re.fullmatch(_BARE_KEY, name)]
             return f"({self._one_of(bare)} | {quoted})" if bare else quoted
         if not self._quote:
