@@ -50,6 +50,12 @@ class Worker:
         store = disk and protocol.DiskCache(os.fsencode(disk), "model", 2**28)
         self.placement = self.call(protocol.Load(self.spec, store))
 
+    def as_on_vulkan(self):
+        """Turns on what the slots' keeper does only there, and returns the keeper."""
+        keeper = self._handler._running._caches
+        keeper._context.idle_cells_cost = True
+        return keeper
+
     def submit(self, command):
         call = Asked()
         try:

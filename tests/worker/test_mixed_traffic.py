@@ -39,6 +39,7 @@ def test_every_reply_is_what_it_would_be_alone(tiny, tmp_path, monkeypatch, fami
         openers += [picture(1), picture(2)]
     draft = DraftSpec("mtp") if family == "qwen" else DraftSpec("model", os.fsencode(path))
     worker = Worker(path, tmp_path / "cache", slots=3, rollback=3, draft=draft, **spec)
+    worker.as_on_vulkan()
     generator, chats, asked = random.Random(0), {}, []
     for turn in range(24):
         key = generator.choice("ABCDE")

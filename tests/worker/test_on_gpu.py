@@ -71,3 +71,11 @@ def test_the_expert_cache_is_placed_as_its_dry_run_says(worker, tiny):
     dry, real = (worker.call(command(spec), Placement).gpus["Vulkan0"].experts for command in (DryRun, Load))
     assert 2**19 < real == dry <= 2**20
     assert together(worker, ask("Hi"))[0].tokens == 12
+
+
+def test_clients_keep_their_caches_when_slots_trade_numbers(worker, tiny):
+    worker.call(Load(on_gpu(tiny("gemma3"), slots=3)), Placement)
+    firsts = [together(worker, ask(words(150, client), max_tokens=4))[0] for client in "AB"]
+    again = [together(worker, ask(words(150, client), max_tokens=4))[0] for client in "AB"]
+    assert [reply.text for reply in again] == [reply.text for reply in firsts]
+    assert all(reply.cached_tokens >= 64 for reply in again)

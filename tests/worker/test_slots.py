@@ -113,8 +113,7 @@ def test_clients_with_one_system_prompt_each_keep_their_cache(tiny, family):
 
 def test_where_idle_cells_cost_time_a_run_of_unrelated_prompts_leaves_none(tiny):
     worker = Worker(tiny(), slots=4)
-    caches = worker._handler._running._caches
-    caches._context.idle_cells_cost = True
+    caches = worker.as_on_vulkan()
     worker.call(ask(words(100, "chat"), cache_key="chat"))
     for seed in range(6):
         last = worker.call(ask(words(300, seed)))

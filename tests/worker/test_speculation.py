@@ -25,8 +25,7 @@ class Machine:
     def __init__(self, cost, rebuild=0, hit_rate=None, draft_cost=0.08):
         self.cost, self.rebuild, self.hit_rate, self.draft_cost = cost, rebuild, hit_rate, draft_cost
         self.now, self.sizes, self._random = 0.0, [0], random.Random(3)
-        model = SimpleNamespace(is_recurrent=hit_rate is not None)
-        context = SimpleNamespace(model=model, rollback=3, batch_size=512)
+        context = SimpleNamespace(longest_step=16 if hit_rate is None else 4, batch_size=512)
         self._speculator = Speculator(context, None if hit_rate is None else self)
 
     def catch_up(self, sequence):

@@ -37,7 +37,8 @@ class Checks:
                 if call.cancelling.is_set():
                     raise Cancelled
                 if go_on() and size <= min(whole, self._caches.free_cells):
-                    self._append(sequence, self._filler(size), outputs=size if size in STEP_SIZES else 1)
+                    is_step = size in STEP_SIZES and size <= self._context.longest_step
+                    self._append(sequence, self._filler(size), outputs=size if is_step else 1)
                     require_sense(self._context.logits())
                     call.send(Progress((step + 1) / len(batches)))
         finally:

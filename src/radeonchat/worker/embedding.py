@@ -36,7 +36,9 @@ def embedding_context(model: Model, spec: protocol.LoadSpec, cores: SpareCores) 
     # Only a causal model's last token is the same whether its text is read whole or in pieces.
     batch = min(spec.micro_batch, longest) if is_causal and pooling == _LAST else longest
     spec = replace(spec, context=longest, micro_batch=batch, slots=min(_TEXTS_AT_ONCE, batch), rollback=0)
-    context = Context(model, spec, cores, 0, embeddings=True, pooling_type=pooling, n_outputs_max=0)
+    context = Context(
+        model, spec, cores, 0, embeddings=True, pooling_type=pooling, n_outputs_max=0, n_outputs_max_per_seq=0
+    )
     context.size = longest  # the engine rounds it up
     return context
 

@@ -74,6 +74,8 @@ class CacheKeeper:
             for other in self.slots:
                 if not (other.busy or other.came_back):
                     self.empty(other)
+        if self._context.idle_cells_cost:
+            self._move_last(slot)
         return slot, parted
 
     def release(self, slot: Slot) -> None:
@@ -117,6 +119,14 @@ class CacheKeeper:
             return bool(key) and slot.owner == key, shared[slot] if goes_on else 0, is_cheap, -slot.used_at
 
         return max((slot for slot in self.slots if not slot.busy), key=merit)
+
+    def _move_last(self, slot: Slot) -> None:
+        """The graph ends with every sequence's samplers, used or not. Vulkan sleeps through its first four
+        fifths, and wakes late if the work is done by then: 2% of a fast GPU's step.
+        """
+        last = max(self.slots, key=lambda other: other.sequence.number)
+        if not last.busy:
+            slot.sequence.trade_numbers(last.sequence, spare=len(self.slots))
 
     def _unpark(self, key: str) -> Snapshot | None:
         if not self._parked or self._parked[0] != key:

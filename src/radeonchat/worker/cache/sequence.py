@@ -90,6 +90,13 @@ class TokenSequence:
         else:
             self.rewind(shared)
 
+    def trade_numbers(self, other: "TokenSequence", spare: int) -> None:
+        """Each keeps its cells. Not done where recurrent state or a head is tied to the number."""
+        if other is not self and not (self._is_recurrent or self._follower):
+            self._memory.swap(other.number, spare)
+            self.number, other.number = other.number, self.number
+            self._memory, other._memory = other._memory, self._memory
+
     def forkable(self, shared: int) -> int:
         return self._checkpoint_within(shared).length if self._needs_checkpoints else self.reusable(shared)
 

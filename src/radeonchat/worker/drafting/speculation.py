@@ -9,7 +9,7 @@ from time import perf_counter
 
 from radeonchat.inference import DrafterKind
 from radeonchat.worker.cache.sequence import TokenSequence
-from radeonchat.worker.drafting.costs import STEP_SIZES, StepCosts
+from radeonchat.worker.drafting.costs import StepCosts
 from radeonchat.worker.drafting.interface import LearnedDrafter
 from radeonchat.worker.drafting.ngram import NgramDrafter
 from radeonchat.worker.native.context import Context
@@ -55,9 +55,7 @@ class Speculator:
 
     def __init__(self, context: Context, drafter: LearnedDrafter | None) -> None:
         self.drafter, self.hits = drafter, Hits()
-        # Recurrent layers can take back only as many guesses as they keep old states for.
-        most = context.rollback if context.model.is_recurrent else STEP_SIZES[-1] - 1
-        self.most_guesses = min(most, STEP_SIZES[-1] - 1, context.batch_size - 1)
+        self.most_guesses = min(context.longest_step, context.batch_size) - 1
         self._costs: defaultdict[int, StepCosts] = defaultdict(StepCosts)
 
     def costs_at(self, length: int) -> StepCosts:

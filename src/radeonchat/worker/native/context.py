@@ -38,7 +38,8 @@ class Context:
         self, model: Model, spec: LoadSpec, cores: SpareCores, shortlist: int = _GPU_SHORTLISTS[0], **own: Any
     ) -> None:
         """`own` replaces the engine's parameters of those names."""
-        parameters = _parameters(spec, own)
+        parameters = _parameters(spec, {"n_outputs_max_per_seq": _longest_step(model, spec)} | own)
+        self.longest_step: int = parameters.n_outputs_max_per_seq
         self._vocabulary_size: int = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model.handle))
         # With layers on the CPU a token takes so long that a shortlist from the GPU gains nothing.
         self.wholly_on_gpu = bool(spec.devices) and spec.layers > model.blocks and not spec.cpu_tensors
@@ -59,7 +60,8 @@ class Context:
         self.model = model
         self.size: int = llama.llama_n_ctx(self.handle)
         self.batch_size: int = llama.llama_n_ubatch(self.handle)
-        self.rollback: int = llama.llama_n_rs_seq(self.handle)
+        if model.is_recurrent:  # the engine gives some architectures no rollback
+            self.longest_step = min(self.longest_step, 1 + llama.llama_n_rs_seq(self.handle))
         self.memories = [SequenceMemory(self.handle, sequence) for sequence in range(spec.slots)]
         self._batch = Batch(self.batch_size, spec.slots)
         self._cores, self._most_threads, self._threads = cores, spec.threads, 0
@@ -167,13 +169,19 @@ def _parameters(spec: LoadSpec, own: dict[str, Any]) -> Any:
     parameters.type_k = parameters.type_v = _KV_TYPES[spec.kv_type]
     parameters.flash_attn_type = _FLASH_ATTENTION[spec.flash_attention]
     parameters.n_outputs_max = max(MAX_OUTPUTS, spec.slots)
-    parameters.n_outputs_max_per_seq = MAX_OUTPUTS
     parameters.moe_cache_size = spec.expert_cache_bytes
     parameters.swa_full = False
     parameters.no_perf = True
     for name, value in own.items():
         setattr(parameters, name, value)
     return parameters
+
+
+def _longest_step(model: Model, spec: LoadSpec) -> int:
+    """One sequence's last token and its guesses. Each costs a sampler in every graph."""
+    if model.is_recurrent:
+        return min(1 + spec.rollback, MAX_OUTPUTS)  # its layers keep only so many old states
+    return MAX_OUTPUTS // 2 if spec.draft and spec.draft.kind == "mtp" and spec.slots > 1 else MAX_OUTPUTS
 
 
 def _top_k_chain(size: int) -> Any:

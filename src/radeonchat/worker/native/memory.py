@@ -27,6 +27,12 @@ class SequenceMemory:
         self.remove_from(0)
         llama.llama_memory_seq_cp(self._memory, source, self._sequence, 0, until)
 
+    def swap(self, other: int, spare: int) -> None:
+        """Trades cells with another sequence. Only for attention caches, which know any `spare` number."""
+        for source, target in ((self._sequence, spare), (other, self._sequence), (spare, other)):
+            llama.llama_memory_seq_cp(self._memory, source, target, 0, -1)
+            llama.llama_memory_seq_rm(self._memory, source, 0, -1)
+
     def state_size(self, *, partial: bool = False) -> int:
         return int(llama.llama_state_seq_get_size_ext(self._context, self._sequence, int(partial)))
 

@@ -1,7 +1,7 @@
 """Between text and tokens."""
 
 import ctypes
-from functools import cached_property
+from functools import cached_property, partial
 
 from radeonchat.worker.native.library import llama
 
@@ -18,6 +18,8 @@ class Vocabulary:
         self.adds_bos: bool = llama.llama_vocab_get_add_bos(self.handle) and self.bos >= 0
         self.has_text: bool = llama.llama_vocab_type(self.handle) != llama.LLAMA_VOCAB_TYPE_NONE
         self._pieces: dict[int, tuple[bytes, bool]] = {}
+        self._every_piece: list[bytes] = []
+        self._controls: frozenset[int] = frozenset()
 
     @property
     def bos_text(self) -> str:
@@ -77,6 +79,8 @@ class Vocabulary:
 
     def piece(self, token: int) -> tuple[bytes, bool]:
         """A token's bytes, and whether it is a control token."""
+        if self._every_piece:
+            return self._every_piece[token], token in self._controls
         if token not in self._pieces:
             size = -llama.llama_token_to_piece(self.handle, token, None, 0, 0, True)
             memory = ctypes.create_string_buffer(max(size, 1))
@@ -91,6 +95,11 @@ class Vocabulary:
         for token in range(self.size):
             size = llama.llama_token_to_piece(self.handle, token, memory, len(memory), 0, True)
             pieces.append(ctypes.string_at(memory, size) if size >= 0 else self.piece(token)[0])
+        # Whoever asks for them all is about to ask for each between two steps, while the GPU stands idle.
+        self._controls = frozenset(
+            filter(partial(llama.llama_vocab_is_control, self.handle), range(self.size))
+        )
+        self._every_piece = pieces
         return pieces
 
     def ends_reply(self, token: int) -> bool:
