@@ -29,7 +29,7 @@ def write_notices(system: str, folder: Path) -> None:
         *_python_packages(packages(system)),
         *(_windows_python() if system == "windows" else _linux_python()),
         *_debian(*FONTS, *(WINDOWS_LIBRARIES if system == "windows" else LINUX_LIBRARIES)),
-        *((name, _read(COMMON_LICENCES / name)) for name in ("Apache-2.0", "LGPL-3", "GPL-3")),
+        *((name, _read(COMMON_LICENCES / name)) for name in ("Apache-2.0", "LGPL-3", "GPL-3", "MPL-1.1")),
     ]
     sections = [f"{'=' * 78}\n{title}\n{'=' * 78}\n{text.strip()}\n" for title, text in notices]
     text = "\n".join([_read(RESOURCES / "notices.txt"), *sections])
@@ -44,6 +44,9 @@ def _read(file: Path) -> str:
 def _engine() -> Iterator[Notice]:
     yield "llama-cpp-python", _read(source() / "LICENSE.md")
     yield "llama.cpp and ggml", _read(source() / "vendor" / "llama.cpp" / "LICENSE")
+    for file in sorted(source().glob("vendor/llama.cpp/vendor/hash/*/LICENSE*")):
+        yield f"{file.parent.name}, in the engine", _read(file)
+    yield "stb_image, miniaudio and subprocess.h, in the engine", "Their authors offer them as public domain."
 
 
 def _python_packages(folder: Path) -> Iterator[Notice]:

@@ -72,7 +72,8 @@ def call_a_tool(radeonchat: Command, model: object, settings_folder: Path) -> No
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         web = uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="error"))
-        threading.Thread(target=web.run, args=([listener],), daemon=True).start()
+        serving = threading.Thread(target=web.run, args=([listener],))
+        serving.start()
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         settings_folder.mkdir(parents=True, exist_ok=True)
         (settings_folder / "mcp.json").write_text(json.dumps({"mcpServers": {"capitals": {"url": address}}}))
@@ -81,5 +82,6 @@ def call_a_tool(radeonchat: Command, model: object, settings_folder: Path) -> No
             calls = json.loads(radeonchat("ask", model, QUESTION, *options))["tool_calls"]
         finally:
             web.should_exit = True
+            serving.join()
             (settings_folder / "mcp.json").unlink()
     assert calls and "Paris" in calls[0]["result"], calls
