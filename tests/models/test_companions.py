@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from radeonchat.base.load_options import LoadOptions
@@ -41,6 +43,33 @@ def test_in_a_shared_folder_each_model_gets_its_own_projector_or_none(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("name", "keys", "expected"),
+    [
+        ("Owl-4B-tuned", {}, "mmproj-Owl-4B-f16.gguf"),
+        ("Owl-2-4B", SEEING, "mmproj-Owl-2-4B-Q8_0.gguf"),
+        ("Hawk-4B", SEEING, None),
+        ("owl", {}, None),
+        ("Owlet-4B", {}, None),
+    ],
+)
+def test_a_neighbours_projector_of_the_same_width_is_left_to_it(tmp_path, name, keys, expected):
+    for owner, quantisation in (("Owl-4B", "f16"), ("Owl-2-4B", "Q8_0")):
+        write_model(tmp_path / f"{owner}-Q4_0.gguf", keys=SEEING)
+        write_projector(tmp_path / f"mmproj-{owner}-{quantisation}.gguf")
+    found = read_model(write_model(tmp_path / f"{name}-Q8_0.gguf", keys=keys)).projector
+    assert (found and found.path.name) == expected
+
+
+def test_a_scan_lists_a_crowded_folder_once(tmp_path, monkeypatch):
+    for number in range(5):
+        write_model(tmp_path / f"Owl-{number}.gguf")
+    listed, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda folder: listed.append(folder) or listdir(folder))
+    assert len(scan_library(Settings(model_folders=(str(tmp_path),)))) == 5
+    assert listed.count(tmp_path) == 1
+
+
 def test_ollama_names_the_projector_in_its_manifest(tmp_path):
     store = tmp_path / "store"
     weights = add_blob(store, write_model(tmp_path / "a/m.gguf").read_bytes())
@@ -53,7 +82,8 @@ def test_ollama_names_the_projector_in_its_manifest(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("changes", "reason"), [({"width": 128}, "width 128"), ({"family": "gemma3"}, "gemma3")]
+    ("changes", "reason"),
+    [({"width": 128}, "width 128"), ({"family": "gemma3"}, "gemma3"), ({"family": "idefics3"}, "only text")],
 )
 def test_a_strangers_projector_is_refused_with_the_reason(tmp_path, changes, reason):
     projector = write_projector(tmp_path / "mmproj.gguf", **changes)

@@ -245,3 +245,11 @@ def test_a_missing_projector_is_offered_without_writing_to_another_apps_folder(s
 def test_an_embedder_can_be_pulled(hub, tmp_path):
     hub.add("a/m-GGUF", {"m-Q4_0.gguf": write_model(tmp_path / "e.gguf", "bert")})
     assert read_model(pull(), "embedding").capabilities == ("embedding",)
+
+
+@pytest.mark.parametrize(("architecture", "can_chat"), [("llama", True), ("bert", False)])
+def test_only_a_download_that_can_chat_is_offered_for_it(hub, tmp_path, architecture, can_chat):
+    hub.add("a/m-GGUF", {"m-Q4_0.gguf": write_model(tmp_path / "m-Q4_0.gguf", architecture)})
+    app = Watched()
+    app.downloads.start("m", prepare)
+    assert (app.until("done").path is not None) == can_chat

@@ -22,7 +22,6 @@ from tests.support.shapes import SHAPES, write_shape
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs Mesa's software Vulkan driver")
 
-EMBEDDERS = ("tiny-bert", "tiny-embedder")
 LOGGED_STEP = 0.01 * MIB  # the engine rounds each buffer to these, and a cache has up to four
 ROTATION_TABLES = 0.25 * MIB  # that come with a quantised cache
 
@@ -40,9 +39,7 @@ def engine(lavapipe):
         yield place
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in SHAPES if name.startswith("tiny-") and name not in EMBEDDERS]
-)
+@pytest.mark.parametrize("name", [name for name in SHAPES if name.startswith("tiny-")])
 def test_weights_and_cache_equal_the_engines(name, engine, tmp_path):
     model = read_model(write_shape(name, tmp_path / "model.gguf"))
     assert knows_architecture(model)
@@ -84,6 +81,23 @@ def test_drafts_and_splits_take_what_was_planned(name, draft, options, engine, t
     assert bool(planned.experts) == bool(options.expert_cache)
     for part in ("weights", "cache", "experts"):
         assert getattr(planned, part) == pytest.approx(getattr(placed, part), abs=5 * LOGGED_STEP), part
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("tiny-bert", {}),
+        ("tiny-embedder", {}),
+        ("tiny-embedder", {"keys": {"pooling_type": 1}, "context": 2048}),
+    ],
+)
+def test_an_embedder_takes_what_was_planned(name, changes, engine, tmp_path):
+    model = read_model(write_shape(name, tmp_path / "model.gguf", **changes), "embedding")
+    plan = plan_model(model, budget(4))
+    (planned,), (placed,) = plan.gpus, engine(model, plan).gpus.values()
+    assert planned.weights == pytest.approx(placed.weights, abs=2 * LOGGED_STEP)
+    assert planned.cache == pytest.approx(placed.cache, abs=2 * LOGGED_STEP)
+    assert planned.working == pytest.approx(placed.working, rel=0.5)
 
 
 @pytest.mark.parametrize("name", ["llama-8b-q8", "qwen3-30b-a3b", "gemma3-12b", "phi4-14b"])

@@ -23,9 +23,9 @@ def with_head():
     )
 
 
-def seeing(name):
+def seeing(name, family="gemma3"):
     sizes = {"image_size": 896, "patch_size": 14, "embedding_length": 1152, "feed_forward_length": 4304}
-    metadata = {f"clip.vision.{key}": size for key, size in sizes.items()} | {"clip.projector_type": "gemma3"}
+    metadata = {f"clip.vision.{key}": size for key, size in sizes.items()} | {"clip.projector_type": family}
     weights = (Tensor("v.all", (1,), 1, 812 * MIB),)
     projector = replace(
         model(name), kind="projector", architecture="clip", metadata=metadata, tensors=weights
@@ -106,3 +106,19 @@ def test_a_failed_load_gives_up_what_nobody_asked_for():
 )
 def test_a_race_gets_the_alternatives_that_differ(info, free, names):
     assert [name for name, _ in alternatives(info, budget(free), LoadOptions())] == names
+
+
+def test_an_expert_cache_takes_more_moved_layers_than_there_are_as_all():
+    info = model("qwen3-30b-a3b")
+    beyond, every = (
+        plan_model(info, budget(7.5), LoadOptions(cpu_expert_layers=count, expert_cache=True))
+        for count in (999, info.block_count)
+    )
+    assert beyond == every and beyond.expert_cache_bytes
+
+
+@pytest.mark.parametrize(
+    ("family", "tokens"), [("gemma4v", 1120), ("pixtral", 1024), ("qwen3vl_merger", 2048)]
+)
+def test_a_picture_gets_no_more_tokens_than_its_encoder_was_trained_for(family, tokens):
+    assert plan_model(seeing("llama-8b-q4", family), budget(24)).projector.max_image_tokens == tokens

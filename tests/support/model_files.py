@@ -40,7 +40,7 @@ def write_model(
     return path.with_name(f"{path.stem}-00001-of-{parts:05}.gguf") if parts > 1 else path
 
 
-def write_projector(path, family="idefics3", width=64, name="Vision"):
+def write_projector(path, family="internvl", width=64, name="Vision"):
     keys = {
         "clip.has_vision_encoder": True,
         "clip.projector_type": family,

@@ -14,6 +14,7 @@ from radeonchat.base.network import check_cancelled
 from radeonchat.base.settings import Settings
 from radeonchat.inference import Capability
 from radeonchat.models import (
+    Companions,
     Hub,
     LibraryEntry,
     ModelInfo,
@@ -100,12 +101,12 @@ def fit_of(model: ModelInfo, budget: Budget, speeds: SpeedHistory | None = None)
 def library_fits(
     entries: Iterable[LibraryEntry], budget: Budget, cancel: threading.Event | None = None
 ) -> dict[Path, Fit]:
-    fits, speeds = {}, read_speeds()
+    fits, speeds, companions = {}, read_speeds(), Companions()
     for entry in entries:
         check_cancelled(cancel)
         if entry.problem is None and "embedding" not in entry.capabilities:
             with suppress(RadeonChatError):  # it has changed since the scan; the next one will say how
-                fits[entry.path] = fit_of(cached_model(entry.path), budget, speeds)
+                fits[entry.path] = fit_of(cached_model(entry.path, companions), budget, speeds)
     return fits
 
 

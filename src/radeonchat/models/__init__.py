@@ -3,6 +3,7 @@
 from radeonchat.models.address import Address, hub_endpoint, looks_like_address, parse_address
 from radeonchat.models.architectures import is_supported_architecture, unsupported_architecture
 from radeonchat.models.capabilities import capabilities_of
+from radeonchat.models.companions import Companions
 from radeonchat.models.compatibility import draft_mismatch, projector_type
 from radeonchat.models.downloads import Download, Downloads
 from radeonchat.models.header import Tensor
@@ -21,6 +22,7 @@ __all__ = [
     "EMBEDDER",
     "TINY_MODEL",
     "Address",
+    "Companions",
     "Download",
     "Downloads",
     "Hub",

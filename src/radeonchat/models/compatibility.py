@@ -1,6 +1,7 @@
 """Whether a projector, a head or a draft model can work with a model, as far as headers tell."""
 
 from radeonchat.base.findings import failure
+from radeonchat.models.capabilities import mentions_pictures
 from radeonchat.models.info import ModelInfo
 
 MAX_VOCABULARY_GAP = 128  # the sizes of one family pad the same vocabulary differently
@@ -41,6 +42,9 @@ def projector_mismatch(model: ModelInfo, projector: ModelInfo) -> str | None:
         width = next((t.shape[0] for t in projector.tensors if t.name == weights and t.shape), 0)
     if width and width != wanted:
         return f"it was made for a model of width {width:,}, and this one's is {wanted:,}"
+    # These models have the architecture and the width of the text models that they were grown from.
+    if family == "idefics3" and model.chat_template and not mentions_pictures(model.chat_template):
+        return "it needs a model that was trained on pictures, and this one knows only text"
     return None
 
 

@@ -15,6 +15,7 @@ from radeonchat.base.files import describe_os_error
 from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.models.pulling import fetch
+from radeonchat.models.reading import read_model
 from radeonchat.models.receipts import Receipt, abandon, all_receipts
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ class Download(Struct, frozen=True):
     phase: Phase = "paused"
     progress: Progress | None = None
     problem: Finding | None = None
-    path: Path | None = None  # once done, unless it is only a projector
+    path: Path | None = None  # once done, if it can chat
 
 
 @dataclass
@@ -125,7 +126,7 @@ class Downloads:
                     self._take_over(job, job.prepare(settings, stop))
                 if job.receipt is not None and not stop.is_set():
                     path = fetch(job.receipt, settings, lambda progress: show(progress=progress), stop)
-                    show(phase="done", path=path if job.receipt.is_model else None)
+                    show(phase="done", path=path if _can_chat(path) else None)
             except Cancelled:
                 pass
             except Exception as error:
@@ -152,6 +153,15 @@ class Downloads:
             except OSError as error:
                 with self._lock:
                     self._show(job, phase="failed", problem=_finding(error))
+
+
+def _can_chat(path: Path) -> bool:
+    """A file that cannot be read counts, since opening it tells the user why."""
+    try:
+        read_model(path)
+    except RadeonChatError as error:
+        return error.finding.cause != "not_a_chat_model"
+    return True
 
 
 def _finding(error: Exception) -> Finding:

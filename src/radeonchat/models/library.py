@@ -15,6 +15,7 @@ from radeonchat.base.settings import Settings
 from radeonchat.base.text import without_surrogates
 from radeonchat.inference import Capability
 from radeonchat.models.architectures import is_supported_architecture, unsupported_architecture
+from radeonchat.models.companions import Companions
 from radeonchat.models.header_cache import prune_header_cache
 from radeonchat.models.names import is_companion_name, is_draft_name, is_gguf_name, model_stem
 from radeonchat.models.quantisation import quantisation_in, without_quantisation
@@ -64,6 +65,7 @@ def scan_library(
     }
     entries: dict[Hashable, LibraryEntry] = {}
     taken: set[str] = set()
+    companions = Companions()
 
     def wanted(entry: LibraryEntry) -> bool:
         return embedders or "embedding" not in entry.capabilities
@@ -78,7 +80,7 @@ def scan_library(
             names = {*known.other_names, candidate.name or model_stem(candidate.path.name), candidate.repo}
             entries[identity] = replace(known, other_names=tuple(sorted(names - {known.name, ""})))
             continue
-        entry = _describe(candidate)
+        entry = _describe(candidate, companions)
         if entry is None or (entry.problem and known):
             continue
         receipt = receipts.get(entry.path)
@@ -148,7 +150,7 @@ def _identity(path: Path) -> Hashable:
     return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
 
 
-def _describe(candidate: Candidate) -> LibraryEntry | None:
+def _describe(candidate: Candidate, companions: Companions) -> LibraryEntry | None:
     """None for what is neither a chat model nor an embedder."""
     path = candidate.path
     stem, placed_name = model_stem(path.name), f"{path.parent.name}/{path.name}"
@@ -163,7 +165,7 @@ def _describe(candidate: Candidate) -> LibraryEntry | None:
     if candidate.problem is not None:
         return replace(entry, problem=candidate.problem)
     try:
-        model = cached_model(path)
+        model = cached_model(path, companions)
     except RadeonChatError as error:
         if error.finding.cause == "not_a_chat_model" or (
             is_gguf_name(path.name) and is_companion_name(placed_name)

@@ -38,14 +38,15 @@ def ollama_models(store: Path) -> Iterator[tuple[str, Path, bool]]:
             yield name, blob, True
 
 
-def ollama_projectors(weights: Path) -> list[Path]:
-    """The projectors that manifests name together with this blob, if it is one."""
-    if weights.parent.name != "blobs":
-        return []
-    store = weights.parent.parent
-    manifests = filter(None, map(_read, _manifests(store).values()))
-    found = (_layer(store, m, _PROJECTOR) for m in manifests if _layer(store, m, _WEIGHTS) == weights)
-    return list(filter(None, found))
+def ollama_projectors(folder: Path) -> dict[Path, list[Path]]:
+    """If the folder holds Ollama's blobs: for each model, the projectors that manifests name with it."""
+    found: dict[Path, list[Path]] = {}
+    store = folder.parent
+    for manifest in filter(None, map(_read, _manifests(store).values() if folder.name == "blobs" else ())):
+        weights, projector = _layer(store, manifest, _WEIGHTS), _layer(store, manifest, _PROJECTOR)
+        if weights and projector:
+            found.setdefault(weights, []).append(projector)
+    return found
 
 
 def _manifests(store: Path) -> dict[str, Path]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from radeonchat.base.load_options import LoadOptions
-from radeonchat.models.companions import with_companions
+from radeonchat.models.companions import Companions
 from radeonchat.models.compatibility import require_draft_fits, require_projector_fits
 from radeonchat.models.header_cache import cached_header
 from radeonchat.models.info import Kind, ModelInfo, read_file_header, read_model_with
@@ -17,12 +17,12 @@ def read_model(path: Path, kind: Kind = "chat") -> ModelInfo:
     A "draft" may be an MTP head or a whole chat model.
     """
     kinds: tuple[Kind, ...] = ("draft", "chat") if kind == "draft" else (kind,)
-    return with_companions(read_model_with(lambda file, stamp: read_file_header(file), path, kinds))
+    return Companions().add_to(read_model_with(lambda file, stamp: read_file_header(file), path, kinds))
 
 
-def cached_model(path: Path) -> ModelInfo:
+def cached_model(path: Path, companions: Companions | None = None) -> ModelInfo:
     """A chat model or an embedder, opening only the files that have changed."""
-    return with_companions(read_model_with(cached_header, path, ("chat", "embedding")))
+    return (companions or Companions()).add_to(read_model_with(cached_header, path, ("chat", "embedding")))
 
 
 def with_chosen_files(model: ModelInfo, options: LoadOptions) -> ModelInfo:

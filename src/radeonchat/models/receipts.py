@@ -13,7 +13,6 @@ from radeonchat.base.download import partial_bytes, partial_files
 from radeonchat.base.files import write_atomically
 from radeonchat.base.findings import failure
 from radeonchat.models.address import is_repo_name, is_safe_path
-from radeonchat.models.names import is_companion_name
 from radeonchat.models.repository import RemoteFile, Variant
 
 FORMAT_VERSION = 1
@@ -34,10 +33,6 @@ class Receipt(Struct, frozen=True):
     @property
     def files(self) -> tuple[RemoteFile, ...]:
         return (*self.variant.files, *self.companions)
-
-    @property
-    def is_model(self) -> bool:
-        return not is_companion_name(self.variant.files[0].path)
 
     @property
     def bytes(self) -> int:

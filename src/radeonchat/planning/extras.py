@@ -1,5 +1,7 @@
 """What a plan gains from the memory that its layers and context leave over."""
 
+from itertools import pairwise
+
 from msgspec.structs import replace
 
 from radeonchat.base.load_options import LoadOptions
@@ -22,25 +24,17 @@ def with_expert_cache(meter: Meter, usage: Usage, options: LoadOptions) -> Usage
     suits = options.cpu_expert_layers is None and setup.cpu_expert_layers > blocks // 4
     if not (suits if options.expert_cache is None else options.expert_cache) or budget.gpus[0].integrated:
         return usage
-    bare = meter.usage(replace(setup, cpu_expert_layers=options.cpu_expert_layers or blocks))
-    size = min(bare.room, layout.experts[bare.setup.cpu_expert_layers])
+    moved = setup.cpu_expert_layers if options.cpu_expert_layers else blocks
+    bare = meter.usage(replace(setup, cpu_expert_layers=moved))
+    size = min(bare.room, layout.experts[moved])
     if meter.largest_buffer and layout.activations.largest_experts:
         # The copies of all blocks' largest kind of tensor lie in one buffer.
-        busiest_block = max(
-            after - before for before, after in zip(layout.experts, layout.experts[1:], strict=False)
-        )
-        size = min(
-            size, meter.largest_buffer * busiest_block // layout.activations.largest_experts * 15 // 16
-        )
+        busiest = max(after - before for before, after in pairwise(layout.experts))
+        size = min(size, meter.largest_buffer * busiest // layout.activations.largest_experts * 15 // 16)
     # Unpinned, the experts would cross the bus several times more slowly.
     pinned = bare.ram <= budget.ram_bytes // 2 or (options.expert_cache and bare.fits)
-    if (
-        not pinned
-        or size
-        < min(_LEAST_CACHED_TOKENS * layout.expert_share, 0.5) * layout.experts[bare.setup.cpu_expert_layers]
-    ):
-        return usage
-    return meter.usage(replace(bare.setup, expert_cache=size))
+    least = min(_LEAST_CACHED_TOKENS * layout.expert_share, 0.5) * layout.experts[moved]
+    return meter.usage(replace(bare.setup, expert_cache=size)) if pinned and size >= max(least, 1) else usage
 
 
 def with_rollback(meter: Meter, usage: Usage, reserved: int) -> Usage:

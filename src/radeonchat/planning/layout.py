@@ -21,6 +21,7 @@ _EXPERT, _FFN = re.compile(EXPERT_TENSORS), re.compile(FFN_TENSORS)
 _LOOKUP_TABLES = ("token_embd.", "position_embd.", "token_types.", "value_embd.", "per_layer_token_embd.")
 _RECURRENT = ("ssm_", "shortconv.", "time_mix_")
 _NODES_PER_ROTATED_BLOCK = 50
+_POOLING_LAST = 3
 
 Totals = tuple[int, ...]  # [n] covers the layers before n; the last layer is the output
 
@@ -45,7 +46,7 @@ class Layout(Struct, frozen=True):
     can_flash: bool
     can_roll_back: bool
     embedding: bool
-    causal: bool
+    reads_whole: bool  # a text goes through it in one batch
     activations: Activations
 
 
@@ -70,8 +71,13 @@ def layout_of(model: ModelInfo, largest_buffer: int | None) -> Layout:
 def _layout(keyed: _Keyed, largest_buffer: int | None) -> Layout:
     model, header = keyed.model, Hyperparameters(keyed.model)
     tables, layers = _by_layer(model, header)
+    is_encoder = "bert" in model.architecture  # it has neither a cache nor an output layer
     tied = 0
-    if "output.weight" not in layers[-1] and (embedding := tables.get("token_embd.weight")):
+    if (
+        not is_encoder
+        and "output.weight" not in layers[-1]
+        and (embedding := tables.get("token_embd.weight"))
+    ):
         layers[-1]["output.weight"], tied = embedding, embedding.bytes
 
     def placeable(tensor: Tensor) -> int:
@@ -83,7 +89,6 @@ def _layout(keyed: _Keyed, largest_buffer: int | None) -> Layout:
     weights = _totals(sum(map(placeable, layer.values())) for layer in layers)
     everything = sum(tensor.bytes for layer in (tables, *layers) for tensor in layer.values())
 
-    causal = model.metadata.get(f"{model.architecture}.attention.causal") is not False
     recurrent = [any(name.startswith(_RECURRENT) for name in layer) for layer in layers]
     parallel = model.architecture in architectures.PARALLEL_HYBRIDS
     attending = {
@@ -91,9 +96,10 @@ def _layout(keyed: _Keyed, largest_buffer: int | None) -> Layout:
         for block in range(min(header.cached_blocks(), header.blocks))
         if header.kv_heads[block] and (parallel or not recurrent[block])
     }
-    keys = {block: key * header.kv_heads[block] for block, (key, _) in attending.items()}
+    cached = {} if is_encoder else attending
+    keys = {block: key * header.kv_heads[block] for block, (key, _) in cached.items()}
     # Latent attention reads its values out of the keys.
-    values = {b: value * header.kv_heads[b] for b, (_, value) in attending.items() if not header.latent}
+    values = {b: value * header.kv_heads[b] for b, (_, value) in cached.items() if not header.latent}
     padded_values = dict.fromkeys(values, max(values.values(), default=0))
 
     def by_kind(widths: dict[int, int]) -> tuple[Totals, Totals]:
@@ -131,7 +137,7 @@ def _layout(keyed: _Keyed, largest_buffer: int | None) -> Layout:
         can_quantise_cache=can_flash and whole_blocks and not _rotation_overflows(model, attending),
         can_flash=can_flash,
         can_roll_back=model.architecture in architectures.WITH_ROLLBACK,
-        causal=causal,
+        reads_whole=model.kind == "embedding" and not _embeds_in_pieces(model),
         embedding=model.kind == "embedding",
         activations=activations_of(header, layers, attending, used_experts, model.vocab_size),
     )
@@ -160,6 +166,13 @@ def _by_layer(model: ModelInfo, header: Hyperparameters) -> tuple[dict[str, Tens
         else:
             layers[-1][tensor.name] = tensor
     return tables, layers
+
+
+def _embeds_in_pieces(model: ModelInfo) -> bool:
+    """Only a causal model's last token is the same whether its text is read whole or in pieces."""
+    name = model.architecture
+    is_causal = model.metadata.get(f"{name}.attention.causal") is not False and "embedding" not in name
+    return is_causal and model.number("pooling_type") in (0, _POOLING_LAST)
 
 
 def _rotation_overflows(model: ModelInfo, attending: dict[int, tuple[int, int]]) -> bool:

@@ -25,9 +25,11 @@ _OWN_SIZE = {
 
 def plan_projector(projector: ModelInfo, context: int, room: int) -> ProjectorPlan:
     """On the GPU if it fits in the `room` that the model has left there, if need be with smaller pictures."""
+    # The engine takes the limit that it is given, even beyond what the encoder was trained for.
+    _, trained_tokens = _OWN_SIZE.get(projector_type(projector), (0, GPU_IMAGE_TOKENS))
 
     def plan(on_gpu: bool, most_tokens: int) -> ProjectorPlan:
-        tokens = max(min(most_tokens, context // 2), FEWEST_IMAGE_TOKENS)
+        tokens = max(min(most_tokens, trained_tokens, context // 2), FEWEST_IMAGE_TOKENS)
         return ProjectorPlan(projector.path, on_gpu, _bytes(projector, tokens) + _SHADERS * on_gpu, tokens)
 
     plans = (plan(True, tokens) for tokens in (GPU_IMAGE_TOKENS, CPU_IMAGE_TOKENS))
@@ -37,10 +39,9 @@ def plan_projector(projector: ModelInfo, context: int, room: int) -> ProjectorPl
 def _bytes(projector: ModelInfo, tokens: int) -> int:
     patches = (projector.number("vision.image_size") // max(projector.number("vision.patch_size"), 1)) ** 2
     if own_size := _OWN_SIZE.get(projector_type(projector)):
-        patches = min(tokens, own_size[1]) * own_size[0] ** 2
+        patches = tokens * own_size[0] ** 2
     width, inner = projector.number("vision.embedding_length"), projector.number("vision.feed_forward_length")
     # The busiest step holds the feed-forward results, an F16 copy of one, and a few copies of the patches.
     results = 3 if any(".ffn_gate." in tensor.name for tensor in projector.tensors) else 1
-    pixels = 3 * projector.number("vision.patch_size") ** 2
-    working = patches * (4 * (results * inner + 3 * width + pixels) + 2 * inner)
+    working = patches * (4 * (results * inner + 3 * width) + 2 * inner)
     return sum(tensor.bytes for tensor in projector.tensors) + working

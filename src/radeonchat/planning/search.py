@@ -142,7 +142,7 @@ class Search:
     def _best_in(self, stage: _Stage, context: int) -> Usage:
         options, ranges = self._options, (stage.layers, stage.cpu_expert_layers, stage.cpu_ffn_layers)
         batch = min(options.micro_batch or stage.micro_batch, self._ceiling.micro_batch)
-        batch = batch if self._layout.causal else context
+        batch = context if self._layout.reads_whole else batch
         rollback = LONGEST_DRAFT if self._drafting and self._layout.can_roll_back else 0
 
         def usage(index: int, kv_type: KvType) -> Usage:
