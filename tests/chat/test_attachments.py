@@ -6,8 +6,9 @@ import pytest
 
 from radeonchat.base import folders
 from radeonchat.base.findings import Finding
-from radeonchat.chat import Attachment, Draft
+from radeonchat.chat import Draft
 from radeonchat.chat.storage import archive
+from radeonchat.documents import Attachment
 
 MANUAL = "".join(f"Section {number} says nothing much about valves.\n\n" for number in range(3000))
 

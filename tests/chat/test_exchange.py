@@ -1,12 +1,15 @@
 import json
+import os
+import sys
 import tracemalloc
 
 import pytest
 from markdown_it import MarkdownIt
 
 from radeonchat.base.findings import RadeonChatError
-from radeonchat.chat import Attachment, Options
+from radeonchat.chat import Options
 from radeonchat.chat.storage import exchange
+from radeonchat.documents import Attachment
 
 
 @pytest.fixture
@@ -52,6 +55,23 @@ def test_importing_again_adds_nothing_and_never_overwrites(app, exported):
     exported.write_text(exported.read_text("utf-8").replace('"B"', '"Changed"'), "utf-8")
     assert bring_in(app, exported).message == "Imported 1 chat. Already here: 1."
     assert app.texts == ["Other", "B", "More", "C"] and app.search("changed")
+
+
+@pytest.mark.parametrize("word", ["Hmm.", "notes.txt"])
+def test_a_chat_that_differs_only_in_reasoning_or_a_file_comes_in_too(app, exported, word):
+    exported.write_text(exported.read_text("utf-8").replace(word, "Changed"), "utf-8")
+    assert bring_in(app, exported).message == "Imported 1 chat. Already here: 1."
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs named pipes and links")
+def test_an_export_writes_through_a_link_and_never_replaces_a_pipe(app, exported, tmp_path):
+    (link := tmp_path / "link.json").symlink_to(exported)
+    app.history.exporter([], link)()
+    assert link.is_symlink() and not json.loads(exported.read_bytes())["chats"]
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with pytest.raises(RadeonChatError, match="not a file"):
+        app.history.exporter(None, pipe)()
+    assert pipe.is_fifo()
 
 
 def test_a_damaged_chat_in_the_file_hides_no_other(exported, elsewhere):

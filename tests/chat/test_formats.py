@@ -11,8 +11,9 @@ import pytest
 
 from radeonchat.base import folders
 from radeonchat.base.load_options import LoadOptions
-from radeonchat.chat import Attachment, Options
+from radeonchat.chat import Options
 from radeonchat.chat.storage import database as format_of_file
+from radeonchat.documents import Attachment
 from tests.chat.sql import query, run_sql
 
 FORMAT_1, FORMAT_2 = (Path(__file__).parent / name for name in ("format-1", "format-2"))

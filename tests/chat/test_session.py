@@ -2,8 +2,10 @@ import pytest
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding
-from radeonchat.chat import Attachment, Change, Draft, Options
+from radeonchat.base.jobs import Job
+from radeonchat.chat import Change, Draft, Options
 from radeonchat.chat.chats import title_for
+from radeonchat.documents import Attachment
 from radeonchat.inference import ReasoningControls
 
 TOO_LONG = Finding("prompt_too_long", "The message is 600 tokens, and the limit is 512.")
@@ -324,6 +326,25 @@ def test_a_follow_up_that_is_not_sent_goes_back_to_the_draft(app, start, ending)
     else:
         getattr(app.session, ending)()
     assert start().session.chat.draft.text == "Two\n\nThr" and len(app.runtime.jobs) == 1
+
+
+def test_the_marks_stay_while_reasoning_needs_the_room(app, choose_model, monkeypatch):
+    def at_once(work):
+        (job := Job()).run(work)
+        return job
+
+    monkeypatch.setattr("radeonchat.chat.context_use.start_job", at_once)
+    app.runtime.context = 256
+    app.turn("Q" * 2000, "A")
+    app.send("Short")
+    app.job.start(dropped=(0, 1))
+    app.answer("B")
+    app.runtime.context = 700
+    choose_model(reasoning=ReasoningControls(reasons=True))
+    app.settle()
+    assert app.session.messages[0].left_prompt
+    choose_model("Plain")
+    app.wait_until(lambda: not app.session.messages[0].left_prompt)
 
 
 def test_the_marks_clear_when_the_context_has_grown_enough(app, start):

@@ -18,26 +18,22 @@ def test_tools_are_listed_beside_what_is_wrong(tmp_path):
 
 def test_a_real_model_is_made_to_call_the_real_time_server(smol_model):
     write_config(time=TIME | PATIENT)
-    options = [
-        "--tool",
-        "get_current_time",
-        "--require-tool",
-        "--temperature",
-        0,
-        "--max-tokens",
-        60,
-        "--json",
-    ]
+    options = ["--tool", "get_current_time", "--require-tool", "--temperature=0", "--max-tokens=60", "--json"]
     done = radeonchat("ask", smol_model, "What time is it in the timezone UTC?", "--backend", "cpu", *options)
     result = json.loads(done.stdout)
     call = result["tool_calls"][0]
-    assert (call["server"], call["name"], list(call["arguments"])) == (
-        "time",
-        "get_current_time",
-        ["timezone"],
-    )
+    assert (call["server"], call["name"]) == ("time", "get_current_time")
+    assert list(call["arguments"]) == ["timezone"]
     assert call["outcome"] == "done" and "datetime" in call["result"]
     assert result["cached_tokens"] > result["prompt_tokens"] / 2
+
+
+def test_a_tool_keeps_its_own_name_although_the_model_calls_it_by_a_plainer_one(tiny, tmp_path):
+    write_config(odd=odd(tmp_path, "oddly named"))
+    options = ["--tool", "files/list.all", "--require-tool", "--template", "ChatML", "--max-tokens", 150]
+    done = radeonchat("ask", tiny(), "Hi", "--backend", "cpu", "--temperature", 0, *options, "--json")
+    [call] = json.loads(done.stdout)["tool_calls"]
+    assert (call["name"], call["outcome"]) == ("files/list.all", "done")
 
 
 def test_a_tool_that_is_unknown_or_ambiguous_is_refused_before_the_model_loads(tiny, tmp_path):

@@ -12,6 +12,8 @@ from pathlib import Path
 
 MODE, FOLDER = sys.argv[1], Path(sys.argv[2])
 NAMES = ("echo", "hang", "crash", "huge", "picture", "fail", "flood", "environment")
+MODERN = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+METHODS = ("server/discover" if MODE == "modern" else "initialize", "tools/list", "tools/call")
 
 
 def description():
@@ -39,16 +41,18 @@ def call(name, arguments):
     if name == "picture":
         return {"content": [picture(), {"type": "image", "mimeType": "image/png", "data": "AAAA"}]}
     texts = {"huge": "語" * 500_000, "fail": "No such city.", "environment": json.dumps(dict(os.environ))}
-    return {
-        "content": [{"type": "text", "text": texts.get(name, arguments.get("text"))}],
-        "isError": name == "fail",
-    }
+    text = texts.get(name, arguments.get("text", ""))
+    if "units" in arguments:  # cut as JavaScript does
+        text = text.encode("utf-16-le")[: 2 * arguments["units"]].decode("utf-16-le", "surrogatepass")
+    return {"content": [{"type": "text", "text": text}], "isError": name == "fail"}
 
 
 def answer(method, parameters):
     if method == "initialize":
         info = {"name": "odd", "version": "1"}
         return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info}
+    if method == "server/discover":
+        return {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
     if method == "tools/call":
         return call(parameters["name"], parameters.get("arguments", {}))
     facts = {
@@ -56,7 +60,7 @@ def answer(method, parameters):
         "inputSchema": {"type": "object"},
         "annotations": {"readOnlyHint": True},
     }
-    tools = [{"name": name} | facts for name in NAMES]
+    tools = [{"name": name} | facts for name in (["files/list.all"] if MODE == "oddly named" else NAMES)]
     return {"invalid": {"tools": 7}, "endless": {"tools": [], "nextCursor": "more"}}.get(
         MODE, {"tools": tools}
     )
@@ -79,12 +83,14 @@ for line in sys.stdin:
     message = json.loads(line)
     if "id" not in message or MODE == "silent":
         continue
-    if message["method"] not in ("initialize", "tools/list", "tools/call"):
+    if MODE == "strict" and message["method"] not in METHODS:
+        sys.exit("Expected initialize")
+    if message["method"] not in METHODS:
         outcome = {"error": {"code": -32601, "message": "Method not found"}}
     elif (result := answer(message["method"], message.get("params"))) is None:
         continue
     else:
-        outcome = {"result": result}
+        outcome = {"result": result | (MODERN if MODE == "modern" else {})}
     print(json.dumps({"jsonrpc": "2.0", "id": message["id"]} | outcome), flush=True)
 if MODE == "stubborn":
     time.sleep(300)

@@ -9,6 +9,7 @@ from radeonchat.tools import ServerConfig, Toolbox, config_path, other_apps, par
 from tests.tools.servers import add
 
 ENTRY = '{"command": "uvx", "args": ["größe", "https://h/*x*/", "a,]"]}'
+CLAUDE = "Claude/claude_desktop_config.json"
 WHOLE = f'{{"mcpServers": {{"time": {ENTRY}}}}}'
 
 
@@ -107,15 +108,18 @@ def test_editing_keeps_what_it_does_not_know_and_never_overwrites_a_damaged_file
         assert config_path().read_text() == "{oops" and toolbox.config_findings
 
 
-def test_the_servers_of_other_apps_are_found():
+@pytest.mark.parametrize(
+    ("app", "name"),
+    [
+        ("LM Studio", ".lmstudio/mcp.json"),
+        ("LM Studio", ".cache/lm-studio/mcp.json"),
+        ("Jan", ".local/share/Jan/data/mcp_config.json"),
+        ("Claude Desktop", f".config/{CLAUDE}"),
+        ("Claude Desktop", f".local/share/Packages/Claude_x1/LocalCache/Roaming/{CLAUDE}"),
+    ],
+)
+def test_the_servers_of_other_apps_are_found(app, name):
     assert other_apps() == {}
-    for name in (
-        ".lmstudio/mcp.json",
-        ".local/share/Jan/data/mcp_config.json",
-        ".config/Claude/claude_desktop_config.json",
-    ):
-        (path := Path.home() / name).parent.mkdir(parents=True)
-        path.write_text(WHOLE, "utf-8")
-    assert {app: servers[0].name for app, servers in other_apps().items()} == dict.fromkeys(
-        ("LM Studio", "Jan", "Claude Desktop"), "time"
-    )
+    (path := Path.home() / name).parent.mkdir(parents=True)
+    path.write_text(WHOLE, "utf-8")
+    assert {app: servers[0].name for app, servers in other_apps().items()} == {app: "time"}

@@ -139,6 +139,17 @@ def test_what_is_missing_is_named_with_how_to_get_it(toolbox, tmp_path, entry, a
     assert finding.cause == "tool_server_missing" and advice in finding.fix
 
 
+@pytest.mark.parametrize("mode", ["strict", "modern"])
+def test_a_server_that_takes_only_the_older_or_the_newer_protocol(toolbox, tmp_path, mode):
+    assert started(toolbox, odd=odd(tmp_path, mode))["odd"].finding is None
+    assert call(toolbox, "odd/echo", text="Hi").text == "Hi"
+
+
+def test_a_result_that_was_cut_inside_an_emoji_arrives(toolbox, tmp_path):
+    started(toolbox, odd=odd(tmp_path))
+    assert call(toolbox, "odd/echo", text="🦙🦙", units=3).text == "🦙\ufffd"
+
+
 def test_a_greeting_on_stdout_is_only_a_warning(toolbox, tmp_path):
     server = started(toolbox, odd=odd(tmp_path, "chatty"))["odd"]
     assert (server.state, server.finding.severity) == ("ready", "warning") and "Welcome" in toolbox.log("odd")

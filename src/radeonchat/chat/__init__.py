@@ -7,14 +7,12 @@ from radeonchat.chat.messages import CUT_NOTE, ChatMessage, arguments_of
 from radeonchat.chat.presets import BUILT_IN_PRESETS, DEFAULT_PRESET, Options, recommended, sampling_for
 from radeonchat.chat.search import Hit
 from radeonchat.chat.session import ChatSession
-from radeonchat.documents import Attachment
 
 __all__ = [
     "BUILT_IN_PRESETS",
     "CUT_NOTE",
     "DEFAULT_PRESET",
     "Activity",
-    "Attachment",
     "Change",
     "Chat",
     "ChatMessage",

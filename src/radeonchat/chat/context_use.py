@@ -20,12 +20,11 @@ from radeonchat.chat.messages import ChatMessage
 from radeonchat.chat.turns.events import Prepared
 from radeonchat.documents import Retrieval
 from radeonchat.inference import Message, Request
+from radeonchat.inference.reasoning import prompt_limit
 from radeonchat.tools import Tool, by_call_name
 
 if TYPE_CHECKING:
     from radeonchat.chat.turns.materials import Materials
-
-_ROOM_FOR_REPLY = 1024
 
 
 class Recount:
@@ -50,15 +49,21 @@ class Recount:
 
         def counted(job: Job[int]) -> None:
             with suppress(Cancelled, RadeonChatError):
-                if job.result() <= self.context - min(_ROOM_FOR_REPLY, self.context // 4):
+                if job.result() <= _limit(materials.request, self.context):
                     self._tokens[conversation.chat.id, path[-1]] = job.result()
                     conversation.drop_notices(notices.TRIMMED)
                     conversation.announce(Change.MESSAGES | Change.FINDINGS)
 
         tools = [tool for tool in self._around.toolbox.tools if tool.id in conversation.chat.options.tools]
         with suppress(RadeonChatError):
-            counting = start_job(partial(_count, conversation.materials(), path, tools))
+            materials = conversation.materials()
+            counting = start_job(partial(_count, materials, path, tools))
             counting.add_done_callback(lambda job: self._around.post(partial(counted, job)))
+
+
+def _limit(request: Request, context: int) -> int:
+    reasons = bool(request.model and request.model.reasoning.reasons) and request.thinking is not False
+    return prompt_limit(context, request.max_tokens, reasons=reasons)
 
 
 def _count(

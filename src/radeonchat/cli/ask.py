@@ -178,7 +178,7 @@ def command(**values: Any) -> None:
 
 def _reply_json(runner: TurnRunner) -> dict[str, Any]:
     """The text is that of the last round. What was written is counted over all rounds."""
-    reply = runner.replies[-1]
+    reply, tools = runner.replies[-1], runner.turn.prepared.tools
     calls = [call for message in runner.path for call in message.tool_calls]
     results = [message for message in runner.path if message.role == "tool"]
     return {
@@ -199,7 +199,7 @@ def _reply_json(runner: TurnRunner) -> dict[str, Any]:
         "tool_calls": [
             {
                 "server": result.tool_server,
-                "name": call.name,
+                "name": tools[call.name].name if call.name in tools else call.name,
                 "arguments": arguments_of(call),
                 "result": result.text,
                 "outcome": result.tool_outcome,

@@ -70,7 +70,9 @@ def find_tools(toolbox: Toolbox, names: Sequence[str]) -> tuple[list[str], list[
     """The ids of the tools named NAME or SERVER/NAME, and what is wrong with the other servers."""
     if not names:
         return [], []
-    needed = set(map(server_of, names)) if all("/" in name for name in names) else None
+    wait_for(toolbox.reload())
+    prefixes = tuple(f"{server.name}/" for server in toolbox.servers)
+    needed = set(map(server_of, names)) if all(name.startswith(prefixes) for name in names) else None
     servers = wait_for(toolbox.start(needed))
     findings = [*toolbox.config_findings, *(server.finding for server in servers if server.finding)]
     ids = []

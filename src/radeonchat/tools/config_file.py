@@ -28,12 +28,20 @@ def read_servers(path: Path) -> tuple[list[ServerConfig], list[Finding]]:
 
 def other_apps() -> dict[str, list[ServerConfig]]:
     """The servers that each other app on this computer has."""
-    paths = {
-        "LM Studio": Path.home() / ".lmstudio" / "mcp.json",
-        "Jan": user_data_path("Jan", False, roaming=True) / "data" / "mcp_config.json",
-        "Claude Desktop": user_config_path("Claude", False, roaming=True) / "claude_desktop_config.json",
+    claude = "Claude/claude_desktop_config.json"
+    # Installed as a Windows package, Claude Desktop has a roaming folder of its own.
+    packaged = user_data_path().glob(f"Packages/Claude_*/LocalCache/Roaming/{claude}")
+    places = {
+        "LM Studio": [Path.home() / home / "mcp.json" for home in (".cache/lm-studio", ".lmstudio")],
+        "Jan": [user_data_path(roaming=True) / "Jan/data/mcp_config.json"],
+        "Claude Desktop": [*packaged, user_config_path(roaming=True) / claude],
     }
-    return {app: servers for app, path in paths.items() if (servers := read_servers(path)[0])}
+    return {
+        app: servers
+        for app, paths in places.items()
+        for path in reversed(paths)  # the first that names a server counts
+        if (servers := read_servers(path)[0])
+    }
 
 
 def put_server(config: ServerConfig) -> None:

@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -90,10 +90,6 @@ class Archive:
         """Waits for the disk, and raises RadeonChatError if that fails."""
         unsaved = self._unsaved_blobs.get(sha256)
         return unsaved or self._thread.submit(self._transaction, lambda store: store.blob(sha256)).result()
-
-    def write_now(self, writes: Iterable[Write]) -> Future[list[Exception]]:
-        """In one transaction, which is not tried again. Gives the errors of any writes that were dropped."""
-        return self.use(partial(_carry_out, list(writes)))
 
     def use(self, work: Callable[[Store], T]) -> Future[T]:
         """Runs `work` in one transaction, after the writes so far. Fails with RadeonChatError."""

@@ -1,6 +1,5 @@
 """Reading and writing chats in the database. One thread owns a store; see `archive`."""
 
-import hashlib
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -117,14 +116,21 @@ class Store:
         self.connection.execute("DELETE FROM chats WHERE id = ?", (chat_id,))
 
     def put_message(self, chat_id: str, message: ChatMessage) -> None:
+        self.put_messages([(chat_id, message)])
+
+    def put_messages(self, messages: Iterable[tuple[str, ChatMessage]]) -> None:
+        """Each with the id of its chat."""
         upsert = """
             INSERT INTO messages (chat, id, body) VALUES (?, ?, ?)
             ON CONFLICT (chat, id) DO UPDATE SET body = excluded.body RETURNING number
         """
-        [(number,)] = self.connection.execute(upsert, (chat_id, message.id, _body(message))).fetchall()
-        text = search.fold(search.searchable_text(message))
-        self.connection.execute("REPLACE INTO search (rowid, text) VALUES (?, ?)", (number, text))
-        self._use(chat_id, blobs_of((message,)))
+        texts = []
+        for chat_id, message in messages:
+            [(number,)] = self.connection.execute(upsert, (chat_id, message.id, _body(message))).fetchall()
+            texts.append((number, search.fold(search.searchable_text(message))))
+            self._use(chat_id, blobs_of((message,)))
+        # The index comes last, since each statement above would make it write out what it has gathered.
+        self.connection.executemany("REPLACE INTO search (rowid, text) VALUES (?, ?)", texts)
 
     def remove_message(self, chat_id: str, message_id: str) -> None:
         delete = "DELETE FROM messages WHERE chat = ? AND id = ? RETURNING number"
@@ -179,6 +185,8 @@ class Store:
 
     def salvage(self, damaged: Path) -> int:
         """Copies in whatever can be read from a damaged file. Returns the number of chats."""
+        import hashlib  # loads OpenSSL, which the window does not need to start
+
         rows = database.readable_rows(damaged, "chats", "id")
         chats = {chat.id: chat for _, body in rows if (chat := _decoded(_chats, body))}
         with self.connection:

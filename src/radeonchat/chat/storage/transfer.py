@@ -1,7 +1,6 @@
 """Exporting and importing. Both wait for the disk, and raise RadeonChatError."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,12 +13,13 @@ from radeonchat.base.text import format_bytes
 from radeonchat.chat.chats import Chat, in_order
 from radeonchat.chat.messages import ChatMessage
 from radeonchat.chat.storage import exchange
-from radeonchat.chat.storage.archive import Archive, Write
+from radeonchat.chat.storage.archive import Archive
+from radeonchat.chat.storage.database import migrate
 from radeonchat.chat.storage.exchange import WholeChat
 from radeonchat.chat.storage.store import Store
 
 # Small transactions, so that a reply being written is still saved on time.
-_WRITES_AT_ONCE = 500
+_BATCH_BYTES, _ROW_BYTES = 2**17, 200
 
 
 class Export:
@@ -48,11 +48,13 @@ class Export:
         """Markdown for a name that ends in .md, otherwise JSON."""
         if path.resolve() == self._archive.path.resolve():
             raise failure("invalid_request", f"{path} is the database itself.", "Choose another name.")
+        if path.exists() and not path.is_file():  # a device or a pipe would be replaced, not written to
+            raise failure("invalid_request", f"{path} is not a file.", "Give the name of a file.")
         saved = self._archive.save().result()
         wholes = (WholeChat(chat, self._messages(chat, saved)) for chat in chats)
         as_json = path.suffix.lower() != ".md"
         try:
-            with replacing(path) as target:
+            with replacing(path.resolve()) as target:
                 if as_json:
                     exchange.write_chats(target, map(self._with_blobs, wholes))
                 else:
@@ -112,7 +114,7 @@ class Import(Struct):
     def run(self, archive: Archive, path: Path) -> Finding:
         wholes = exchange.read_chats(path)
         taken = archive.use(Store.taken_ids).result()
-        batch = _Batch(archive, self)
+        batch = _Batch(archive, self.added)
         for whole in wholes:
             if whole is None:
                 self.damaged += 1
@@ -143,42 +145,56 @@ class Import(Struct):
 
 
 class _Batch:
-    """Gathers the writes of several chats into one transaction, since each costs a wait for the disk."""
+    """Gathers several chats into one transaction, since each costs a wait for the disk."""
 
-    def __init__(self, archive: Archive, tally: Import) -> None:
-        self._archive, self._tally = archive, tally
-        self._writes: list[Write] = []
+    def __init__(self, archive: Archive, added: list[Chat]) -> None:
+        self._archive, self._added = archive, added
+        self._blobs: list[tuple[str, str, bytes]] = []
+        self._messages: list[tuple[str, ChatMessage]] = []
         self._chats: list[Chat] = []
         self._size = 0
 
     def holds(self, chat_id: str, whole: WholeChat) -> bool:
-        self.write()
+        """Whether that chat has all of these messages."""
+        if any(chat.id == chat_id for chat in self._chats):
+            self.write()
         stored = self._archive.use(lambda store: store.messages(chat_id)).result()
-        return {(m.id, m.text) for m in whole.messages} <= {(m.id, m.text) for m in stored}
+        return set(map(_content, whole.messages)) <= set(map(_content, stored))
 
     def add(self, whole: WholeChat) -> None:
-        for write, size in _writes(whole):
-            if len(self._writes) >= _WRITES_AT_ONCE or self._size > 2**18:
-                self.write()
-            self._writes.append(write)
-            self._size += size
+        """The chat comes last, so that it is listed only once it is whole."""
+        for sha256, data in whole.blobs.items():
+            self._blobs.append((whole.chat.id, sha256, data))
+            self._grow(len(data))
+        for message in whole.messages:
+            self._messages.append((whole.chat.id, message))
+            self._grow(len(message.text) + sum(len(each.text) for each in message.attachments))
         self._chats.append(whole.chat)
+        self._grow(len(whole.chat.draft.text))
 
     def write(self) -> None:
-        if self._writes:
-            self._tally.damaged += len(self._archive.write_now(self._writes).result())
-        self._tally.added += self._chats
-        self._writes, self._chats, self._size = [], [], 0
+        if self._size:
+            self._archive.use(self._put).result()
+        self._added += self._chats
+        self._blobs, self._messages, self._chats, self._size = [], [], [], 0
+
+    def _grow(self, size: int) -> None:
+        self._size += size + _ROW_BYTES
+        if self._size > _BATCH_BYTES:
+            self.write()
+
+    def _put(self, store: Store) -> None:
+        migrate(store.connection)
+        for blob in self._blobs:
+            store.put_blob(*blob)
+        store.put_messages(self._messages)
+        for chat in self._chats:
+            store.put_chat(chat)
 
 
-def _writes(whole: WholeChat) -> Iterator[tuple[Write, int]]:
-    """Each with its rough size. The chat comes last, so that it is listed only once it is whole."""
-    for sha256, data in whole.blobs.items():
-        yield partial(Store.put_blob, chat_id=whole.chat.id, sha256=sha256, data=data), len(data)
-    for message in whole.messages:
-        size = len(message.text) + sum(len(attachment.text) for attachment in message.attachments)
-        yield partial(Store.put_message, chat_id=whole.chat.id, message=message), size
-    yield partial(Store.put_chat, chat=whole.chat), 0
+def _content(message: ChatMessage) -> Hashable:
+    files = tuple((each.name, each.text, each.blob) for each in message.attachments)
+    return message.id, message.role, message.text, message.reasoning, message.tool_calls, files
 
 
 def _chats(count: int) -> str:

@@ -145,7 +145,8 @@ class TurnRunner:
     def _flush(self) -> None:
         unsaved, self._unsaved = self._unsaved, {}
         for message in unsaved.values():
-            self._listener.save(message, {key: self._materials.pictures[key] for key in blobs_of([message])})
+            new = blobs_of([message]) if message.role == "tool" else ()
+            self._listener.save(message, {sha256: self._materials.pictures[sha256] for sha256 in new})
 
     def _generate(self) -> None:
         turn, models = self.turn, self._materials.models

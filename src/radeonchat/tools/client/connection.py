@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import anyio
 from mcp import Client, MCPError
@@ -88,23 +88,18 @@ class Connection:
             return self._failed(self._fault(error))
 
     async def _serve(self) -> None:
-        config = self._config
-        process = None if config.url else StdioServer(config, self.log, self._fail)
-        info = Implementation(name="radeonchat", version=__version__)
-        seconds = config.seconds or START_SECONDS
+        seconds = self._config.seconds or START_SECONDS
         timer = asyncio.get_running_loop().call_later(seconds, self._fail, self._hung_at_start())
         try:
             with self._scope:
-                transport = process.streams() if process else connect_to(config)
-                async with Client(
-                    transport, client_info=info, cache=None, validate_tool_results=False
-                ) as client:
-                    tools = await self._list(client)
-                    timer.cancel()
-                    self._client = client
-                    self._set(state="ready", tools=tools, finding=process and process.noise())
-                    self._settled.set()
-                    await anyio.sleep_forever()
+                # The older greeting comes first: many servers exit, or fall silent, on the newer one.
+                try:
+                    await self._stay_connected("legacy", timer)
+                except Exception as error:
+                    cause = _first_of(error)
+                    if not isinstance(cause, MCPError) or cause.code == CONNECTION_CLOSED:
+                        raise
+                    await self._stay_connected("auto", timer)
         except Exception as error:
             self._fail(self._fault(error))
         finally:
@@ -113,6 +108,20 @@ class Connection:
             if self.server.state != "failed":
                 self._set(state="idle")
             self._settled.set()
+
+    async def _stay_connected(self, mode: Literal["legacy", "auto"], timer: asyncio.TimerHandle) -> None:
+        process = None if self._config.url else StdioServer(self._config, self.log, self._fail)
+        transport = process.streams() if process else connect_to(self._config)
+        info = Implementation(name="radeonchat", version=__version__)
+        async with Client(
+            transport, mode=mode, client_info=info, cache=None, validate_tool_results=False
+        ) as client:
+            tools = await self._list(client)
+            timer.cancel()
+            self._client = client
+            self._set(state="ready", tools=tools, finding=process and process.noise())
+            self._settled.set()
+            await anyio.sleep_forever()
 
     async def _list(self, client: Client) -> tuple[Tool, ...]:
         tools: dict[str, Tool] = {}
@@ -142,8 +151,7 @@ class Connection:
         self._settled.set()
 
     def _fault(self, error: BaseException) -> Finding:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = _first_of(error)
         if isinstance(error, RadeonChatError):
             return error.finding
         self.log.add(f"{type(error).__name__}: {error}\n")
@@ -168,3 +176,7 @@ class Connection:
         before, self.server = self.server, replace(self.server, **fields)
         if self.server != before:
             self._on_change()
+
+
+def _first_of(error: BaseException) -> BaseException:
+    return _first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -13,7 +13,6 @@ from mcp_types import (
     TextResourceContents,
 )
 
-from radeonchat.base.text import without_surrogates
 from radeonchat.tools.values import ToolResult
 
 MAX_PICTURES = 8
@@ -39,4 +38,4 @@ def as_result(result: CallToolResult) -> ToolResult:
         texts.append(json.dumps(result.structured_content, ensure_ascii=False))
     if len(pictures) > MAX_PICTURES:
         texts.append(f"[Left out: all but the first {MAX_PICTURES} of {len(pictures)} pictures.]")
-    return ToolResult(without_surrogates("\n".join(texts)), result.is_error, tuple(pictures[:MAX_PICTURES]))
+    return ToolResult("\n".join(texts), result.is_error, tuple(pictures[:MAX_PICTURES]))

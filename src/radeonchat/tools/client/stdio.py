@@ -1,5 +1,6 @@
 """Messages over a server's pipes. Unlike the SDK's own transport, it bounds what a server may print."""
 
+import json
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -13,7 +14,7 @@ from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
 from radeonchat.base.findings import Finding
-from radeonchat.base.text import MIB
+from radeonchat.base.text import MIB, without_surrogates
 from radeonchat.tools.client.launching import launched
 from radeonchat.tools.client.log import SEE_LOG, ServerLog
 from radeonchat.tools.config import ServerConfig
@@ -75,11 +76,13 @@ class StdioServer:
 
     def _parse(self, line: bytes) -> SessionMessage | None:
         text = line.decode("utf-8-sig", "replace").strip()
+        if not text:
+            return None
         try:
-            return (
-                SessionMessage(jsonrpc_message_adapter.validate_json(text, by_name=False)) if text else None
-            )
-        except ValueError:
+            # JavaScript cuts text inside an emoji and sends the half, which the SDK's own reader refuses.
+            whole = without_surrogates(json.dumps(json.loads(text), ensure_ascii=False))
+            return SessionMessage(jsonrpc_message_adapter.validate_json(whole, by_name=False))
+        except (ValueError, RecursionError):
             self._stray_lines += 1
             self._log.add(f"{text[:500]}\n")
             return None
