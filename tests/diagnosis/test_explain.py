@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.diagnosis import explain, explain_any_log, log_text, read_log
 from radeonchat.diagnosis.causes import causes
-from radeonchat.diagnosis.signs import HEALTH, advice, compiled, rules
+from radeonchat.diagnosis.signs import HEALTH, compiled, rules
 
 BLOCKS = Path(__file__).with_name("logs.txt").read_text("utf-8").split("\n== ")[1:]
 LOGS = dict(block.split("\n", 1) for block in BLOCKS)
@@ -40,8 +40,8 @@ def test_a_log_has_one_cause_however_it_was_saved(title):
 
 def test_every_sign_has_a_log_words_and_known_facts():
     shown = {title.partition(":")[0] for title in LOGS}
-    used = {"harmless", "gave_up", "linux", "windows", *HEALTH}
-    for entry in advice():
+    used = {"harmless", "replies", "gave_up", "linux", "windows", *HEALTH}
+    for entry in rules().advice:
         assert set(entry.causes) <= set(causes())
         used |= set(entry.needs)
     for sign in rules().signs:
@@ -73,6 +73,10 @@ NO_DEVICE = "ggml_cuda_init: failed to initialize ROCm: no ROCm-capable device i
         (LOGS["no_gpu_found: Ollama leaves an integrated GPU out"], "OLLAMA_IGPU_ENABLE=1", "driver"),
         (LOGS["gpu_device_missing: the container does not start"], "--device /dev/kfd", "usermod"),
         ("Welcome to KoboldCpp\n" + LOGS["out_of_vram: Vulkan"], "--gpulayers", "-ngl"),
+        (LOGS["engine_crashed: a fast fail, as JavaScript rounds it"], "LM Studio", "Mesa"),
+        (LOGS["engine_crashed: in the event log"], "Adrenalin", "LM Studio"),
+        (LOGS["cpu_only_build: Ollama lists a card that it has no library for"], "ollama-rocm", "-DGGML"),
+        ("llama-cli -m ~/.lmstudio/models/m.gguf\n" + LOGS["out_of_vram: Vulkan"], "-ngl", "GPU Offload"),
     ],
 )
 def test_advice_is_for_the_system_and_program_that_wrote_the_log(log, said, unsaid):

@@ -1,4 +1,4 @@
-"""Finds the root cause in a log. signs.toml holds the wordings and explains the rules."""
+"""Finds the root cause in a log, by the wordings in this folder's tables."""
 
 import re
 from bisect import bisect_left
@@ -14,15 +14,20 @@ from radeonchat.diagnosis.causes import finding_for
 from radeonchat.diagnosis.log_text import log_lines
 
 _MAX_EVIDENCE = 600
+# The first sign that stands wins, so roots come before their consequences.
+_SIGN_TABLES = ("failures", "unused_gpu", "weak")
 HEALTH = ("ran", "offloaded", "gpu_seen", "checked_out")
 
 
 class Sign(Struct, frozen=True, forbid_unknown_fields=True):
+    """Stands where one of its patterns matches and its facts allow it."""
+
     cause: str
     patterns: tuple[str, ...]
-    needs: tuple[str, ...] = ()
-    unless: tuple[str, ...] = ()
-    recovered_by: str | None = None
+    needs: tuple[str, ...] = ()  # all of these are somewhere in the log
+    unless: tuple[str, ...] = ()  # none of these is
+    recovered_by: str | None = None  # undoes a match that it follows with no `gave_up` line in between
+    in_replies: bool = False  # also looks at the `replies` lines, which other signs never see
 
 
 class Advice(Struct, frozen=True, forbid_unknown_fields=True):
@@ -35,17 +40,14 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
     cut: tuple[str, ...]
     facts: dict[str, tuple[str, ...]]
     signs: tuple[Sign, ...]
+    advice: tuple[Advice, ...]
 
 
 @cache
 def rules() -> Rules:
-    return msgspec.toml.decode((files(__package__) / "signs.toml").read_bytes(), type=Rules)
-
-
-@cache
-def advice() -> tuple[Advice, ...]:
-    table = (files(__package__) / "advice.toml").read_bytes()
-    return msgspec.toml.decode(table, type=dict[str, tuple[Advice, ...]])["advice"]
+    names = ("facts", *_SIGN_TABLES, "advice")
+    tables = "\n".join((files(__package__) / f"{name}.toml").read_text("utf-8") for name in names)
+    return msgspec.toml.decode(tables, type=Rules)
 
 
 @cache
@@ -54,30 +56,36 @@ def compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern.replace(" ", r"\s{1,40}").replace(".*", ".{0,300}?"), re.MULTILINE)
 
 
-class _Log:
-    def __init__(self, lines: list[str]) -> None:
-        self.lines = lines
-        text = "\n".join(lines).lower()
-        for pattern in rules().cut:
-            text = compiled(pattern).sub(lambda match: "\n" * match[0].count("\n"), text)
-        self._search_in(text)
-        harmless = set(self.fact("harmless"))
-        kept = ("" if number in harmless else line for number, line in enumerate(text.split("\n")))
-        self._search_in("\n".join(kept))
-
-    def _search_in(self, text: str) -> None:
+class _Text:
+    def __init__(self, text: str) -> None:
         self._text = text
-        self._line_ends = [match.start() for match in re.finditer("\n", self._text)]
-        self._facts: dict[str, list[int]] = {}
+        self._line_ends = [match.start() for match in re.finditer("\n", text)]
 
     def matching(self, patterns: tuple[str, ...]) -> list[int]:
         """The numbers of the lines on which a match starts, in order."""
         starts = (match.start() for pattern in patterns for match in compiled(pattern).finditer(self._text))
         return sorted({bisect_left(self._line_ends, start) for start in starts})
 
+
+class _Log:
+    def __init__(self, lines: list[str]) -> None:
+        self.lines = lines
+        text = whole = "\n".join(lines).lower()
+        for pattern in rules().cut:
+            text = compiled(pattern).sub(lambda match: "\n" * match[0].count("\n"), text)
+        kept = text.split("\n")
+        for number in _Text(text).matching(rules().facts["harmless"]):
+            kept[number] = ""
+        self._telling = _Text("\n".join(kept))
+        as_written = whole.split("\n")
+        for number in _Text(whole).matching(rules().facts["replies"]):
+            kept[number] = as_written[number]
+        self._with_replies = _Text("\n".join(kept))
+        self._facts: dict[str, list[int]] = {}
+
     def fact(self, name: str) -> list[int]:
         if name not in self._facts:
-            self._facts[name] = self.matching(rules().facts[name])
+            self._facts[name] = self._telling.matching(rules().facts[name])
         return self._facts[name]
 
     def system(self) -> str | None:
@@ -85,7 +93,7 @@ class _Log:
         return "linux" if self.fact("linux") else "windows" if self.fact("windows") else None
 
     def evidence(self, sign: Sign) -> str | None:
-        found = self.matching(sign.patterns)
+        found = (self._with_replies if sign.in_replies else self._telling).matching(sign.patterns)
         if not found or not all(map(self.fact, sign.needs)) or any(map(self.fact, sign.unless)):
             return None
         standing = (line for line in found if not self._recovered(line, sign.recovered_by))
@@ -109,7 +117,7 @@ def explain_any_log(log: str) -> Finding:
     """With advice for the system and the program that wrote it."""
     text = _Log(log_lines(log))
     finding = _explain(text, text.system())
-    fitting = (a for a in advice() if finding.cause in a.causes and all(map(text.fact, a.needs)))
+    fitting = (a for a in rules().advice if finding.cause in a.causes and all(map(text.fact, a.needs)))
     return replace(finding, fix=next((entry.fix for entry in fitting), finding.fix))
 
 
