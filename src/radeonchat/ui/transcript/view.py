@@ -117,7 +117,9 @@ class Transcript(Scroller):
             return
         controls, reasoning = self._controls, self._messages[index].reasoning.casefold()
         controls.shown_whole.add(message_id)
-        if any(word.casefold() in reasoning for word in controls.marked):
+        if self._messages[index].role == "tool" or any(
+            word.casefold() in reasoning for word in controls.marked
+        ):
             controls.unfolded.add(message_id)
         controls.current_match, self._seeking = (message_id, match), index
         self._refresh()
