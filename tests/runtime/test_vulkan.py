@@ -116,8 +116,11 @@ def test_the_race_times_both_backends_and_the_next_load_uses_the_winner(tiny):
     with running(tiny(), backend="vulkan", context=256) as runtime:
         race = runtime.find_fastest(lambda text, fraction: None).result(WAIT)
         assert {(run.backend, run.flash_attention) for run in race.runs if run.tokens_per_second > 0} == {
-            ("vulkan", True), ("vulkan", False), ("cpu", True), ("cpu", False),
-        }  # fmt: skip
+            ("vulkan", True),
+            ("vulkan", False),
+            ("cpu", True),
+            ("cpu", False),
+        }
         loaded = runtime.state.loaded
         assert (loaded.backend, loaded.placement.flash_attention) == (
             race.winner.backend,

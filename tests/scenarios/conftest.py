@@ -2,15 +2,19 @@
 
 import os
 from contextlib import ExitStack, closing
+from functools import partial
 
 import pytest
 
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.engines import store
-from radeonchat.hardware import detect, detection
+from radeonchat.hardware import Monitor, detect, detection
 from radeonchat.inference import Message, Request, Sampling
 from radeonchat.runtime import Runtime
+from radeonchat.runtime.tuning import checks
+from radeonchat.runtime.upkeep import watch
+from radeonchat.worker.protocol import Measure
 from tests.support.fake_engines import compile_stand_in, link_engine
 from tests.support.machines import lay_out
 from tests.support.shapes import write_shape
@@ -68,5 +72,7 @@ def computer(tmp_path, vulkan_engine, engine_source, tiny_model, monkeypatch):
     for name in [name for name in os.environ if name.startswith(("ROCM_", "HIP_", "GGML_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("VK_DRIVER_FILES", str(tmp_path / "no-driver.json"))  # none of the host's GPUs
+    monkeypatch.setattr(watch, "Monitor", partial(Monitor, interval=0.2))
+    monkeypatch.setattr(checks, "_MEASURE", Measure(prompt_tokens=32, tokens=3))
     with ExitStack() as stack:
         yield Computer(tmp_path, vulkan_engine, engine_source, tiny_model, stack)

@@ -3,6 +3,7 @@
 import shutil
 import sys
 import time
+from unittest.mock import Mock
 
 import pytest
 
@@ -15,9 +16,7 @@ from radeonchat.models import read_model
 from radeonchat.runtime.learned.records import TuningRecords, Winner
 from radeonchat.runtime.learned.winners import store_winner
 from radeonchat.runtime.process import worker_process
-from radeonchat.runtime.tuning import checks
 from radeonchat.runtime.upkeep import game_mode, keeper, recovery
-from radeonchat.worker.protocol import Measure
 from tests.support.machines import RX_7600_XT, device_folder, hold_memory, write
 from tests.support.running import WAIT, chat, endless, start_reply, wait_until, workers
 
@@ -33,6 +32,7 @@ def radeon(computer, monkeypatch):
         (keeper, "TICK_SECONDS", 0.1),
         (recovery, "FREE_SECONDS", 0.3),
         (recovery, "LOOK_SECONDS", 0.5),
+        (recovery, "IDLE_SECONDS", 0.2),
         (game_mode, "NEED_SECONDS", 0.2),
         (game_mode, "IDLE_SECONDS", 0.3),
         (game_mode, "FREE_SECONDS", 0.5),
@@ -90,13 +90,40 @@ def test_a_repaired_engine_does_too(computer):
     assert causes(computer) == []
 
 
+def test_an_installed_mesa_does_too(computer, monkeypatch):
+    computer.gpu_engine("vulkan")
+    write(computer.root, "usr/share/vulkan/icd.d/lvp_icd.x86_64.json", "{}")
+    monkeypatch.setenv("VK_LOADER_DRIVERS_DISABLE", "*")  # the stand-in then shows no GPU
+    assert computer.chat().loaded.fell_back
+    monkeypatch.delenv("VK_LOADER_DRIVERS_DISABLE")
+    write(computer.root, "usr/share/vulkan/icd.d/radeon_icd.x86_64.json", "{}")
+    wait_for_the_gpu(computer)
+    assert causes(computer) == []
+
+
+def test_a_lack_of_ram_is_no_longer_reported_once_some_is_freed(computer):
+    def leave_free(size):
+        write(computer.root, "proc/meminfo", f"MemTotal: {32 * GIB >> 10} kB\nMemAvailable: {size >> 10} kB")
+        wait_until(lambda: runtime.state.budget and runtime.state.budget.ram_bytes == size, PATIENCE)
+
+    runtime = computer.runtime
+    runtime.set_readings_visible(True)
+    leave_free(100 * MIB)
+    with pytest.raises(RadeonChatError):
+        runtime.load(computer.model, LoadOptions(backend="cpu")).result(WAIT)
+    next_readings(computer, 3)
+    assert causes(computer) == ["out_of_ram"]
+    leave_free(8 * GIB)
+    wait_until(lambda: not causes(computer), PATIENCE)
+
+
 def test_a_failed_load_is_no_longer_reported_once_the_card_can_be_reached(computer):
     computer.gpu_engine("vulkan")
     (computer.root / "dev/dri").rename(computer.root / "dev/hidden")
     with pytest.raises(RadeonChatError):
         computer.runtime.load(computer.model, LoadOptions(backend="vulkan"), strict=True).result(WAIT)
     assert len(causes(computer)) == 1
-    time.sleep(1.5)
+    time.sleep(2 * recovery.LOOK_SECONDS)
     assert len(causes(computer)) == 1
     (computer.root / "dev/hidden").rename(computer.root / "dev/dri")
     wait_until(lambda: not causes(computer), PATIENCE)
@@ -205,7 +232,8 @@ def test_a_switched_to_model_displaces_the_selected_one_once_that_is_idle(comput
     assert computer.chat(context=LARGE).health == "good"
     chatting = start_reply(runtime, endless("Hi"), lambda event: isinstance(event, Delta))
     guest = runtime.complete(chat("Hi", model=read_model(other).ref), client="api")
-    time.sleep(2)
+    wait_until(lambda: other in runtime.state.hosts and runtime.state.hosts[other].load_id)
+    next_readings(computer, 3)
     assert not (guest.done() or chatting.done())
     chatting.cancel()
     assert guest.result(WAIT).tokens == 12
@@ -259,13 +287,12 @@ def test_the_preview_shows_a_cpu_that_won_and_another_race_ends_that(computer):
 def test_a_second_load_starts_one_process(computer, monkeypatch):
     computer.gpu_engine("vulkan")
     computer.chat()
-    started, launch = [], worker_process.launch_worker
-    monkeypatch.setattr(worker_process, "launch_worker", lambda env: started.append(env) or launch(env))
-    assert (computer.chat().health, len(started)) == ("good", 1)
+    spy = Mock(wraps=worker_process.start_child)
+    monkeypatch.setattr(worker_process, "start_child", spy)
+    assert (computer.chat().health, spy.call_count) == ("good", 1)
 
 
-def test_the_race_reads_the_power_and_the_preview_follows_its_result(computer, monkeypatch):
-    monkeypatch.setattr(checks, "_MEASURE", Measure(prompt_tokens=32, tokens=3))
+def test_the_race_reads_the_power_and_the_preview_follows_its_result(computer):
     computer.gpu_engine("vulkan", fault="slow_flash_attention")
     runtime = computer.runtime
     computer.chat(context=2048, flash_attention=True)

@@ -1,5 +1,6 @@
 import sys
 from contextlib import closing
+from functools import partial
 
 import pytest
 from gguf import GGMLQuantizationType as Type
@@ -11,16 +12,17 @@ from radeonchat.app import App
 from radeonchat.base import folders
 from radeonchat.base.settings import SettingsStore
 from radeonchat.hardware import detect
-from radeonchat.models import parse_address, read_model, starters, stores
+from radeonchat.models import order_address, order_projector, parse_address, read_model, starters, stores
 from radeonchat.runtime import Runtime
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.models import ModelsDialog, Welcome
 from radeonchat.ui.models.better_fit import BetterFit
+from radeonchat.ui.models.feeds import DownloadFeed
 from tests.support import hub as local_hub
 from tests.support.fake_engines import compile_stand_in, link_engine, make_wheel
 from tests.support.hub import TOKEN
 from tests.support.machines import RX_7600_XT, lay_out
-from tests.support.model_files import add_blob, ollama_manifest, put, write_model
+from tests.support.model_files import add_blob, ollama_manifest, put, write_model, write_projector
 from tests.support.package_index import serving_index
 from tests.support.shapes import write_shape
 
@@ -255,3 +257,23 @@ def test_one_click_fetches_the_missing_engine_with_the_model(
         with qtbot.waitSignal(welcome.model_chosen, timeout=120_000) as chosen:
             welcome.download_buttons["recommended"].click()
     assert bridge.runtime.load(chosen.args[0]).result().backend == "vulkan"
+
+
+def test_the_first_screen_opens_a_finished_download_once(qtbot, bridge, settings, hub, until, tmp_path):
+    hub.add("a/m-GGUF", {"m-Q4_0.gguf": write_model(tmp_path / "m-Q4_0.gguf")})
+    qtbot.addWidget(welcome := Welcome(bridge, settings))
+    opened, downloads = [], DownloadFeed.of(bridge, settings).downloads
+    welcome.engine.fetch = lambda: None
+    welcome.model_chosen.connect(opened.append)
+    downloads.start("m", partial(order_address, "a/m-GGUF", choose=None))
+    until(lambda: opened and not downloads.current)
+    qtbot.wait(50)
+    assert len(opened) == 1
+
+
+def test_the_selected_model_sees_once_its_projector_has_arrived(bridge, settings, hub, until, tmp_path):
+    path = write_model(tmp_path / "a/m-GGUF/m-Q4_0.gguf")
+    hub.add("a/m-GGUF", {path.name: path, "mmproj-F16.gguf": write_projector(tmp_path / "p.gguf")})
+    assert bridge.runtime.select(path).result().capabilities == ()
+    DownloadFeed.of(bridge, settings).downloads.start("Projector", partial(order_projector, path))
+    until(lambda: bridge.runtime.selected_model.capabilities == ("vision",))

@@ -27,14 +27,13 @@ from radeonchat.models import (
     repo_in_path,
     unsupported_architecture,
 )
-from radeonchat.planning import Budget, plan_model
+from radeonchat.planning import USEFUL_CONTEXT, Budget, plan_model
 from radeonchat.runtime import SpeedHistory, read_speeds
 
 Level = Literal["gpu", "partial", "cpu", "too_big"]
 LEVELS: tuple[Level, ...] = ("gpu", "partial", "cpu", "too_big")  # best first
 
 READING_SPEED = 10  # tokens a second
-USEFUL_CONTEXT = 8192
 # Bits for each weight. Below the first, answers suffer badly; above the last, they gain nothing.
 FEWEST_BITS, USUAL_BITS, MOST_BITS = 2.5, 4.85, 9.5
 

@@ -31,13 +31,16 @@ def command(model: str, context: int | None, as_json: bool) -> None:
     finished = [run for run in race.runs if not run.problem]
     problems = dict.fromkeys([*findings, *(run.problem for run in race.runs if run.problem)])
     if as_json:
-        runs = [_run_json(run) for run in finished]
-        winner: dict[str, object] = {
-            "winner": race.winner.backend,
-            "winner_flash_attention": race.winner.flash_attention,
-        }
-        winner |= {"winner_variant": race.winner.variant or None}
-        print_json({"runs": runs, **winner, "changed": race.changed, "findings": findings_json(problems)})
+        print_json(
+            {
+                "runs": [_run_json(run) for run in finished],
+                "winner": race.winner.backend,
+                "winner_flash_attention": race.winner.flash_attention,
+                "winner_variant": race.winner.variant or None,
+                "changed": race.changed,
+                "findings": findings_json(problems),
+            }
+        )
         return
     say(race_table(race))
     for problem in problems:

@@ -115,12 +115,16 @@ def _as_json(plan: Plan) -> dict[str, object]:
     )  # fmt: skip
     gpus = [
         {
-            "id": gpu.id, "layers": int(gpu.share), "weights_bytes": gpu.weights, "kv_bytes": gpu.cache,
-            "working_bytes": gpu.working, "overhead_bytes": gpu.overhead,
+            "id": gpu.id,
+            "layers": int(gpu.share),
+            "weights_bytes": gpu.weights,
+            "kv_bytes": gpu.cache,
+            "working_bytes": gpu.working,
+            "overhead_bytes": gpu.overhead,
             "expert_cache_bytes": gpu.experts,
         }
         for gpu in plan.gpus
-    ]  # fmt: skip
+    ]
     return {name: getattr(plan, name) for name in names} | {
         "gpus": gpus,
         "drafter": plan.draft and {"kind": plan.draft.kind, "bytes": plan.draft.bytes},

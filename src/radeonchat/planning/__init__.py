@@ -4,6 +4,7 @@ from radeonchat.planning.alternatives import alternatives
 from radeonchat.planning.architectures import knows_architecture
 from radeonchat.planning.planner import plan_model
 from radeonchat.planning.retreat import smaller_plan
+from radeonchat.planning.search import USEFUL_CONTEXT
 from radeonchat.planning.values import (
     Budget,
     DraftPlan,
@@ -15,6 +16,7 @@ from radeonchat.planning.values import (
 )
 
 __all__ = [
+    "USEFUL_CONTEXT",
     "Budget",
     "DraftPlan",
     "DryRunResult",

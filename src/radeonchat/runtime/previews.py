@@ -67,9 +67,8 @@ class Previews:
 
     def grown_options(self, at_least: int) -> LoadOptions | None:
         state = self._pool.state
-        if state.model is None or not (
-            now := state.loaded.plan if state.loaded else self.plan(state.options)
-        ):
+        now = state.loaded.plan if state.loaded else self.plan(state.options)
+        if state.model is None or now is None:
             return None
         enough = 2 ** ((at_least + _ROOM_FOR_REPLY) // now.context).bit_length()
         for factor in (max(2, enough), 2, 1.5, 1.25):
@@ -124,18 +123,13 @@ class Previews:
             return
         with suppress(RadeonChatError, Cancelled):
             self._read_files(state.host, options)
-            model, plan = (
-                self._model_with(state.host, options),
-                self.plan_in(state.budget, state.host, options),
-            )
+            model = self._model_with(state.host, options)
+            plan = self.plan_in(state.budget, state.host, options)
             done = self._dry_runs.get(model.fingerprint, ())
             if any(result.plan == plan for result in done):
                 return
-            backend = (
-                (options.backend or (state.loaded and state.loaded.backend) or "vulkan")
-                if plan.gpus
-                else "cpu"
-            )
+            in_use = state.loaded.backend if state.loaded and state.loaded.plan.gpus else "vulkan"
+            backend = (options.backend or in_use) if plan.gpus else "cpu"
             wanted = {gpu.id for gpu in plan.gpus}
             for setup in find_setups(
                 backend, state.machine, options.device, len(wanted) > 1, self._records, cancel

@@ -89,9 +89,7 @@ class Loader:
             except RadeonChatError as error:
                 log.info("%s failed: %s", backend, error.finding.cause)
                 reasons.append(error.finding)
-                if has_trait(error.finding.cause, "model_fault") or has_trait(
-                    error.finding.cause, "too_large"
-                ):
+                if any(has_trait(error.finding.cause, trait) for trait in ("model_fault", "too_large")):
                     break
             finally:
                 self._load_attempt.spare.close()
@@ -188,11 +186,10 @@ class Loader:
                 return budget, plan, switches
 
     def _dry_runs(self, setup: EngineSetup, plan: Plan) -> list[DryRunResult]:
-        # Whatever stops a dry run will stop the load too, and be explained there.
-        with suppress(RadeonChatError):
-            return (
-                [] if knows_architecture(self._model) else [dry_run(self._model, plan, setup, self._cancel)]
-            )
+        if not knows_architecture(self._model):
+            # Whatever stops a dry run will stop the load too, and be explained there.
+            with suppress(RadeonChatError):
+                return [dry_run(self._model, plan, setup, self._cancel)]
         return []
 
     def _start(self, model: ModelInfo, setup: EngineSetup, plan: Plan, switches: dict[str, str]) -> Running:

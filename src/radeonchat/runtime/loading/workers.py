@@ -19,11 +19,9 @@ class SpareWorker:
 
     def __init__(self, tuning: TuningRecords, machine: Machine, options: LoadOptions) -> None:
         self._tuning = tuning
-        self._choice = (
-            [(gpu.pci, gpu.driver_version) for gpu in machine.gpus],
-            options.device,
-            options.all_gpus,
-        )
+        self._all_gpus = options.all_gpus
+        drivers = [(gpu.pci, gpu.driver_version) for gpu in machine.gpus]
+        self._choice = (drivers, options.device, options.all_gpus)
         self._kept: tuple[dict[str, str], WorkerProcess] | None = None
 
     def worker_for(self, environment: dict[str, str]) -> WorkerProcess:
@@ -45,10 +43,8 @@ class SpareWorker:
     ) -> tuple[Devices, str]:
         """Asks a worker that sees only the GPU of last time, if that is still there. It then loads."""
         if known := self._tuning.read().listings.get(self._key(launch, environment)):
-            worker, command = (
-                self.worker_for(environment | known.variables),
-                ListDevices(launch.backend == "vulkan"),
-            )
+            worker = self.worker_for(environment | known.variables)
+            command = ListDevices(launch.backend == "vulkan")
             listed = worker.call(command, Devices, cancel, patience=LISTING_SECONDS, stop_seconds=0)
             if [_identity(device) for device in listed.gpus] == [_identity(known.device)]:
                 return replace(listed, gpus=(replace(listed.gpus[0], name=known.device.name),)), worker.errors
@@ -60,7 +56,7 @@ class SpareWorker:
         unused = [target for target in setup.targets if target not in used]
         if (
             used != setup.targets[:1]
-            or self._choice[-1]
+            or self._all_gpus
             or not all(target.budget.integrated for target in unused)
         ):
             return

@@ -36,13 +36,13 @@ class Conditions(NamedTuple):
 
 
 class Owner(Protocol):
+    note_lone_reply: Callable[["Host", Reply], None]
+
     def post(self, message: Callable[..., object], *arguments: object) -> None: ...
 
     def changed(self) -> None: ...
 
     def note_fault(self, host: "Host", running: Running, finding: Finding) -> None: ...
-
-    def note_reply(self, host: "Host", reply: Reply, alone: bool) -> None: ...
 
 
 class Host:
@@ -232,7 +232,8 @@ class Host:
             self.tokens_in_use = answer.prompt_tokens + answer.tokens
             if answer.tokens > 1 and answer.tokens_per_second:
                 self.tokens_per_second = answer.tokens_per_second
-            self._owner.note_reply(self, answer, not self._overlapped)
+            if not self._overlapped:
+                self._owner.note_lone_reply(self, answer)
         self._owner.changed()
         ticket.job.finish(answer)
 

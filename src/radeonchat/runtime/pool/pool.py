@@ -43,9 +43,8 @@ class Pool:
         self.hosts: dict[Path, Host] = {}
         self.selected: Host | None = None
         self.notices: tuple[Finding, ...] = ()
-        self.unreadable: Callable[[], object] | None = (
-            None  # tries again what the notices say could not be read
-        )
+        # Tries again what the notices say could not be read.
+        self.unreadable: Callable[[], object] | None = None
         self.unusable: dict[Backend, str] = {}
         self.speeds = SpeedHistory()
         self.state = State()  # any thread may read this
@@ -168,9 +167,8 @@ class Pool:
             start = partial(self.starter.start, host.model, host.options, host.report, cancel)
             try:
                 if len(neighbours) >= MAX_RUNNING:
-                    raise Crowded(
-                        (movable or [n.path for n in neighbours if n.path != self.state.selected])[0]
-                    )
+                    unselected = (other.path for other in neighbours if other.path != self.state.selected)
+                    raise Crowded(movable[0] if movable else next(unselected))
                 started = await host.on_its_thread(
                     partial(start, hurry=host.wanted, neighbours=neighbours, strict=strict)
                 )
@@ -222,10 +220,6 @@ class Pool:
             host.in_background(
                 partial(self.starter.records.note_device_loss, running.setup.model_key(host.model))
             )
-
-    def note_reply(self, host: Host, reply: Reply, alone: bool) -> None:
-        if alone:
-            self.note_lone_reply(host, reply)
 
     # ---- Ending ----
 

@@ -15,9 +15,8 @@ T = TypeVar("T")
 class PoolThread:
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
-        self._loop = (
-            asyncio.SelectorEventLoop()
-        )  # Windows' own kind would take over the main thread's signals
+        # Windows' own kind of loop would take over the main thread's signals.
+        self._loop = asyncio.SelectorEventLoop()
         self._changed = asyncio.Event()
         self._tasks: dict[asyncio.Task[None], Job[Any] | None] = {}
         self._taking_work = threading.Lock()

@@ -64,12 +64,8 @@ class Tuner:
                 return race
 
     def _race(self, host: Host, holder: Running, on_progress: OnProgress, cancel: threading.Event) -> Race:
-        model, outlook, machine, plan = (
-            host.model,
-            host.outlook or Outlook(),
-            holder.setup.machine,
-            holder.loaded.plan,
-        )
+        model, outlook = host.model, host.outlook or Outlook()
+        machine, plan = holder.setup.machine, holder.loaded.plan
         # Everyone gets the same context, or the one with the least would look best.
         options = with_settings(
             replace(host.options, context=plan.context), machine, self._pool.settings.current

@@ -20,7 +20,7 @@ from radeonchat.runtime.upkeep.steady import Steady
 FREE_SECONDS = 5.0  # memory must stay free this long
 LOOK_SECONDS = 30.0  # between looks at drivers, engines and files, while something is wrong with them
 _PATIENCE_IN_GAME_MODE = 6  # a game frees its memory for a while between levels
-_IDLE_SECONDS = 1.0
+IDLE_SECONDS = 1.0
 _WORTH_A_RELOAD = 1.1
 _FREED = 256 * MIB
 
@@ -59,9 +59,8 @@ class Recovery:
         if running := host.ready:
             seconds = FREE_SECONDS * (_PATIENCE_IN_GAME_MODE if pool.settings.current.game_mode else 1)
             has_room = self._freed.holds(self._has_more_room(host, running.loaded, pool.budget), now, seconds)
-            if (
-                has_room or self._has_better_engine(host, running.loaded)
-            ) and host.idle_seconds > _IDLE_SECONDS:
+            can_improve = has_room or self._has_better_engine(host, running.loaded)
+            if can_improve and host.idle_seconds > IDLE_SECONDS:
                 self._moved_at, self._moving, self._freed = free, True, Steady()
                 pool.thread.start(partial(pool.reload, host))
         elif host.failure in host.findings and self._would_load_now(host, pool.budget):
@@ -81,9 +80,8 @@ class Recovery:
         if host.state.is_spilled:
             # The driver need not bring evicted memory back by itself.
             plan = self._previews.plan_in(budget, host.state, host.options)
-            return free_bytes(budget) > self._least_free + _FREED and self._keeps(
-                host, loaded.plan, plan, 1.0
-            )
+            has_freed = free_bytes(budget) > self._least_free + _FREED
+            return has_freed and self._keeps(host, loaded.plan, plan, 1.0)
         then = host.loaded_under.budget
         for_memory = any(has_trait(c, "too_large") or c == "no_layers_offloaded" for c in loaded.setbacks)
         if free_bytes(budget) < max(free_bytes(then), self._moved_at) + _FREED or then is None:
@@ -110,7 +108,8 @@ class Recovery:
         then = host.loaded_under.budget
         if has_trait(host.failure.cause, "too_large") and then and then != budget:
             before, plan = (self._previews.plan_in(each, host.state, host.options) for each in (then, budget))
-            return plan.fits and not before.fits
+            # A driver can refuse a plan that seemed to fit.
+            return plan.fits and (not before.fits or free_bytes(budget) > free_bytes(then) + _FREED)
         known = host.loaded_under.outlook
         return not has_trait(host.failure.cause, "model_fault") and known not in (None, host.outlook)
 
@@ -120,7 +119,7 @@ class Recovery:
         spare = free_bytes(budget) - self._pool.held_bytes
         self._least_spare = {host: min(spare, self._least_spare.get(host, spare)) for host in on_cpu}
         for host, least in self._least_spare.items():
-            if spare > max(least, 0) + _FREED + host.model.bytes and host.idle_seconds > _IDLE_SECONDS:
+            if spare > max(least, 0) + _FREED + host.model.bytes and host.idle_seconds > IDLE_SECONDS:
                 host.retiring = True  # its next request finds it a place
 
     # ---- Causes that end outside the app: a driver or an engine is installed, a drive is plugged in ----
@@ -138,10 +137,8 @@ class Recovery:
         try:
             if host and failure and has_trait(failure.cause, "model_fault"):
                 model = await asyncio.to_thread(read_model, host.model.path)
-                if model.fingerprint != host.model.fingerprint or failure.cause in (
-                    "file_not_found",
-                    "missing_shard",
-                ):
+                was_absent = failure.cause in ("file_not_found", "missing_shard")
+                if was_absent or model.fingerprint != host.model.fingerprint:
                     host.set_finding(failure.cause, None)
             if unreadable:
                 await asyncio.to_thread(unreadable)

@@ -132,10 +132,8 @@ class FitPanel(QWidget):
             return
         loaded = state.loaded if draft == self._applied else None
         running = loaded.plan if loaded else None
-        plan, backend = (
-            running or preview,
-            loaded.backend if loaded else content.next_backend(preview, draft, state),
-        )
+        plan = running or preview
+        backend = loaded.backend if loaded else content.next_backend(preview, draft, state)
         self._shown = plan, loaded is not None
         self._show_place(
             "none" if backend == "cpu" else content.gpu_names(plan, state), BACKEND_NAMES[backend]

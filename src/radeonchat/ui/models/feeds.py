@@ -7,7 +7,7 @@ from PySide6.QtCore import QObject, Signal
 
 from radeonchat.app.recommend import Fit, library_fits
 from radeonchat.base.settings import SettingsStore
-from radeonchat.models import Downloads, LibraryEntry, scan_library
+from radeonchat.models import Download, Downloads, LibraryEntry, ModelInfo, read_model, scan_library
 from radeonchat.planning import Budget
 from radeonchat.runtime import State
 from radeonchat.ui.background import RuntimeBridge, on_gui_thread, run_in_background
@@ -21,11 +21,23 @@ class DownloadFeed(QObject):
     def __init__(self, bridge: RuntimeBridge, settings: SettingsStore) -> None:
         super().__init__(bridge)
         self.downloads = Downloads(settings, on_gui_thread(self, self.changed.emit))
+        self._runtime = bridge.runtime
+        self.changed.connect(self._adopt_projector)
         run_in_background(self, self.downloads.restore)
 
     @classmethod
     def of(cls, bridge: RuntimeBridge, settings: SettingsStore) -> "DownloadFeed":
         return bridge.findChild(cls) or cls(bridge, settings)
+
+    def _adopt_projector(self, download: Download) -> None:
+        """If one has arrived for the selected model, its next message loads it again with that."""
+
+        def select(model: ModelInfo) -> None:
+            if model.projector and model.path == self._runtime.state.selected:
+                self._runtime.select(model.path)
+
+        if download.phase == "done" and (model := self._runtime.state.model) and not model.projector:
+            run_in_background(self, lambda: read_model(model.path), select)
 
 
 class LibraryFeed(QObject):
