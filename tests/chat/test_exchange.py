@@ -92,11 +92,12 @@ def test_a_damaged_chat_in_the_file_hides_no_other(exported, elsewhere):
         (b"[" * 100_000, "bad_import"),
         (b'{"format": "other", "version": 1}', "bad_import"),
         (b'{"format": "radeonchat-chats", "version": 1, "chats": [{"chat"', "bad_import"),
+        (b'{"format": "radeonchat-chats", "version": 1, "chats": [{"chat": 7}]}', "bad_import"),
         (b'{"format": "radeonchat-chats", "version": 3}', "newer_format"),
         (b" " * 200_001, "too_large"),
         (None, "file_not_found"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_file_that_is_no_export_is_refused_with_the_reason(app, tmp_path, monkeypatch, content, cause):
     monkeypatch.setattr(exchange, "MAX_IMPORT_BYTES", 200_000)

@@ -131,6 +131,8 @@ class Import(Struct):
                 self.lost_pictures += len(whole.needed_blobs - whole.blobs.keys())
                 batch.add(replace(whole, chat=replace(whole.chat, id=chat_id)))
         batch.write()
+        if self.damaged and not (self.added or self.already_here):
+            raise failure("bad_import", f"Every chat in {path.name} is damaged.", "Nothing was imported.")
         return self._report()
 
     def _report(self) -> Finding:
