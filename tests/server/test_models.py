@@ -7,6 +7,7 @@ import openai
 import pytest
 
 from radeonchat.base import folders
+from radeonchat.base.load_options import LoadOptions
 from tests.support.api import Api, ScriptedRuntime
 
 
@@ -45,6 +46,13 @@ def test_with_switching_a_request_is_fixed_to_the_model_that_it_names(fresh, add
     for name in ("gpt-4o", str(tiny("gemma3"))):  # a path is never opened
         assert (fresh.chat("Hi", model=name).model, fresh.runtime.request.model.path) == ("llama", tiny())
         assert "llama answers" in fresh.latest.notes[0]
+
+
+def test_a_model_whose_chosen_draft_is_gone_is_still_on_offer(fresh, add_to_library, tmp_path):
+    wishes = {str(add_to_library("other")): LoadOptions(draft=str(tmp_path / "gone.gguf"))}
+    fresh.settings.update(switch_models=True, model_wishes=wishes)
+    assert [model.id for model in fresh.client.models.list()] == ["llama", "other"]
+    assert fresh.chat("Hi", model="other").model == "other"
 
 
 def test_switching_loads_the_other_model_and_the_first_still_answers(empty_api, add_to_library, tiny):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from radeonchat.base.findings import RadeonChatError
+from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.inference import ModelRef, ReasoningControls, Reply, Sampling, ToolCall
 from radeonchat.server.dialects.anthropic import AnthropicDialect
 from radeonchat.server.dialects.ollama import OllamaChat, OllamaGenerate
@@ -100,6 +100,7 @@ def parsed(dialect=ChatDialect, controls=PLAIN, notes=None, **body):
         {"reasoning_effort": "medium"},
         {"reasoning_effort": "max", "verbosity": "low"},
         {"chat_template_kwargs": {"enable_thinking": True}},
+        {"reasoning": "high", "function_call": "auto"},
         {"prompt_cache_options": {"ttl": "30m"}, "invented_next_year": [1]},
         {"mirostat": 2, "typical_p": 0.9, "repeat_last_n": 64, "num_ctx": 8192, "id_slot": -1},
         {"n": 1.0, "grammar": "", "ignore_eos": False, "logit_bias": [], "stop": [None], "repeat_penalty": 0},
@@ -151,6 +152,43 @@ def test_histories_and_schemas_pass_untouched():
     assert (request.tools[0]["function"], request.allowed_tools) == (FUNCTION, ("f",))
     assert (request.continue_last, request.template_values) == (True, {"preserve_thinking": True})
     assert not parsed(messages=history, add_generation_prompt=True).continue_last
+
+
+@pytest.mark.parametrize("schema", [True, [], "{}"])
+def test_a_schema_that_is_no_object_does_not_fail_the_request(schema):
+    def tools(**function):
+        return parsed(tools=[{"function": {"name": "f", **function}}]).tools
+
+    assert tools(parameters=schema) == tools()
+
+
+def test_thinking_in_parts_and_results_as_objects_are_kept():
+    said = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "So."}]
+    history = [{"role": "assistant", "content": said}, {"role": "tool", "content": {"rain": 3}}]
+    answer, result = parsed(messages=history).messages
+    assert (answer.reasoning, answer.text, result.text) == ("Hm.", "So.", '{"rain":3}')
+
+
+def test_a_built_in_tools_past_call_and_result_stay_in_the_history():
+    items = [
+        {"type": "shell_call", "call_id": "c", "action": {"commands": ["ls"]}},
+        {"type": "shell_call_output", "call_id": "c", "output": [{"stdout": "a.txt"}]},
+        {"type": "function_call_output", "call_id": "d", "output": {"rain": 3}},
+        {"type": "compaction", "encrypted_content": "x"},
+    ]
+    call, result, other = parsed(ResponsesDialect, notes=(notes := []), input=items).messages
+    assert call.tool_calls == (ToolCall("c", "shell", '{"action":{"commands":["ls"]}}'),)
+    assert (result.tool_call_id, "a.txt" in result.text, other.text) == ("c", True, '{"rain":3}')
+    assert notes == ["Left out of the history: an item of the type compaction."]
+
+
+def test_ollama_takes_a_temperature_above_two():
+    assert parsed(OllamaGenerate, prompt="a", options={"temperature": 3}).sampling.temperature == 3
+
+
+@pytest.mark.parametrize("cause", ["too_large", "bad_picture", "not_a_chat_model"])
+def test_what_the_engine_refuses_is_not_a_server_error_that_clients_would_retry(cause):
+    assert status_of(Finding(cause, "No.")) == 400
 
 
 def places(value):

@@ -120,3 +120,9 @@ def test_a_document_arrives_as_its_text(scripted):
         scripted.http.post(route, json=body).raise_for_status()
         (message,) = scripted.runtime.request.messages
         assert "lease.pdf" in message.text and "The rent is 700." in message.text
+
+
+def test_the_model_is_told_what_is_doubtful_about_a_document(scripted):
+    file = {"file_data": base64.b64encode("Le café est très bon.".encode("cp1252")).decode()}
+    scripted.chat(user([{"type": "file", "file": file}]))
+    assert "encoding was guessed" in scripted.runtime.request.messages[0].text

@@ -22,6 +22,10 @@ def tool(name="f", **function):
     ("options", "named"),
     [
         ({"n": 2}, "n"),
+        ({"n": 0}, "n"),
+        ({"web_search_options": {}}, "web_search_options"),
+        ({"regex": "a+"}, "regex"),
+        ({"messages": user({"text": "Hi"})}, "messages[0].content"),
         ({"top_logprobs": 21}, "top_logprobs"),
         ({"temprature": 1}, "temprature"),
         ({"guided_regex": "a+"}, "guided_regex"),

@@ -79,9 +79,8 @@ def command(
     if backend is not None:
         options = replace(options, backend=None if backend == "auto" else backend)
     with ExitStack() as stack:
-        stack.callback(
-            signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
-        )
+        usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # ends it as Ctrl+C does
+        stack.callback(signal.signal, signal.SIGTERM, usual)
         runtime = stack.enter_context(command_runtime(settings, warm_shaders=True))
         service = ApiService(runtime, settings)
         stack.callback(service.stop)

@@ -11,7 +11,7 @@ from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.inference import ModelRef
-from radeonchat.models import LibraryEntry, ModelInfo, cached_model, with_chosen_files
+from radeonchat.models import Companions, LibraryEntry, ModelInfo, cached_model, with_chosen_files
 from radeonchat.runtime import Loaded, State
 from radeonchat.server.dialects import Note
 from radeonchat.server.library import Library, plain_name
@@ -66,11 +66,11 @@ class Catalogue:
         """The selected model comes first, as clients take the first for the default."""
         offers = self._in_use()
         if self._settings.current.switch_models:
-            in_use = [offer.model.path for offer in offers]
+            in_use, companions = [offer.model.path for offer in offers], Companions()
             for entry in self._library.entries():
                 if not any(_same_file(entry.path, path) for path in in_use):
                     with suppress(RadeonChatError):
-                        offers.append(self._from_library(entry))
+                        offers.append(self._from_library(entry, companions))
         return offers
 
     def _meant(
@@ -113,16 +113,18 @@ class Catalogue:
         is_named = name and plain_name(name) in (path.stem.casefold(), path.name.casefold())
         return self._embedder() if is_named else None
 
-    def _from_library(self, entry: LibraryEntry) -> Offer:
+    def _from_library(self, entry: LibraryEntry, companions: Companions | None = None) -> Offer:
         if entry.problem:
             raise RadeonChatError(replace(entry.problem, param="model"))
-        return replace(self._offer(entry.path), name=entry.name)
+        return replace(self._offer(entry.path, companions), name=entry.name)
 
-    def _offer(self, path: Path) -> Offer:
+    def _offer(self, path: Path, companions: Companions | None = None) -> Offer:
         if (host := self._state().hosts.get(path)) and host.loaded:
             return Offer(host.model.name, host.model, host.loaded)
         options = self._settings.current.model_wishes.get(str(path), LoadOptions())
-        model = with_chosen_files(cached_model(path), options)
+        model = cached_model(path, companions)
+        with suppress(RadeonChatError):  # it loads without a draft or projector that has gone since
+            model = with_chosen_files(model, options)
         return Offer(model.name, model, None)
 
 

@@ -41,16 +41,15 @@ class Completions:
             record.model = model.name
             return model
 
-        async def work(body: bytes) -> Reply:
+        async def work() -> Reply:
+            body = await read_body(HttpRequest(scope, receive))
             request: Request = await asyncio.to_thread(dialect.parse, body, find_model)
             del body  # it can be a hundred megabytes
             job = self._inference.complete(request, answer.post, client=CLIENT)
             return _finished(await self._jobs.result(job, receive))
 
         try:
-            reply = await answer.relay(
-                asyncio.create_task(work(await read_body(HttpRequest(scope, receive))))
-            )
+            reply = await answer.relay(asyncio.create_task(work()))
             record.tokens = reply.tokens
             if reply.dropped:
                 record.note(f"The {len(reply.dropped)} oldest messages were left out, to fit the context.")

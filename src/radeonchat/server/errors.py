@@ -5,7 +5,8 @@ from radeonchat.base.jobs import as_failure
 
 _STATUSES = {
     **dict.fromkeys(("invalid_json", "invalid_value", "invalid_request", "unsupported_parameter"), 400),
-    **dict.fromkeys(("prompt_too_long", "template_error", "no_template", "no_vision"), 400),
+    **dict.fromkeys(("prompt_too_long", "template_error", "no_template", "not_a_chat_model"), 400),
+    **dict.fromkeys(("no_vision", "too_large", "bad_picture"), 400),
     "invalid_api_key": 401,
     **dict.fromkeys(("host_not_allowed", "origin_not_allowed"), 403),
     **dict.fromkeys(("model_not_found", "no_embedder", "unknown_url"), 404),

@@ -40,16 +40,16 @@ class Library:
         wanted, entries = plain_name(name), self.entries()
         found = [entry for entry in entries if entry.name.casefold() in (name.casefold(), wanted)]
         if loosely and not found:
-            found = [
-                e
-                for e in entries
-                if wanted in map(plain_name, (e.name, e.title, e.path.name, *e.other_names))
-            ]
+            found = [entry for entry in entries if wanted in _all_names(entry)]
         return found[0] if found else None
 
 
 def plain_name(name: str) -> str:
     return name.casefold().removesuffix(":latest")
+
+
+def _all_names(entry: LibraryEntry) -> set[str]:
+    return set(map(plain_name, (entry.name, entry.title, entry.path.name, *entry.other_names)))
 
 
 def _files(settings: Settings) -> set[Hashable]:

@@ -97,9 +97,8 @@ class Routes:
     async def _count_tokens(self, http: HttpRequest) -> Response:
         record = record_of(http.scope)
         find_model = partial(self._catalogue.chat_model, note=record.note)
-        request = await asyncio.to_thread(
-            AnthropicDialect(record.note).parse, await read_body(http), find_model
-        )
+        body = await read_body(http)
+        request = await asyncio.to_thread(AnthropicDialect(record.note).parse, body, find_model)
         record.prompt_tokens = await self.jobs.result(self._runtime.count(request), http.receive)
         return json_response({"input_tokens": record.prompt_tokens})
 
@@ -113,9 +112,8 @@ class Routes:
             job = self._runtime.embed(model, texts, client=CLIENT, truncate=given.truncate)
             vectors = await self.jobs.result(job, http.receive)
         record.prompt_tokens = vectors.tokens
-        return Response(
-            await asyncio.to_thread(given.answer, model.name, vectors, began), media_type="application/json"
-        )
+        answer = await asyncio.to_thread(given.answer, model.name, vectors, began)
+        return Response(answer, media_type="application/json")
 
     async def _show(self, http: HttpRequest) -> Response:
         note, body = record_of(http.scope).note, await read_body(http)
@@ -150,9 +148,8 @@ def _looking_up(path: str, answer: Callable[[HttpRequest], Response]) -> Route:
 
 
 def _is_anthropic(scope: Scope) -> bool:
-    return scope["path"].removeprefix("/v1").startswith("/messages") or "anthropic-version" in Headers(
-        scope=scope
-    )
+    is_its_route = scope["path"].removeprefix("/v1").startswith("/messages")
+    return is_its_route or "anthropic-version" in Headers(scope=scope)
 
 
 def _error_response(scope: Scope, finding: Finding) -> Response:

@@ -30,11 +30,13 @@ def picture(text: str | None, place: str) -> Image:
 
 
 def document(text: str | None, name: str | None, place: str) -> str | Image:
-    """Read as the window reads an attached file."""
+    """Read as the window reads an attached file. Only the model can tell the user what was left out."""
     reading = _read(text, place, _read_document)
     if reading.images:
         return reading.images[0]
-    return with_attachments("", [replace(reading.attachments[0], name=name or "document")])
+    attachment = replace(reading.attachments[0], name=name or "document")
+    guess = [f"Its encoding was guessed: {attachment.encoding}."] if attachment.encoding else []
+    return with_attachments(" ".join([*attachment.notes, *guess]), [attachment])
 
 
 def _read(text: str | None, place: str, reader: Callable[[bytes], Reading]) -> Reading:

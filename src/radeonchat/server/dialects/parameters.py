@@ -25,17 +25,17 @@ ToolName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.:-]{1,128}\Z")]
 _Stop = Annotated[str, Meta(max_length=256)]
 Stops = _Stop | Annotated[list[_Stop | None], Meta(max_length=64)]
 
-# Refused unless they are empty, zero or false, or have the value given here.
+# Refused unless they have the value given here. None stands for any that is empty, zero or false.
 _CANNOT_HONOUR: dict[str, Any] = {
     # Other kinds of answer
     "n": 1, "n_cmpl": 1, "best_of": 1, "use_beam_search": None, "modalities": ["text"], "audio": None,
     "n_probs": None, "prompt_logprobs": None, "echo": None, "suffix": None,
     # Constraints
     "grammar": None, "guided_json": None, "guided_regex": None, "guided_choice": None, "guided_grammar": None,
-    "structured_outputs": None, "min_tokens": None, "ignore_eos": None, "stop_token_ids": None,
-    "bad_words": None, "allowed_token_ids": None,
+    "regex": None, "ebnf": None, "structured_outputs": None, "min_tokens": None, "ignore_eos": None,
+    "stop_token_ids": None, "bad_words": None, "allowed_token_ids": None,
     # What the model would have to be given
-    "functions": None, "function_call": "none", "web_search_options": None, "mcp_servers": None,
+    "functions": None, "web_search_options": False, "mcp_servers": None,
     "container": None, "documents": None, "lora": None, "chat_template": None, "template": None,
     "input_prefix": None, "input_suffix": None, "prompt": None, "messages": None, "tools": None,
     "images": None,
@@ -70,8 +70,8 @@ def read_fields(fields: Json, kind: type[S], note: Note, place: str = "") -> S:
     unknown = [name for name in given if name not in known]
     for name in unknown:
         usual = _CANNOT_HONOUR.get(name)
-        if name in _CANNOT_HONOUR and given[name] and given[name] != usual:
-            only = "" if usual is None else f" except as {msgspec.json.encode(usual).decode()}"
+        if name in _CANNOT_HONOUR and (given[name] if usual is None else given[name] != usual):
+            only = f" except as {msgspec.json.encode(usual).decode()}" if usual else ""
             raise unsupported(_inside(place, name), f"is not supported{only}")
     shown = [name[:40] for name in unknown[:_MAX_UNKNOWN]]
     for name in shown:

@@ -104,9 +104,10 @@ def with_schema(request: Request, schema: Json | None, param: str) -> Request:
     return replace(request, json_schema=schema)
 
 
-def function_tool(name: str, description: str | None, parameters: Json | None, strict: bool | None) -> Json:
-    """With the keys that templates take for granted."""
-    parameters = parameters or {"type": "object", "properties": {}}
+def function_tool(name: str, description: str | None, parameters: object, strict: bool | None) -> Json:
+    """With the keys that templates take for granted. PHP writes an empty schema as a list."""
+    if not (parameters and isinstance(parameters, dict)):
+        parameters = {"type": "object", "properties": {}}
     function: Json = {"name": name, "description": description or "", "parameters": parameters}
     return {"type": "function", "function": function | ({"strict": True} if strict else {})}
 

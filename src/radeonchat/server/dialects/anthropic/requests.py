@@ -57,7 +57,7 @@ class Tool(Struct):
     name: ToolName | None = None
     type: str | None = None
     description: str | None = None
-    input_schema: Json | None = None
+    input_schema: Any = None
     strict: bool | None = None
 
 

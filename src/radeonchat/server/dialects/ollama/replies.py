@@ -46,12 +46,9 @@ class _Ollama(ABC):
             # Arguments are objects here, so a call is sent when it is whole.
             calls = encoded(self._frame(calls=event.tool_calls)) + b"\n" if event.tool_calls else b""
             return calls + encoded(self._frame() | self._ending(event)) + b"\n"
-        if (
-            isinstance(event, Delta)
-            and (event.text or event.reasoning or event.logprobs)
-            and not self._only_loads
-        ):
-            return encoded(self._frame(event.text, event.reasoning, (), event.logprobs)) + b"\n"
+        if isinstance(event, Delta) and (event.text or event.reasoning or event.logprobs):
+            frame = self._frame(event.text, event.reasoning, (), event.logprobs)
+            return b"" if self._only_loads else encoded(frame) + b"\n"
         return b""
 
     def keep_alive(self) -> bytes:
@@ -101,7 +98,8 @@ def _nanoseconds(seconds: float) -> int:
 class OllamaChat(_Ollama):
     def parse(self, body: bytes, find_model: FindModel) -> Request:
         given = read_parameters(body, requests.ChatParameters, self._note)
-        model, self._only_loads = self._find(given, find_model), not given.messages
+        model = self._find(given, find_model)
+        self._only_loads = not given.messages
         if self._only_loads:
             return requests.loading_request(given, model)
         return requests.chat_request(given, model, self._note)
@@ -124,10 +122,8 @@ class OllamaChat(_Ollama):
 class OllamaGenerate(_Ollama):
     def parse(self, body: bytes, find_model: FindModel) -> Request:
         given = read_parameters(body, requests.GenerateParameters, self._note)
-        model, self._only_loads = (
-            self._find(given, find_model),
-            not (given.prompt or given.suffix or given.images),
-        )
+        model = self._find(given, find_model)
+        self._only_loads = not (given.prompt or given.suffix or given.images)
         if self._only_loads:
             return requests.loading_request(given, model)
         return requests.generate_request(given, model, self._note)

@@ -1,8 +1,8 @@
 """From the bodies of /api/chat and /api/generate to a request."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from radeonchat.inference import Message, ModelRef, Part, Request, ToolCall
@@ -16,6 +16,7 @@ from radeonchat.server.errors import unsupported
 
 
 class Options(Sampled, kw_only=True):
+    temperature: Annotated[float, Meta(ge=0, le=100)] | None = None  # Ollama does not stop at 2
     num_predict: int | None = None
     stop: Stops = ""
 
@@ -41,6 +42,10 @@ class Turn(Struct):
     tool_name: str | None = None
     tool_call_id: str | None = None
 
+    def answers(self, call: ToolCall) -> bool:
+        """Ollama's calls need no ids: a result names its tool, or just comes in turn."""
+        return call.id == self.tool_call_id if self.tool_call_id else self.tool_name in (None, "", call.name)
+
 
 class ChatParameters(Common, kw_only=True):
     messages: list[Turn] = []
@@ -59,21 +64,14 @@ def chat_request(given: ChatParameters, model: ModelRef, note: Note) -> Request:
     messages: list[Message] = []
     unanswered: list[ToolCall] = []
     for index, turn in enumerate(given.messages):
-        # Ollama's calls need no ids: a result names its tool, or just comes in turn.
         calls = [past.call() for past in turn.tool_calls or ()] if turn.role == "assistant" else []
         calls = [replace(call, id=call.id or f"call_{index}_{number}") for number, call in enumerate(calls)]
-        unanswered, answers = list(calls) or unanswered, turn.tool_call_id or ""
-        if turn.role == "tool":
-            fitting = (
-                c
-                for c in unanswered
-                if (c.id == answers if answers else turn.tool_name in (None, "", c.name))
-            )
-            if call := next(fitting, None):
-                unanswered.remove(call)
-                answers = call.id
+        unanswered, call_id = list(calls) or unanswered, turn.tool_call_id or ""
+        if turn.role == "tool" and (call := next(filter(turn.answers, unanswered), None)):
+            unanswered.remove(call)
+            call_id = call.id
         parts = _parts(turn.content, turn.images, f"messages[{index}].images")
-        messages.append(Message(turn.role, parts, turn.thinking or "", tuple(calls), answers))
+        messages.append(Message(turn.role, parts, turn.thinking or "", tuple(calls), call_id))
     request = translation.with_messages(_request(given, model, note), messages)
     return translation.with_tools(request, [tool.offered() for tool in given.tools])
 

@@ -49,8 +49,8 @@ class ChatParameters(Common, kw_only=True):
     top_logprobs: Alternatives = 0
     reasoning_effort: str | None = None
     # As other servers name them
-    reasoning: Reasoning | bool | None = None
-    thinking: Reasoning | bool | None = None
+    reasoning: Reasoning | bool | str | None = None
+    thinking: Reasoning | bool | str | None = None
     think: bool | str | None = None
     enable_thinking: bool | None = None
     chat_template_kwargs: Json = field(default_factory=dict)

@@ -102,13 +102,11 @@ class Completion(ABC):
             return data + self._chunk(piece, event.logprobs) if piece else data
         if isinstance(event, Reply):
             *pieces, last = self._closing(event)
-            data += b"".join(map(self._chunk, pieces)) + self._chunk(
-                last, (), _finish_reason(event), timings=_timings(event)
-            )
+            timings = _timings(event)
+            data += b"".join(map(self._chunk, pieces))
+            data += self._chunk(last, (), _finish_reason(event), timings=timings)
             if self._with_usage:
-                data += data_event(
-                    self._frame(self._chunk_object, [], usage=_usage(event), timings=_timings(event))
-                )
+                data += data_event(self._frame(self._chunk_object, [], usage=_usage(event), timings=timings))
             return data + b"data: [DONE]\n\n"
         return data
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from radeonchat.inference import Image, Message, Role, ToolCall
 from radeonchat.server.dialects.attached import document, picture
 from radeonchat.server.dialects.parameters import ToolName
-from radeonchat.server.dialects.translation import arguments_text, function_tool, joined
+from radeonchat.server.dialects.translation import arguments_text, function_tool, joined, json_text
 from radeonchat.server.dialects.wire import Json
 from radeonchat.server.errors import invalid, unsupported
 
@@ -15,7 +15,7 @@ from radeonchat.server.errors import invalid, unsupported
 class Function(Struct):
     name: ToolName
     description: str | None = None
-    parameters: Json | None = None
+    parameters: Any = None
     strict: bool | None = None
 
 
@@ -41,6 +41,7 @@ class Part(Struct):
     type: str
     text: str | None = None
     refusal: str | None = None
+    thinking: str | None = None
     image_url: ImageUrl | str | None = None
     file: File | None = None
 
@@ -60,7 +61,7 @@ class PastCall(Struct):
 
 class ChatMessage(Struct):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[Part] | None = None
+    content: str | list[Part] | Json | None = None  # an object, from a tool
     name: str | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
@@ -82,20 +83,21 @@ def message(given: ChatMessage, place: str) -> Message:
         raise invalid(f"{place}.content", "is missing")
     if calls and given.role != "assistant":
         raise invalid(f"{place}.tool_calls", "belongs only in an assistant's message")
+    reasoning = given.reasoning_content or (given.reasoning if isinstance(given.reasoning, str) else "")
     if isinstance(given.content, list):
         pieces = [_piece(part, f"{place}.content[{index}]") for index, part in enumerate(given.content)]
+        reasoning = reasoning or "\n".join(part.thinking for part in given.content if part.thinking)
+    elif isinstance(given.content, dict):
+        if _ROLES[given.role] != "tool":
+            raise invalid(f"{place}.content", "must be text or a list of parts")
+        pieces = [json_text(given.content)]
     else:
         pieces = [given.content or given.refusal or ""]
     if given.name and given.role == "user":
         text = pieces.pop(0) if pieces and isinstance(pieces[0], str) else ""
         pieces.insert(0, f"{given.name}: {text}")
-    return Message(
-        _ROLES[given.role],
-        joined(pieces),
-        given.reasoning_content or (given.reasoning if isinstance(given.reasoning, str) else ""),
-        tuple(call.call() for call in calls),
-        given.tool_call_id or "",
-    )
+    past_calls = tuple(call.call() for call in calls)
+    return Message(_ROLES[given.role], joined(pieces), reasoning, past_calls, given.tool_call_id or "")
 
 
 def _piece(part: Part, place: str) -> str | Image:
@@ -103,6 +105,8 @@ def _piece(part: Part, place: str) -> str | Image:
         return picture(part.image_url if isinstance(part.image_url, str) else part.image_url.url, place)
     if part.file is not None:
         return document(part.file.file_data, part.file.filename, place)
+    if part.type in ("thinking", "redacted_thinking"):
+        return ""
     text = part.refusal if part.text is None else part.text
     if text is None:
         raise unsupported(place, f"({part.type[:40]}) is not text, a picture or a document")

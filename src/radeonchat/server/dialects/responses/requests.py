@@ -17,6 +17,7 @@ from radeonchat.server.errors import invalid, unsupported
 
 _CALLS = ("function_call", "custom_tool_call")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
+_BUILT_IN_CONTENT = ("name", "action", "operation", "arguments", "code", "queries", "results", "output")
 
 
 class Part(Struct):
@@ -37,7 +38,7 @@ class Item(Struct):
     namespace: str | None = None
     arguments: Any = None
     input: str | None = None
-    output: str | list[Part] | None = None
+    output: str | list[Part] | Json | None = None
     tools: list[Json] = []
 
 
@@ -95,9 +96,7 @@ def request_from(given: Parameters, model: ModelRef, toolbox: Toolbox, note: Not
         raise invalid("input", "holds no message")
     request = _with_tools(translation.with_messages(request, messages), given, toolbox)
     request = translation.with_schema(request, _schema(given.text), "text.format")
-    request = translation.with_reasoning(
-        request, note, None, given.reasoning.effort if given.reasoning else None
-    )
+    request = translation.with_reasoning(request, note, None, (given.reasoning or Reasoning()).effort)
     scored = given.top_logprobs or "message.output_text.logprobs" in given.include
     return replace(
         request,
@@ -113,7 +112,7 @@ def _messages(items: list[Json], toolbox: Toolbox, note: Note) -> Iterator[Messa
         if kind == "item_reference":
             raise unsupported(place, "refers to a stored item, and none is kept; set `store` to false")
         if kind not in ("message", "reasoning", "additional_tools", *_CALLS, *_RESULTS):
-            note(f"Left out of the history: an item of the type {kind[:60]}.")
+            yield from _built_in(kind, fields, note)
             continue
         item = converted(fields, Item, place)
         if kind == "additional_tools":
@@ -127,13 +126,27 @@ def _messages(items: list[Json], toolbox: Toolbox, note: Note) -> Iterator[Messa
             call = ToolCall(item.call_id or "", name, translation.arguments_text(arguments))
             yield Message("assistant", (), tool_calls=(call,))
         elif kind in _RESULTS:
-            parts = translation.joined(_pieces(item.output, f"{place}.output"))
+            output = translation.json_text(item.output) if isinstance(item.output, dict) else item.output
+            parts = translation.joined(_pieces(output, f"{place}.output"))
             yield Message("tool", parts, tool_call_id=item.call_id or "")
         elif item.role is None:
             raise invalid(f"{place}.role", "is missing")
         else:
             parts = translation.joined(_pieces(item.content, f"{place}.content"))
             yield Message("system" if item.role == "developer" else item.role, parts)
+
+
+def _built_in(kind: str, fields: Json, note: Note) -> Iterator[Message]:
+    """The call or result of a built-in tool, from a past turn on another server."""
+    call_id = str(fields.get("call_id") or fields.get("id") or "")
+    content = {name: fields[name] for name in _BUILT_IN_CONTENT if name in fields}
+    if kind.endswith("_call"):
+        call = ToolCall(call_id, kind.removesuffix("_call"), translation.json_text(content))
+        yield Message("assistant", (), tool_calls=(call,))
+    elif kind.endswith("_call_output") and kind != "computer_call_output":  # which is a screenshot
+        yield Message("tool", translation.joined([translation.json_text(content)]), tool_call_id=call_id)
+    else:
+        note(f"Left out of the history: an item of the type {kind[:60]}.")
 
 
 def _pieces(content: str | list[Part] | None, place: str) -> Iterator[str | Image]:

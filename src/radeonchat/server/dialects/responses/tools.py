@@ -1,6 +1,7 @@
 """The Responses API's tools, as the flat list of functions that a model is offered."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
 
@@ -25,7 +26,7 @@ class Format(Struct):
 class Tool(Struct):
     name: ToolName
     description: str | None = None
-    parameters: Json | None = None
+    parameters: Any = None
     strict: bool | None = None
     format: Format | None = None
     tools: list[Json] = []
