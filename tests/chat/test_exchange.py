@@ -84,6 +84,16 @@ def test_a_damaged_chat_in_the_file_hides_no_other(exported, elsewhere):
     assert elsewhere.texts == ["Other", "B"]
 
 
+def test_a_message_that_repeats_an_id_is_kept(exported, elsewhere):
+    content = json.loads(exported.read_bytes())
+    messages = content["chats"][0]["messages"]
+    messages.append(messages[1] | {"text": "Pasted twice"})
+    exported.write_text(json.dumps(content))
+    assert bring_in(elsewhere, exported).message == "Imported 2 chats."
+    assert elsewhere.search("pasted")
+    assert bring_in(elsewhere, exported).message == "Imported 0 chats. Already here: 2."
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from radeonchat.base.digest import digest
 from radeonchat.base.files import describe_os_error
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.text import format_bytes
@@ -83,7 +84,7 @@ def _checked(raw: msgspec.Raw) -> WholeChat | None:
         whole = msgspec.json.decode(raw, type=WholeChat)
     except (msgspec.DecodeError, RecursionError, UnicodeError):
         return None
-    tree = MessageTree(map(_plain, whole.messages), whole.chat.leaf)
+    tree = MessageTree(map(_plain, _told_apart(whole.messages)), whole.chat.leaf)
     chat = whole.chat.unqueued()
     draft = replace(chat.draft, attachments=tuple(map(as_imported, chat.draft.attachments)))
     title, folder = as_name(chat.title), as_name(chat.folder)
@@ -95,6 +96,14 @@ def _checked(raw: msgspec.Raw) -> WholeChat | None:
         if sha256 in needed and hashlib.sha256(data).hexdigest() == sha256
     }
     return WholeChat(chat, tree.all(), sound)
+
+
+def _told_apart(messages: Iterable[ChatMessage]) -> Iterator[ChatMessage]:
+    """A message that repeats another's id, as in a file edited by hand, gets one of its own."""
+    ids = set()
+    for number, message in enumerate(messages):
+        yield replace(message, id=digest(message.id, str(number))) if message.id in ids else message
+        ids.add(message.id)
 
 
 def _plain(message: ChatMessage) -> ChatMessage:
