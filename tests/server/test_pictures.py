@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from radeonchat.base.load_options import LoadOptions
+from radeonchat.server.dialects import attached
 from tests.documents.samples import at, pdf
 from tests.support.api import PATIENCE, Api, picture_base64, user
 from tests.support.vision import write_seeing_model
@@ -126,3 +127,13 @@ def test_the_model_is_told_what_is_doubtful_about_a_document(scripted):
     file = {"file_data": base64.b64encode("Le café est très bon.".encode("cp1252")).decode()}
     scripted.chat(user([{"type": "file", "file": file}]))
     assert "encoding was guessed" in scripted.runtime.request.messages[0].text
+
+
+def test_a_data_url_that_is_not_in_base64_is_not_decoded_as_if_it_were(scripted):
+    body = {"messages": user([{"type": "file", "file": {"file_data": "data:text/plain,Rent%20paid"}}])}
+    assert "not in base64" in scripted.http.post("/v1/chat/completions", json=body).json()["error"]["message"]
+
+
+def test_a_picture_does_not_wait_for_somebody_elses_document():
+    with attached._one_document:
+        assert attached.picture(picture_base64("teal"), "here").media_type == "image/png"

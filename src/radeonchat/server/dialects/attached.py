@@ -21,7 +21,9 @@ _STANDARD_ALPHABET = str.maketrans("-_", "+/", " \t\r\n=")
 
 # A client sends its whole history with every turn, and a photo takes a second to decode.
 _kept: dict[tuple[str, bytes], Reading] = {}  # the least recently used first
-_reading = threading.Lock()  # one at a time, which bounds the memory
+_keeping = threading.Lock()
+# One of each at a time bounds the memory, and a long document holds up nobody's pictures.
+_one_picture, _one_document = threading.Lock(), threading.Lock()
 
 
 def picture(text: str | None, place: str) -> Image:
@@ -41,12 +43,16 @@ def document(text: str | None, name: str | None, place: str) -> str | Image:
 
 def _read(text: str | None, place: str, reader: Callable[[bytes], Reading]) -> Reading:
     if text and text[:5].lower() == "data:":
-        text = unquote(text.partition(",")[2])
+        header, _, text = unquote(text).partition(",")
+        if "base64" not in header.lower():
+            raise invalid(place, "is a data URL that is not in base64")
     elif not text or ":" in text[:100] or "." in text[:4096]:
         raise unsupported(place, "must hold the data itself, in base64: no address or file is ever opened")
     key = (reader.__name__, hashlib.sha256(text.encode()).digest())
-    with _reading:
-        reading = _kept[key] = _kept.pop(key) if key in _kept else _decode(text, place, reader)
+    reading = _kept.get(key) or _decode(text, place, reader)
+    with _keeping:
+        _kept.pop(key, None)
+        _kept[key] = reading
         while len(_kept) > _KEPT_READINGS or sum(map(_size, _kept.values())) > _KEPT_BYTES:
             del _kept[next(iter(_kept))]
     return reading
@@ -66,11 +72,12 @@ def _decode(text: str, place: str, reader: Callable[[bytes], Reading]) -> Readin
 
 
 def _read_picture(data: bytes) -> Reading:
-    return picture_reading(data, "The picture")
+    with _one_picture:
+        return picture_reading(data, "The picture")
 
 
 def _read_document(data: bytes) -> Reading:
-    with tempfile.TemporaryDirectory() as folder:
+    with _one_document, tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "The document")).write_bytes(data)
         return read_attachments([file])
 
