@@ -18,6 +18,7 @@ SEEING = {"tokenizer.chat_template": "{% if part.type == 'image' %}<image>{% end
         ("Eye-4B-Q4_K_M.gguf", "mmproj-model-f16.gguf"),
         ("Eye-4B.Q4_K_M.gguf", "Eye-4B.mmproj-Q8_0.gguf"),
         ("Q4_K_M/Eye-4B-Q4_K_M.gguf", "mmproj-BF16.gguf"),
+        ("models--a--Eye/snapshots/1f/Eye-4B-Q4_K_M.gguf", "models--a--Eye/snapshots/2e/mmproj-F16.gguf"),
         ("eye.gguf", "eye-proj.GGUF"),
     ],
 )

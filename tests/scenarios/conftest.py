@@ -12,7 +12,7 @@ from radeonchat.engines import store
 from radeonchat.hardware import Monitor, detect, detection
 from radeonchat.inference import Message, Request, Sampling
 from radeonchat.runtime import Runtime
-from radeonchat.runtime.tuning import checks
+from radeonchat.runtime.tuning import checks, race
 from radeonchat.runtime.upkeep import watch
 from radeonchat.worker.protocol import Measure
 from tests.support.fake_engines import compile_stand_in, link_engine
@@ -76,3 +76,9 @@ def computer(tmp_path, vulkan_engine, engine_source, tiny_model, monkeypatch):
     monkeypatch.setattr(checks, "_MEASURE", Measure(prompt_tokens=32, tokens=3))
     with ExitStack() as stack:
         yield Computer(tmp_path, vulkan_engine, engine_source, tiny_model, stack)
+
+
+@pytest.fixture
+def one_round(monkeypatch):
+    """Halves a race, each round of which loads every entrant."""
+    monkeypatch.setattr(race, "_ROUNDS", 1)

@@ -87,7 +87,7 @@ def test_the_chosen_gpu_is_remembered(computer):
     assert (loaded.device, loaded.placement.layers) == (RX_7600_XT.pci, 1)
 
 
-def test_a_race_that_no_gpu_could_enter_does_not_keep_the_gpu_out(computer):
+def test_a_race_that_no_gpu_could_enter_does_not_keep_the_gpu_out(computer, one_round):
     computer.has(RX_7600_XT)
     computer.gpu_engine("vulkan")
     card = device_folder(computer.root, RX_7600_XT)

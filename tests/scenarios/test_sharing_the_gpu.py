@@ -292,7 +292,7 @@ def test_a_second_load_starts_one_process(computer, monkeypatch):
     assert (computer.chat().health, spy.call_count) == ("good", 1)
 
 
-def test_the_race_reads_the_power_and_the_preview_follows_its_result(computer):
+def test_the_race_reads_the_power_and_the_preview_follows_its_result(computer, one_round):
     computer.gpu_engine("vulkan", fault="slow_flash_attention")
     runtime = computer.runtime
     computer.chat(context=2048, flash_attention=True)

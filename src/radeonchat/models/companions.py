@@ -61,6 +61,8 @@ class Companions:
 def _places(model: Path) -> Iterable[Path]:
     root = repo_root(model)
     places = [model.parent, root, root / _HEAD_FOLDER]
+    if root.parent.name == "snapshots":  # the hub's cache keeps each file under the commit that it came from
+        places += sorted(root.parent.glob("*"))
     if repo := repo_in_path(model):
         places.append(folders.models_dir() / repo)  # where a projector for another app's model is saved
     return dict.fromkeys(places)

@@ -47,6 +47,7 @@ class Sizes:
         self._cells = _padded(setup.context)
         self._sliding_cells = self._window_cells(layout.window * setup.slots, self._batch)
         self._block_bytes = _BLOCK_BYTES[setup.kv_type]
+        self._state_copies = setup.slots * (1 + setup.rollback)
         self._values = layout.values if setup.flash_attention else layout.padded_values
         self.moved_experts = self._moved_experts(self.first_gpu_layer, layout.layers)
         self._moved_ffn_total = self.moved_ffn(self.first_gpu_layer, layout.layers)
@@ -83,7 +84,9 @@ class Sizes:
         weights = layout.weights[end] - layout.weights[start]
         if setup.drafting and start < end == layout.layers:
             weights += setup.drafting.weights
-        return weights - self._moved_experts(start, end) - self.moved_ffn(start, end)
+        if setup.cpu_expert_layers:
+            weights -= self._moved_experts(start, end)
+        return weights - self.moved_ffn(start, end) if setup.cpu_ffn_layers else weights
 
     def ram_weights(self) -> int:
         layout, setup = self._layout, self._setup
@@ -97,8 +100,7 @@ class Sizes:
         (keys, sliding_keys), (values, sliding_values) = self._layout.keys, self._values
         full = keys[end] - keys[start] + values[end] - values[start]
         sliding = sliding_keys[end] - sliding_keys[start] + sliding_values[end] - sliding_values[start]
-        copies = self._setup.slots * (1 + self._setup.rollback)
-        state = copies * (self._layout.state[end] - self._layout.state[start])
+        state = self._state_copies * (self._layout.state[end] - self._layout.state[start])
         cache = self._cache_bytes(full * self._cells + sliding * self._sliding_cells, state)
         return cache + self._draft_cache() if start < end == self._layout.layers else cache
 

@@ -152,13 +152,17 @@ class Search:
             return self._usage(Setup(*placed, ffn, options.slots or 1, rollback, self._drafting))
 
         last = max(map(len, ranges)) - 1
-        best, before = None, last + 1
+        best, index = None, last
         # A smaller cache wins only if it puts more on the GPU, or fits where the exact one does not.
-        for kv_type in self._kv_types:
-            if before and usage(before - 1, kv_type).fits_gpus:
-                index = bisect_left(range(before - 1), True, key=lambda n: usage(n, kv_type).fits_gpus)
+        # It is searched first, since the exact one then seldom needs a search of its own.
+        for kv_type in reversed(self._kv_types):
+            if not usage(index, kv_type).fits_gpus:
+                continue
+            if best is None or (index and usage(index - 1, kv_type).fits_gpus):
+                index = bisect_left(range(index), True, key=lambda n: usage(n, kv_type).fits_gpus)
                 best = usage(index, kv_type)
-                before = index if best.fits else index + 1
+            elif (exact := usage(index, kv_type)).fits:
+                best = exact
         return best or usage(last, self._kv_types[-1])
 
     def _usage(self, setup: Setup) -> Usage:

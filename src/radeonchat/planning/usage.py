@@ -100,11 +100,11 @@ class Meter:
         fair = min(remaining * room // (room + later_room), room)
         # Most layers are alike, so this guess is at most a step or two off.
         end = start + (last - start) * fair // max(remaining, 1)
-        size = held(end)
+        size, guess = held(end), end
         while size < fair:
             end += 1
             size = held(end)
-        while size > room or (end > start and held(end - 1) >= fair):
+        while size > room or (start < end <= guess and held(end - 1) >= fair):
             end -= 1
             size = held(end)
         return end
