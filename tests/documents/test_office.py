@@ -67,6 +67,7 @@ def test_a_list_restarts_where_word_restarts_it(parse):
 
 RAISED, LOWERED = '<vertAlign val="superscript"/>', '<vertAlign val="subscript"/>'
 STYLES = f'<style styleId="a"><rPr>{RAISED}</rPr></style><style styleId="b"><basedOn val="a"/></style>'
+STYLES += '<style styleId="c"><rPr><position val="-6"/></rPr></style>'
 
 
 @pytest.mark.parametrize(
@@ -77,6 +78,9 @@ STYLES = f'<style styleId="a"><rPr>{RAISED}</rPr></style><style styleId="b"><bas
         (run("10") + run("6", '<rStyle val="b"/>'), "10^{6}"),
         (run("10") + run("6", '<rStyle val="b"/><vertAlign val="baseline"/>'), "106"),
         (run("10") + run("6", '<position val="8"/>'), "10^{6}"),
+        (run("10") + run("6", '<position val="3pt"/>'), "10^{6}"),
+        (run("H") + run("2", '<rStyle val="c"/>'), "H_{2}"),
+        (f"<oMath>{run('{5%}')}</oMath>", r"$\{5\%\}$"),
         (run("900", "<strike/>") + run("750", '<strike val="0"/>'), "~~900~~750"),
         (
             '<r><sym font="Symbol" char="F0A3"/><t>50 </t><sym font="Symbol" char="F06D"/><t>g</t></r>',
@@ -100,6 +104,12 @@ def test_formatting_that_carries_meaning_is_kept(parse, runs, expected):
         ('<r><sym font="Webdings" char="F021"/></r>', "Seen\ufffd", "no known meaning"),
         ('<r><drawing><docPr descr="A map"/><blip/></drawing></r>', "Seen[Picture: A map]", "pictures"),
         ("<r><drawing><chart/></drawing></r>", "Seen[Chart]", "charts"),
+        ('<fldSimple instr="EQ \\f(1,2)"/>', r"Seen{EQ \f(1,2)}", "field code"),
+        (
+            r"<r><instrText>eq</instrText></r><r><instrText> \r(9)</instrText></r><r><fldChar/></r>",
+            r"Seen{eq \r(9)}",
+            "field code",
+        ),
         ("<r><object/></r>", "Seen[Object]", "embedded objects"),
     ],
 )
@@ -107,6 +117,11 @@ def test_what_cannot_be_carried_over_is_named(parse, runs, text, note):
     attachment = parse(word_package(f"<p>{run('Seen')}{runs}</p>"))
     assert attachment.text == text
     assert note in " ".join(attachment.notes)
+
+
+def test_figures_on_two_lines_of_a_cell_do_not_become_one(parse):
+    lines = "".join(f"<p>{run(text)}</p>" for text in ("1", "200", "each"))
+    assert parse(word_package(f"<tbl><tr><tc>{lines}</tc></tr></tbl>")).text == "| 1; 200 each |"
 
 
 def maths(tag, properties="", **parts):

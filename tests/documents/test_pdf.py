@@ -116,6 +116,38 @@ def test_a_heading_over_two_columns_does_not_join_them(read):
     assert read(at(162, 716, "Amounts in euros, before tax") + ledger()).text.endswith(TABLE)
 
 
+def grid(lefts, rows, top=700, step=16):
+    cells = (
+        (x, top - step * n, text) for n, row in enumerate(rows) for x, text in zip(lefts, row, strict=True)
+    )
+    return "".join(at(*cell) for cell in cells)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        grid((72, 130, 158), ROWS),
+        grid((72, 162, 252), ROWS, step=60),
+        grid((72, 162, 252), ROWS[:2]) + grid((72, 162, 252), ROWS[2:], top=600),
+        grid((72, 200, 280), ROWS[:1]) + grid((72, 160, 240), ROWS[1:], top=684),
+    ],
+    ids=["close headings", "tall rows", "a gap", "headings right of their values"],
+)
+def test_values_stay_under_their_headings_however_the_table_is_spaced(read, page):
+    assert read(page).text == TABLE
+
+
+def test_evenly_spaced_headings_are_not_taken_for_a_sentence(read):
+    page = grid((72, 110, 148, 186), [("bad", "end", "one", "pen"), ("a", "", "", "8"), ("b", "1", "2", "3")])
+    assert read(page).text.splitlines()[:2] == ["| bad | end | one | pen |", "| a |  |  | 8 |"]
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_table_keeps_its_columns_on_the_next_page(read, rows):
+    text = read(ledger(), grid((72, 162, 252), [("Bonus", "", "50")] * rows)).text
+    assert text.endswith("[Page 2]" + "\n| Bonus |  | 50 |" * rows)
+
+
 LEFT = [
     "The committee met in spring and",
     "agreed that the old bridge must",
@@ -141,13 +173,24 @@ def test_two_columns_are_read_one_after_the_other(read, across):
     assert read(page).text == "\n\n".join([title, "\n".join(LEFT), "\n".join(RIGHT), "17"])
 
 
-def test_a_table_of_long_cells_is_not_taken_for_columns(read):
-    rows = [
-        ("The lamp does not light", "Replace the small fuse"),
-        ("The fan is very loud", "Clean the air filter"),
-    ]
-    page = "".join(at(72, 700 - 14 * n, a) + at(240, 700 - 14 * n, b) for n, (a, b) in enumerate(rows * 2))
-    assert read(page).text.splitlines() == [f"| {fault} | {cure} |" for fault, cure in rows * 2]
+def test_short_columns_under_a_short_heading_are_read_one_after_the_other(read):
+    left, right = ["The cat sat on", "the mat and then", "fell fast asleep."], RIGHT[1:]
+    page = at(72, 730, "News") + grid((72, 320), zip(left, right, strict=True)) + at(72, 600, "End")
+    assert "\n".join(left) in read(page).text
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("The lamp does not light", "Replace the small fuse"), ("The fan is loud", "Clean the air filter")]
+        * 2,
+        [("12 Jan 2024", "14 Feb 2024")] * 9,
+        [("two big eggs", "beat them up")] * 9,
+    ],
+    ids=["long", "dates", "lower case"],
+)
+def test_a_table_of_several_words_a_cell_is_not_taken_for_columns(read, rows):
+    assert read(grid((72, 240), rows)).text.splitlines() == [f"| {one} | {other} |" for one, other in rows]
 
 
 def test_bullets_and_listings_are_not_taken_for_tables(read):

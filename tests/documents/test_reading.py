@@ -46,6 +46,7 @@ def test_utf8_and_marked_text_is_read_without_a_guess(attach, encoding, text):
         ("gbk", "会议将于星期三下午五点举行，请准时参加。"),
         ("big5", "會議將於星期三下午五點舉行，請準時參加。"),
         ("cp932", "会議は水曜日の午後五時に行われます。"),
+        ("euc-jp", "会議は水曜日の午後五時に行われます。資料はあらかじめ読んでおいてください。"),
         ("cp949", "회의는 수요일 오후 다섯 시에 열립니다."),
     ],
 )
@@ -62,9 +63,19 @@ def test_other_encodings_are_guessed_and_the_guess_is_named(attach, encoding, te
         ("Привет\n" * 50).encode()[1:],
         ("Größe\n" * 50).encode() + "appended\r\n".encode("utf-16-le"),
         "会議は水曜日です".encode("iso2022_jp"),
+        "会議は水曜日の午後五時に行われます。".encode("euc-jp"),
+        "Größe in m²".encode("utf-16-le"),
         ("ﾔﾏﾀﾞ,1\n" * 60).encode("cp932"),
     ],
-    ids=["stray byte", "cut", "appended UTF-16", "ISO-2022", "half-width kana"],
+    ids=[
+        "stray byte",
+        "cut",
+        "appended UTF-16",
+        "ISO-2022",
+        "short EUC-JP",
+        "unmarked UTF-16",
+        "half-width kana",
+    ],
 )
 def test_text_that_may_be_misread_comes_with_a_warning(tmp_path, content):
     (tmp_path / "a.txt").write_bytes(content)
@@ -156,8 +167,9 @@ def long_labels():
         (lambda: word_package("<p/>" * 4_000_000), "a.docx", "3,000,000 elements"),
         (lambda: word_package(" " * 70_000_000), "a.docx", "64 MiB"),
         (lambda: pdf("".join(at(9, 9 * n, "ab " * 10_000, size=1) for n in range(11))), "a.pdf", "one page"),
+        (lambda: b"<table>" + b"<tr><td colspan=999 rowspan=999>x" * 100, "a.html", "4,000,000 characters"),
     ],
-    ids=["labels", "elements", "bytes", "pages"],
+    ids=["labels", "elements", "bytes", "pages", "spans"],
 )
 def test_a_small_file_that_expands_hugely_is_refused(attach, make, name, reason):
     finding = refusal(attach, make(), name)

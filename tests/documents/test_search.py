@@ -151,8 +151,13 @@ def test_a_follow_up_is_searched_with_what_came_before_and_a_new_subject_is_not(
     assert "Dogs" in ask(files, "When does the tram leave?", "At seven.", "What do dogs pay?").sources[0].text
 
 
-def test_a_context_too_small_for_one_passage_is_said(ask):
-    assert refusal(lambda: ask([long_file()], "river " * 100, context=256)).cause == "prompt_too_long"
+def test_a_small_context_gets_the_part_of_a_passage_that_matches(ask):
+    (source,) = ask([long_file("The keeper is called Odile.")], "Who is the keeper?", context=128).sources
+    assert "Odile" in source.text
+
+
+def test_a_context_too_small_for_any_excerpt_is_said(ask):
+    assert refusal(lambda: ask([long_file()], "river " * 140, context=256)).cause == "prompt_too_long"
 
 
 def test_passages_cover_the_text_and_rows_keep_their_heading():

@@ -17,6 +17,10 @@ from tests.documents.samples import refusal, zipped
             "<table><tr><td rowspan=2>North<td>1<td>2<tr><td><td>3<tr><td colspan=2>Sum<td>5</table>",
             "| North | 1 | 2 |\n| North |  | 3 |\n| Sum |  | 5 |",
         ),
+        ("<ol><li>One<li><p>Two<li>Three</ol>", "1. One\n2. Two\n3. Three"),
+        ("<table><tr><td>1<br>200<td>3</table>", "| 1; 200 | 3 |"),
+        ("<math><msup><mfenced><mi>a</mi></mfenced><mn>2</mn></msup></math>", "${(a)}^{2}$"),
+        ('<input type=checkbox checked> Paid <input value="40">', "☒ Paid [40]"),
         ('<img alt="A map" src="data:image/png;base64,AAAA">', "[Picture: A map]"),
     ],
 )

@@ -1,7 +1,7 @@
 """Files for the model: documents as text, pictures, and the search of what is too long to send whole."""
 
 from radeonchat.documents.attachment import Attachment, Reading, Source, as_imported
-from radeonchat.documents.decoding import Decoded, decode, encoding_guessed
+from radeonchat.documents.decoding import decode, encoding_guessed
 from radeonchat.documents.pictures import no_vision, read_picture
 from radeonchat.documents.prompt import Retrieval, with_attachments
 from radeonchat.documents.reading import (
@@ -17,7 +17,6 @@ from radeonchat.documents.search.work import Indexing
 
 __all__ = [
     "Attachment",
-    "Decoded",
     "Indexing",
     "Reader",
     "Reading",

@@ -47,4 +47,5 @@ def has_many_controls(text: str) -> bool:
 
 def not_text(name: str) -> RadeonChatError:
     fix = "Attach text, source code, a picture, or a PDF, DOCX, XLSX, PPTX or EPUB."
+    fix += " If it is text after all, save it as UTF-8."
     return failure("attachment_binary", f"{name} is a binary file, not text that a model can read.", fix)

@@ -14,6 +14,7 @@ HIDDEN_LEFT_OUT = "Hidden text is left out."
 UNKNOWN_SYMBOLS = "Some symbols have no known meaning, and stand as \ufffd."
 
 _NUMBER = re.compile(r"[\W\d]*\d[\W\d]*")
+_BETWEEN_FIGURES = re.compile(r"(?<=\d) *\n\s*(?=\d)")
 
 
 class Output:
@@ -79,7 +80,12 @@ def from_above(cell: str) -> str:
 
 
 def table_row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(' '.join(cell.split()).replace('|', '¦') for cell in cells)} |"
+    return f"| {' | '.join(map(_on_one_line, cells))} |"
+
+
+def _on_one_line(cell: str) -> str:
+    """1 above 200 must not read as 1 200."""
+    return " ".join(_BETWEEN_FIGURES.sub("; ", cell).split()).replace("|", "¦")
 
 
 def some_pages(numbers: Sequence[int]) -> str:

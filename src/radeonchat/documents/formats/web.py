@@ -7,6 +7,7 @@ from bs4 import BeautifulSoup, Declaration, ProcessingInstruction, Tag
 from markdownify import MarkdownConverter
 
 from radeonchat.base.findings import failure
+from radeonchat.documents import limits
 from radeonchat.documents.decoding import decode
 from radeonchat.documents.formats import output
 from radeonchat.documents.formats.output import Output
@@ -39,9 +40,11 @@ def read_page(data: bytes, out: Output, encoding: str | None = None) -> None:
             out.note(output.HIDDEN_LEFT_OUT)
         if is_hidden or tag.name in ("script", "style", "template"):
             tag.extract()
-    out.add(
-        re.sub(r"\n{3,}", "\n\n", _Converter(out).convert_soup(soup).replace("\r", "").strip()), apart=True
-    )
+    for item in soup.find_all("li"):  # one with no end tag has swallowed the next
+        if (outer := item.find_parent(["li", "ol", "ul"])) and outer.name == "li":
+            outer.insert_after(item)
+    markdown = _Converter(out).convert_soup(soup).replace("\r", "").strip()
+    out.add(re.sub(r"\n{3,}", "\n\n", markdown), apart=True)
 
 
 def read_book(package: Package, out: Output) -> None:
@@ -95,6 +98,14 @@ class _Converter(MarkdownConverter):
 
     convert_svg = convert_img
 
+    def convert_input(self, el: Tag, text: str, parent_tags: Any) -> str:
+        if el.get("type") in ("checkbox", "radio"):
+            return "☒" if el.has_attr("checked") else "☐"
+        return f"[{el['value']}]" if el.get("value") and el.get("type") not in ("hidden", "password") else ""
+
+    def convert_br(self, el: Tag, text: str, parent_tags: Any) -> str:
+        return f"\n{text}"
+
     def convert_math(self, el: Tag, text: str, parent_tags: Any) -> str:
         return f"${el.get('alttext') or _latex(el)}$"
 
@@ -112,6 +123,7 @@ class _Converter(MarkdownConverter):
         rows: list[dict[int, str]] = [{}]
         merged: dict[int, tuple[int, str]] = {}  # by column: the row after its last, and the text
         for tag in el.find_all(["tr", "td", "th"]):
+            limits.check_length(self._out.name, len("|  ") * len(rows) * len(merged))  # spans multiply cells
             if tag.find_parent("table") is not el:
                 continue
             if tag.name == "tr":
@@ -139,6 +151,10 @@ def _latex(element: Tag) -> str:
     if not parts:
         return element.get_text(strip=True)
     if form := _MATHML.get(element.name):
+        if form.startswith(("{0}^", "{0}_")) and len(parts[0]) > 1:
+            parts[0] = f"{{{parts[0]}}}"
         return form.format(*parts, "", "")
+    if element.name == "mfenced":
+        return f"{element.get('open', '(')}{','.join(parts)}{element.get('close', ')')}"
     whole = {"mtable": r" \\ ", "mtr": " & "}.get(element.name, "").join(parts)
     return rf"\sqrt{{{whole}}}" if element.name == "msqrt" else whole

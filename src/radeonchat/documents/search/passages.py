@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from radeonchat.documents.attachment import Attachment, Source
+from radeonchat.documents.search.terms import terms_of
 
 PASSAGE_BYTES = 900  # of UTF-8, which keeps passages near 220 tokens in any script
 
@@ -30,6 +31,15 @@ def passages_of(document: Attachment) -> Iterator[Source]:
                 passage = heading + passage
             if passage:
                 yield Source(document.name, page, passage)
+
+
+def best_half(passage: Source, question: str) -> Source:
+    """The stretch of half its length that has the most of the question's words."""
+    length, wanted = len(passage.text) // 2, set(terms_of(question))
+    halves = (passage.text[start : start + length] for start in (length // 2, 0, len(passage.text) - length))
+    return Source(
+        passage.name, passage.page, max(halves, key=lambda half: len(wanted.intersection(terms_of(half))))
+    )
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:

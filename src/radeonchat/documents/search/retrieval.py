@@ -26,8 +26,7 @@ def retrieve(
         from radeonchat.documents.search.question import Question
 
         files = [each for each in attachments if each.text or each.folder]
-        return Question(Work(inference, cancelling, on_progress), files, request, context, embedder).look_up(
-            chat
-        )
+        work = Work(inference, cancelling, on_progress)
+        return Question(work, files, request, context, embedder).look_up(chat)
 
     return start_job(run)

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.documents.attachment import Attachment, Source
 from radeonchat.documents.prompt import Retrieval, with_attachments
+from radeonchat.documents.search.passages import best_half
 from radeonchat.documents.search.work import Work
 from radeonchat.inference import Message, Request, Text
 
 MOST_SOURCES = 10
 
 _PASSAGE_TOKENS = 230
+_SHORTEST_EXCERPT = 50  # characters
 _EXCERPTS_SHARE = 2 / 3  # the rest is for the conversation and the reply
 _SHORT_FILES_SHARE = 1 / 3
 _MOST_CHARACTERS_PER_TOKEN = 16  # a text that is longer than this allows is not even counted
@@ -68,11 +70,17 @@ class Room:
 
         most, counts = self._context * _EXCERPTS_SHARE, range(1, len(found) + 1)
         count = bisect_left(counts, True, key=lambda count: not self._holds(first(count), most))
-        if found and not count and not self._holds(first(1), room_for_files(self._context, 0)):
-            title = "The context is too small for the question and even one passage of the files."
-            fix = "Make the context larger, or shorten the question."
-            raise RadeonChatError(Finding("prompt_too_long", title, fix, action="grow_context"))
-        return first(count or 1)
+        return first(count) if count or not found else self._with_part_of(plan, found[0])
+
+    def _with_part_of(self, plan: Retrieval, passage: Source) -> Retrieval:
+        """A small context, with a script that takes many tokens, may not hold even one passage."""
+        while not self._holds(plan := replace(plan, sources=(passage,)), room_for_files(self._context, 0)):
+            passage = best_half(passage, self._question.text)
+            if len(passage.text) < _SHORTEST_EXCERPT:
+                title = "The context is too small for the question and even one passage of the files."
+                fix = "Make the context larger, or shorten the question."
+                raise RadeonChatError(Finding("prompt_too_long", title, fix, action="grow_context"))
+        return plan
 
     def _holds(self, plan: Retrieval, tokens: float, earlier: Sequence[Message] = ()) -> bool:
         """With the system prompt and the question: other turns can leave the prompt, but these cannot."""

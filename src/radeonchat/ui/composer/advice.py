@@ -33,10 +33,8 @@ class Advice(QWidget):
         self._download: Download | None = None  # of the embedder, while it runs
         self._is_following = False
         self._click: Callable[[], None] = self._get_embedder
-        self.words, self.button = (
-            label("", "caption", wrap=True),
-            button("", lambda: self._click()),
-        )
+        self.words = label("", "caption", wrap=True)
+        self.button = button("", lambda: self._click())
         layout = row(self.button)
         layout.insertWidget(0, self.words, 1)
         layout.setContentsMargins(8, 0, 0, 0)

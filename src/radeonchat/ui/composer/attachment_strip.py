@@ -68,8 +68,6 @@ class AttachmentStrip(QScrollArea):
         return " · ".join(filter(None, (extent_of(item), "Counting…" if tokens is None else cost)))
 
     def _fit(self) -> None:
-        bar, tallest = (
-            self.horizontalScrollBar(),
-            max((card.height() for card in self.cards.values()), default=0),
-        )
+        bar = self.horizontalScrollBar()
+        tallest = max((card.height() for card in self.cards.values()), default=0)
         self.setFixedHeight(tallest + 2 + (bar.sizeHint().height() if bar.maximum() else 0))

@@ -114,10 +114,8 @@ class MessageBox(QPlainTextEdit):
     def _align(self) -> None:
         """To the right, if the text begins in Arabic or Hebrew."""
         is_rtl = self.document().firstBlock().textDirection() == Qt.LayoutDirection.RightToLeft
-        side, option = (
-            Qt.AlignmentFlag.AlignRight if is_rtl else Qt.AlignmentFlag.AlignLeft,
-            self.document().defaultTextOption(),
-        )
+        side = Qt.AlignmentFlag.AlignRight if is_rtl else Qt.AlignmentFlag.AlignLeft
+        option = self.document().defaultTextOption()
         if option.alignment() != side:
             option.setAlignment(side)
             self.document().setDefaultTextOption(option)

@@ -49,7 +49,7 @@ class _Equation:
         return "".join(map(self.of, element))
 
     def run(self, element: Element) -> str:
-        text = self._run_text(element)
+        text = self._run_text(element).translate(_ESCAPES)
         alphabet = _ALPHABETS.get(value(element, "rPr/scr"))
         return rf"\{alphabet}{{{text}}}" if alphabet else text
 

@@ -51,9 +51,7 @@ def read_sheets(package: Package, main: str, path: Path, out: Output) -> None:
             source = package.read(parts[sheet.title])
             if _HIDDEN_LINE.search(source):
                 out.note("Its hidden rows and columns are included.")
-            if (
-                b'vertAlign val="su' in source
-            ):  # openpyxl keeps it only in shared strings, where Excel puts it
+            if b'vertAlign val="su' in source:  # openpyxl reads it only in shared strings
                 out.note("Some raised or lowered text in its cells stands on the line: 10⁶ reads as 106.")
             if has_formulas := _FORMULA.search(source):
                 formulas = formulas or workbook(values=False)
@@ -98,10 +96,10 @@ def _shown(cell: Any) -> str:
     if "%" in digits:
         text = f"{value * 100:.15g}%"
     else:
-        text = f"{value:.15g}".zfill(len(digits) if set(digits) == {"0"} else 0)  # as in a postcode
-    is_scaled = digits.rstrip(" \\)").endswith(
-        ","
-    )  # shown in thousands or millions, which its unit then says
+        text = str(value) if isinstance(value, int) else f"{value:.15g}"
+        text = text.zfill(len(digits) if set(digits) == {"0"} else 0)  # as in a postcode
+    # Such a format shows thousands or millions, so its unit does not suit the full value.
+    is_scaled = digits.rstrip(" \\)").endswith(",")
     return _marked(text if is_scaled else f"{text} {unit}".strip(), cell.font)
 
 

@@ -56,7 +56,7 @@ def _rows(table: Element, out: Output) -> Iterator[str]:
             if cell.get("vMerge") in _YES:
                 cells.append(output.from_above(above.get(place, "")))
             else:
-                above[place] = "" if cell.get("hMerge") in _YES else " ".join(_blocks(cell, out))
+                above[place] = "" if cell.get("hMerge") in _YES else "\n".join(_blocks(cell, out))
                 cells.append(above[place])
         yield output.table_row(cells)
 

@@ -21,6 +21,8 @@ _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen
 _REMOVED = ("del", "moveFrom")
 _UNSEEN = {*_REMOVED, "Fallback", "pPr", "rPr", "rt", "sdtPr"}  # Fallback repeats a text box for old programs
 _NOTES = {"footnote": "^", "endnote": "^e", "comment": "^comment"}
+_FORMULA_FIELD = re.compile(r"\s*(EQ|SYMBOL)\b", re.IGNORECASE)
+_FIELD_NOTE = "An equation or symbol that was made with a field code stands as that code."
 _SHIFTED = 4  # half-points by which text must be moved to count as raised or lowered
 _MOST_COLUMNS = 64
 _MOST_STYLES = 20  # in a chain, which may be a circle
@@ -54,6 +56,7 @@ class _Writer:
         }
         self._numbering, self._out = Numbering(definitions), out
         self._note_numbers: dict[str, dict[str | None, int]] = {kind: {} for kind in _NOTES}
+        self._is_in_formula = False  # within the code of a field that draws one
         self.addresses: dict[str, str] = {}
 
     # ---- Paragraphs and tables ----
@@ -102,7 +105,7 @@ class _Writer:
                 continue
             cells = [""] * _columns(value(row, "trPr/gridBefore", "0"))
             for cell in _within(row, "tc"):
-                text = " ".join(self.blocks(cell))
+                text = "\n".join(self.blocks(cell))
                 if cell.find("tcPr/vMerge") is not None and value(cell, "tcPr/vMerge") != "restart":
                     text = text or output.from_above(above.get(len(cells), ""))
                 else:
@@ -123,16 +126,17 @@ class _Writer:
             elif element.tag == "hyperlink":
                 text = _joined(self._pieces(list(element), styles))
                 yield _Look(), output.linked(text, self.addresses.get(element.get("link", ""), ""))
+            elif element.tag == "fldSimple" and _FORMULA_FIELD.match(code := element.get("instr", "")):
+                self._out.note(_FIELD_NOTE)
+                yield _Look(), f"{{{code}}}"
             elif element.tag not in _UNSEEN:
                 yield from self._pieces(list(element), styles)
             if element.tag in (*_REMOVED, "ins", "moveTo"):
                 self._note_changes()
 
     def _run(self, run: Element, paragraph_styles: list[Element]) -> tuple[_Look, str]:
-        sources = (*paragraph_styles[::-1], *self._style_chain(value(run, "rPr/rStyle"))[::-1], run)
-        traits = {
-            trait.tag: trait for source in sources for group in source.findall("rPr") for trait in group
-        }
+        own = _traits([run, *self._style_chain(value(run, "rPr/rStyle"))])
+        traits = _traits(paragraph_styles) | own
         if is_on(traits.get("vanish")):
             if run.findtext("t", "").strip():
                 self._out.note(output.HIDDEN_LEFT_OUT)
@@ -142,7 +146,8 @@ class _Writer:
         text = "".join(self._content(child, font) for child in run)
         is_mark = any(child.tag.endswith("Reference") for child in run)
         is_struck = is_on(traits.get("strike")) or is_on(traits.get("dstrike"))
-        return _Look(0 if is_mark else _shift(traits, run), is_struck), text
+        moved = own.get("position") if run.find("t") is not None else None  # a picture is moved to sit well
+        return _Look(0 if is_mark else _shift(traits.get("vertAlign"), moved), is_struck), text
 
     def _content(self, element: Element, font: str) -> str:
         tag = element.tag
@@ -160,11 +165,23 @@ class _Writer:
         if tag == "ddList":
             choices, chosen = element.findall("listEntry"), int(value(element, "result", "0"))
             return "".join(choice.get("val", "") for choice in choices[chosen : chosen + 1])
-        if tag == "instrText" and (element.text or "").lstrip().upper().startswith(("EQ ", "SYMBOL ")):
-            self._out.note("An equation or symbol that was made with a field code stands as that code.")
-            return f"{{{element.text}}}"
+        if tag == "instrText":
+            return self._field_code(element.text or "")
+        if tag == "fldChar" and self._is_in_formula:
+            self._is_in_formula = False
+            return "}"
         inside = (self._content(child, font) for child in element if child.tag not in _UNSEEN)
         return _CHARACTERS.get(tag) or "".join(inside)
+
+    def _field_code(self, code: str) -> str:
+        """Most fields also hold their result. One that draws a formula has only its code, often in pieces."""
+        if self._is_in_formula:
+            return code
+        if not _FORMULA_FIELD.match(code):
+            return ""
+        self._is_in_formula = True
+        self._out.note(_FIELD_NOTE)
+        return f"{{{code}"
 
     def _drawing(self, drawing: Element) -> str:
         boxes = ["\n".join(["", *self.blocks(box), ""]) for box in _within(drawing, "txbxContent")]
@@ -212,13 +229,19 @@ def _joined(pieces: Iterator[tuple[_Look, str]]) -> str:
     return "".join(texts)
 
 
-def _shift(traits: dict[str, Element], run: Element) -> int:
-    if "vertAlign" in traits:
-        return {"superscript": 1, "subscript": -1}.get(traits["vertAlign"].get("val", ""), 0)
-    moved = value(run, "rPr/position")
-    if run.find("t") is None or not re.fullmatch(r"-?\d+", moved) or abs(int(moved)) < _SHIFTED:
+def _traits(sources: list[Element]) -> dict[str, Element]:
+    """By tag, each from the first source that has it."""
+    groups = (group for source in reversed(sources) for group in source.findall("rPr"))
+    return {trait.tag: trait for group in groups for trait in group}
+
+
+def _shift(alignment: Element | None, position: Element | None) -> int:
+    if shift := {"superscript": 1, "subscript": -1}.get(value(alignment, ".")):
+        return shift
+    moved = re.fullmatch(r"(-?)(\d+(?:\.\d+)?)(pt)?", value(position, "."))
+    if not moved or float(moved[2]) * (2 if moved[3] else 1) < _SHIFTED:
         return 0
-    return 1 if int(moved) > 0 else -1
+    return -1 if moved[1] else 1
 
 
 def _columns(count: str) -> int:

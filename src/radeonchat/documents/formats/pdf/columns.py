@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from radeonchat.documents.formats.pdf.lines import Line, Phrase
 
 _FEWEST_LINES = 2
-_NARROWEST_TEXT = 7  # font sizes
+_WIDE = 7  # font sizes. A narrower phrase is more often a cell than a line of text
 _MOST_GUTTERS = 8
 
 
@@ -39,8 +39,9 @@ def _crosses(line: Line, x: float) -> bool:
 
 
 def _is_running_text(phrase: Phrase) -> bool:
-    is_wide = phrase.right - phrase.left >= _NARROWEST_TEXT * phrase.size
-    return is_wide and (len(phrase.words) >= 3 or not phrase.text.isascii())
+    if phrase.right - phrase.left >= _WIDE * phrase.size:
+        return len(phrase.words) >= 3 or not phrase.text.isascii()
+    return len(phrase.words) >= 3 and sum(word.text.islower() for word in phrase.words) >= 2
 
 
 def _columns(band: list[Line], gutter: float) -> tuple[list[Line], list[Line]] | None:
@@ -61,7 +62,9 @@ def _columns(band: list[Line], gutter: float) -> tuple[list[Line], list[Line]] |
         has_paragraphs = all(share * len(side) >= 4 for share, side in zip(shares, sides, strict=True))
         is_text = min(shares) >= 0.5 or (has_paragraphs and max(shares) >= 0.5)
     else:
-        is_text = min(shares) >= 0.7 and crossings > len(band) and all(map(_flows, sides))
+        # Lines on one side only are mostly headings and feet, which say nothing about the rest.
+        beside = {phrase for line in band if line[0].left < gutter <= line[-1].left for phrase in line}
+        is_text = min(shares) >= 0.5 and all(_flows([p for p in side if p in beside]) for side in sides)
     if not is_text:
         return None
     starts_right = drawn[len(drawn) // 4].left >= gutter and crossings <= 5 and not sides[1][0].text.isascii()
@@ -69,7 +72,13 @@ def _columns(band: list[Line], gutter: float) -> tuple[list[Line], list[Line]] |
 
 
 def _flows(phrases: Sequence[Phrase]) -> bool:
-    """Lines of a paragraph often begin in mid-sentence, and are of one length. Cells are neither."""
-    widths = sorted(phrase.right - phrase.left for phrase in phrases)
-    is_even = len(widths) >= 8 and widths[len(widths) // 4] > 0.85 * widths[-1]
-    return is_even or sum(phrase.text[0].islower() for phrase in phrases) >= len(phrases) / 3
+    """Lines of a paragraph often begin in mid-sentence, or are of one length. Cells are neither."""
+    if len(phrases) < _FEWEST_LINES or sum(map(_is_running_text, phrases)) < 0.7 * len(phrases):
+        return False
+    widths = sorted((phrase.right - phrase.left) / phrase.size for phrase in phrases)
+    short = widths[len(widths) // 4]
+    is_long = len(widths) > 4 and short >= _WIDE
+    if is_long and len(widths) >= 8 and short > 0.85 * widths[-1]:
+        return True
+    has_sentences = is_long or any(phrase.text.endswith((".", ",")) for phrase in phrases)
+    return has_sentences and sum(phrase.text[0].islower() for phrase in phrases) >= len(phrases) / 3

@@ -72,9 +72,8 @@ def mark_words(words: list[Word], bars: list[Bar]) -> bool:
         # A line that runs on past the text belongs to a drawing.
         if crossed and bar.right - bar.left < sum(word.right - word.left + word.size for word in crossed):
             for word in crossed:
-                word.is_struck |= min(bar.right, word.right) - max(bar.left, word.left) > 0.7 * (
-                    word.right - word.left
-                )
+                covered = min(bar.right, word.right) - max(bar.left, word.left)
+                word.is_struck |= covered > 0.7 * (word.right - word.left)
                 is_whole &= word.is_struck
     return is_whole
 

@@ -48,6 +48,10 @@ def lines_of(words: Sequence[Word], rules: Sequence[Rule]) -> list[Line]:
     return [_phrases(sorted(row, key=_LEFT), rules) for row in rows if row]
 
 
+def line_gap(above: Line, below: Line) -> float:
+    return (above[0].y - below[0].y) / min(above[0].size, below[0].size)
+
+
 def rules_at(y: float, size: float, rules: Sequence[Rule]) -> list[float]:
     return [rule.x for rule in rules if rule.bottom < y + 0.3 * size < rule.top]
 

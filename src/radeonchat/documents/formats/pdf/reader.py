@@ -14,10 +14,11 @@ from radeonchat.base.findings import failure
 from radeonchat.documents import limits, pictures
 from radeonchat.documents.formats import output
 from radeonchat.documents.formats.output import Output
+from radeonchat.documents.formats.pdf.blocks import block_text
 from radeonchat.documents.formats.pdf.columns import in_reading_order
 from radeonchat.documents.formats.pdf.drawn import drawn_lines, mark_words
 from radeonchat.documents.formats.pdf.lines import lines_of
-from radeonchat.documents.formats.pdf.tables import block_text
+from radeonchat.documents.formats.pdf.tables import Tables
 from radeonchat.documents.formats.pdf.words import PageWords
 from radeonchat.inference import Image
 
@@ -40,10 +41,10 @@ def read_pdf(path: Path, out: Output, on_measured: Callable[[], None]) -> None:
         _measure(document, out.name)
         on_measured()
         concerned: dict[str, list[int]] = {kind: [] for kind in _NOTES}
-        has_text = False
+        has_text, tables = False, Tables()
         for index in range(len(document)):
             with closing(document[index]) as page:
-                text, lacks = _page_text(document, page)
+                text, lacks = _page_text(document, page, tables)
             for kind in lacks:
                 concerned[kind].append(index + 1)
             has_text = has_text or bool(text and "scan" not in lacks)
@@ -107,14 +108,14 @@ def _label(document: Any, index: int, text: str) -> str:
     return f"[Page {index + 1}{also}]\n" if text else f"[Page {index + 1} is blank or a picture.]"
 
 
-def _page_text(document: Any, page: Any) -> tuple[str, set[str]]:
+def _page_text(document: Any, page: Any, tables: Tables) -> tuple[str, set[str]]:
     """Its text, and the kinds of note that it needs."""
     words, blocks, lacks = PageWords(page.get_textpage()), [], set()
     for angle, group in sorted(words.by_direction.items(), key=lambda item: -len(item[1])):
         rules, bars = drawn_lines(page, angle)
         if not mark_words(group, bars):
             lacks.add("struck")
-        blocks += [block_text(block, rules) for block in in_reading_order(lines_of(group, rules))]
+        blocks += [block_text(block, rules, tables) for block in in_reading_order(lines_of(group, rules))]
         if any(map(_MATHS_FONT.search, {word.font for word in group})):
             lacks.add("formula")
     text = "\n\n".join([*blocks, *_annotations(document, page, lacks)])

@@ -1,24 +1,21 @@
-"""Writes a block of lines as paragraphs, listings, and tables in which each value keeps its column."""
+"""Lays rows of phrases out as a table, in which each value keeps its column."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 from radeonchat.documents.formats import output
 from radeonchat.documents.formats.pdf.drawn import Rule
-from radeonchat.documents.formats.pdf.lines import Line, Phrase, rules_at
+from radeonchat.documents.formats.pdf.lines import Line, Phrase, line_gap, rules_at
 
-_SAME_ROW = 0.45  # font sizes, as are the next three
-_INTERLEAVED = 0.75
-_PARAGRAPH_GAP = 1.7
-_TABLE_GAP = 4
-_MARKER = re.compile(r"[^\w\s$€£¥]|o|\(?\w{1,3}[.)]|\[\d+\]")
-_TALL_SIGNS = re.compile("CMEX|MathExtension")  # their font marks a formula, whose gaps are not columns
+_INTERLEAVED = 0.75  # font sizes
+_ALIGNED = 1  # points
+_MOST_LINES_BETWEEN = 8  # the parts of one table: a page's foot and head, say
 _NUMBER = re.compile(r"[^a-zA-Z]*\d[^a-zA-Z]*")
 
 
-@dataclass
+@dataclass(eq=False)
 class _Column:
     left: float
     right: float
@@ -32,116 +29,61 @@ class _Column:
         for row, phrases in other.cells.items():
             self.cells.setdefault(row, []).extend(phrases)
 
-
-def block_text(lines: list[Line], rules: Sequence[Rule]) -> str:
-    rows = [_with_its_bullet(row) for row in _rows(lines)]
-    texts: list[str] = []
-    above = None
-    for is_table, group in _groups(rows, rules):
-        is_listing = all(word.is_monospace for row in group for phrase in row for word in phrase.words)
-        is_table = is_table and not any(_TALL_SIGNS.search(p.words[0].font) for row in group for p in row)
-        written = _table(group, rules) if is_table else _listing(group) if is_listing else _plain(group)
-        if above and _gap(above, group[0]) > _PARAGRAPH_GAP:
-            texts.append("")
-        texts += written
-        above = group[-1]
-    return "\n".join(texts)
+    @property
+    def phrases(self) -> list[Phrase]:
+        return [phrase for cell in self.cells.values() for phrase in cell]
 
 
-def _gap(above: Line, below: Line) -> float:
-    return (above[0].y - below[0].y) / min(above[0].size, below[0].size)
+class Tables:
+    """Those of one document. Rows that line up with the last table go on with it, as on its next page."""
+
+    def __init__(self) -> None:
+        self._last: list[_Column] = []
+        self._lines_since = 0
+
+    def write(self, rows: list[Line], rules: Sequence[Rule]) -> list[str]:
+        walls = [x for row in rows for x in rules_at(row[0].y, row[0].size, rules)]
+        columns = _rejoined(_columns(rows), walls)
+        if not (continued := self._continued(columns)):
+            self._last = columns
+        self._lines_since = 0
+        return _written(rows, continued or columns)
+
+    def write_lone(self, row: Line) -> list[str]:
+        """Nothing, unless this row has figures that belong to the last table."""
+        has_figure = any(_NUMBER.fullmatch(phrase.text) for phrase in row[1:])
+        columns = self._continued(_columns([row])) if has_figure else []
+        self._lines_since = 0 if columns else self._lines_since + 1
+        return _written([row], columns) if columns else []
+
+    def _continued(self, columns: list[_Column]) -> list[_Column]:
+        """With the last table's other columns as empty ones between them, if they all line up with it."""
+        if len(columns) >= len(self._last) or self._lines_since > _MOST_LINES_BETWEEN:
+            return []
+        placed = [_Column(earlier.left, earlier.right) for earlier in self._last]
+        for column in columns:
+            first = column.phrases[0]
+            places = (at for at, earlier in enumerate(self._last) if lines_up(first, earlier.phrases))
+            if (at := next(places, None)) is None or placed[at].cells:
+                return []
+            placed[at] = column
+        return placed
 
 
-def _rows(lines: list[Line]) -> list[Line]:
-    """Cells of one row may sit on slightly different baselines."""
-    rows: list[Line] = []
-    for line in lines:
-        is_level = rows and abs(_gap(rows[-1], line)) < _SAME_ROW
-        if is_level and all(a.right <= b.left or b.right <= a.left for a in rows[-1] for b in line):
-            rows[-1] = sorted(rows[-1] + line, key=lambda phrase: phrase.left)
-        else:
-            rows.append(line)
-    return rows
+def lines_up(phrase: Phrase, others: Iterable[Phrase]) -> bool:
+    """With any of them: at the left, at the right or in the middle."""
+    offsets = ((phrase.left - other.left, phrase.right - other.right) for other in others)
+    return any(min(abs(left), abs(right), abs(left + right) / 2) < _ALIGNED for left, right in offsets)
 
 
-def _with_its_bullet(row: Line) -> Line:
-    """The gap after a bullet or an item's number does not part cells."""
-    is_item = len(row) == 2 and _MARKER.fullmatch(row[0].text) and len(row[1].words) > 1
-    return (
-        [Phrase(row[0].words + row[1].words)]
-        if is_item and row[1].left - row[0].right < 3 * row[0].size
-        else row
-    )
+def _written(rows: list[Line], columns: list[_Column]) -> list[str]:
+    def cell(column: _Column, start: int, end: int) -> str:
+        return " ".join(phrase.text for at in range(start, end) for phrase in column.cells.get(at, ()))
 
-
-def _groups(rows: list[Line], rules: Sequence[Rule]) -> Iterator[tuple[bool, list[Line]]]:
-    """Runs of rows, and whether each is a table."""
-
-    def is_code(row: Line) -> bool:
-        return all(word.is_monospace for phrase in row for word in phrase.words) and not is_ruled(row)
-
-    def is_ruled(row: Line) -> bool:
-        walls = {round(x / 4) for x in rules_at(row[0].y, row[0].size, rules)}
-        return len(walls) > 2 and min(walls) - 1 <= row[0].left / 4 <= max(walls)
-
-    def fits(row: Line, table: list[Line]) -> bool:
-        """A lone phrase stays in a table if it lies within one column."""
-        if _gap(table[-1], row) > _TABLE_GAP:
-            return False
-        widest = max(table[-30:], key=len)
-        covered = sum(cell.left < row[0].right and row[0].left < cell.right for cell in widest)
-        return len(row) > 1 or is_ruled(row) or covered <= 1
-
-    for code, group in groupby(rows, key=is_code):
-        run = list(group)
-        start = 0
-        while start < len(run):
-            end = len(run) if code else start + 1
-            if not code and (len(run[start]) > 1 or is_ruled(run[start])):
-                while end < len(run) and fits(run[end], run[max(start, end - 30) : end]):
-                    end += 1
-                while (
-                    end - 1 > start and _trails(run[end - 1], run[start:end]) and not is_ruled(run[end - 1])
-                ):
-                    end -= 1
-            yield not code and end - start > 1 and any(len(row) > 1 for row in run[start:end]), run[start:end]
-            start = end
-
-
-def _trails(row: Line, table: list[Line]) -> bool:
-    """Whether a last row is only the text that follows the table."""
-    is_first_column = row[0].left < min(other[0].left for other in table) + row[0].size
-    return len(row) == 1 and (is_first_column or _gap(table[-2], row) > 2.5)
-
-
-def _plain(rows: list[Line]) -> list[str]:
-    return ["   ".join(phrase.text for phrase in row) for row in rows]
-
-
-def _listing(rows: list[Line]) -> Iterator[str]:
-    """Keeps the spacing of typewriter text."""
-    margin = min(row[0].left for row in rows)
-    sample = max((word for row in rows for phrase in row for word in phrase.words), key=lambda w: len(w.text))
-    pitch = max((sample.right - sample.left) / len(sample.text), sample.size / 3)
-    for above, row in pairwise([rows[0], *rows]):
-        if _gap(above, row) > _PARAGRAPH_GAP:
-            yield ""
-        text = ""
-        for phrase in row:
-            text = (text and f"{text}  ").ljust(min(300, round((phrase.left - margin) / pitch))) + phrase.text
-        yield text
-
-
-def _table(rows: list[Line], rules: Sequence[Rule]) -> Iterator[str]:
-    columns = _rejoined(_columns(rows), [x for row in rows for x in rules_at(row[0].y, row[0].size, rules)])
     # Lines that overlap in height are one row: a short cell centred beside one that wraps.
-    starts = [at for at in range(len(rows)) if not at or _gap(rows[at - 1], rows[at]) > _INTERLEAVED]
-    for start, end in pairwise([*starts, len(rows)]):
-        cells = (
-            [phrase.text for at in range(start, end) for phrase in column.cells.get(at, ())]
-            for column in columns
-        )
-        yield output.table_row(map(" ".join, cells))
+    starts = [at for at in range(len(rows)) if not at or line_gap(rows[at - 1], rows[at]) > _INTERLEAVED]
+    spans = pairwise([*starts, len(rows)])
+    return [output.table_row(cell(column, *span) for column in columns) for span in spans]
 
 
 def _columns(rows: list[Line]) -> list[_Column]:
@@ -172,15 +114,16 @@ def _rejoined(columns: list[_Column], walls: list[float]) -> list[_Column]:
         is_ruled = any(columns[0].right < wall < columns[-1].left for wall in walls)
         return is_ruled or any(set(one.cells) == {heading} for one in (left, right))
 
-    def distance(left: _Column, right: _Column) -> tuple[bool, float]:
-        """Numbers end at the right of their column, so their heading is never further right."""
-        is_numeric = all(_NUMBER.fullmatch(cell[0].text) for cell in left.cells.values())
-        return is_numeric and len(
-            {round(cell[0].right) for cell in left.cells.values()}
-        ) == 1, right.left - left.right
+    def doubt(left: _Column, right: _Column) -> tuple[bool, bool, float]:
+        """Values with one heading beside them go first. Numbers that end alike have none to the right."""
+        values = right if heading in left.cells else left
+        has_choice = values is columns[0] or sum(values in pair for pair in pairs) > 1
+        is_numeric = all(_NUMBER.fullmatch(phrase.text) for phrase in left.phrases)
+        ends_alike = len({round(phrase.right) for phrase in left.phrases}) == 1
+        return has_choice, is_numeric and ends_alike, right.left - left.right
 
     while pairs := [pair for pair in pairwise(columns) if can_join(*pair)]:
-        left, right = min(pairs, key=lambda pair: distance(*pair))
+        left, right = min(pairs, key=lambda pair: doubt(*pair))
         left.take(right)
         columns = [column for column in columns if column is not right]
     return columns
