@@ -92,7 +92,7 @@ def test_a_race_that_no_gpu_could_enter_does_not_keep_the_gpu_out(computer, one_
     computer.gpu_engine("vulkan")
     card = device_folder(computer.root, RX_7600_XT)
     write(card, "mem_info_vram_used", 16 * GIB)
-    assert causes(computer.chat(context=256)) == ["no_layers_offloaded"]
+    assert causes(computer.chat(context=256, threads=1)) == ["no_layers_offloaded"]
     assert computer.runtime.find_fastest(lambda text, fraction: None).result().winner.backend == "cpu"
     write(card, "mem_info_vram_used", GIB)
     assert computer.chat().loaded.backend == "vulkan"

@@ -295,7 +295,7 @@ def test_a_second_load_starts_one_process(computer, monkeypatch):
 def test_the_race_reads_the_power_and_the_preview_follows_its_result(computer, one_round):
     computer.gpu_engine("vulkan", fault="slow_flash_attention")
     runtime = computer.runtime
-    computer.chat(context=2048, flash_attention=True)
+    computer.chat(context=2048, flash_attention=True, threads=1)
     race = runtime.find_fastest(lambda text, fraction: None).result(WAIT)
     slow = race.runs[0]
     assert slow.tokens_per_joule == pytest.approx(slow.tokens_per_second / 17)
