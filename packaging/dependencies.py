@@ -13,6 +13,7 @@ BINDINGS_NEED = ("diskcache==5.6.3", "typing_extensions")
 # pip judges requirements by the system that it runs on, so it misses those for Windows alone.
 WINDOWS_ONLY = ("colorama==0.4.6", "pywin32==311", "truststore", "pywin32-ctypes==0.2.3")
 FOR_WINDOWS = ("--platform=win_amd64", "--python-version=3.11")
+OPENMP_RUNTIMES = ("libomp.dll", "vcomp140.dll")  # for engines built by clang, and by Visual C++
 REDISTRIBUTABLE = "redistributable"  # where engines/windows_libraries.py looks for what an engine lacks
 
 
@@ -34,10 +35,11 @@ def packages(system: str) -> Path:
         shutil.copytree(source() / "llama_cpp", folder / "llama_cpp")
         if windows:
             (folder / REDISTRIBUTABLE).mkdir()
-            shutil.copy(llvm_openmp() / "Library/bin/libomp.dll", folder / REDISTRIBUTABLE)
+            for name in OPENMP_RUNTIMES:
+                shutil.copy(llvm_openmp() / "Library/bin" / name, folder / REDISTRIBUTABLE)
 
     return cached(
-        HOME / f"{system}-packages", (wheels, REDISTRIBUTABLE) if windows else (wheels, sys.version), install
+        HOME / f"{system}-packages", (wheels, OPENMP_RUNTIMES) if windows else (wheels, sys.version), install
     )
 
 
