@@ -45,8 +45,8 @@ def whole(options):
     def rates(url):
         return {
             "writing": writing(url, runs),
-            "reading": reading(url, runs),
             "with a tool on offer": writing(url, runs, tools=[client.TOOL]),
+            "reading": reading(url, runs),
             "four clients, in all": together(url, runs, 4),
             "writing after all that": writing(url, runs),
         }

@@ -102,6 +102,14 @@ def test_a_drafter_that_does_not_pay_costs_little(hit_rate, draft_cost):
     assert machine.write([], NEW_TEXT[:200]) > 0.97
 
 
+def test_a_size_whose_first_steps_compiled_shaders_is_tried_again():
+    machine = Machine(
+        lambda size: 50 if size > 2 and machine.sizes.count(size) < 3 else cheap(size), 0.5, 0.85
+    )
+    machine.write([], NEW_TEXT)
+    assert set(machine.sizes[-80:-2]) == {4}
+
+
 def test_a_head_is_taken_up_again_once_it_hits():
     machine = Machine(cheap, rebuild=0.5, hit_rate=0)
     machine.write([], NEW_TEXT)

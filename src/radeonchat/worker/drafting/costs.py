@@ -8,8 +8,9 @@ from statistics import median_low
 STEP_SIZES = (1, 2, 3, 4, 8, 16)
 _HOPED_COST_PER_GUESS = 0.1
 _STAYING_BONUS = 1.05
-# Timings taken while another program had the machine must not rule a size out for ever.
-_FORGET_AFTER_STEPS = 2000
+# Timings taken while shaders were compiled, or another program had the machine, must not rule a size out for
+# ever. So the sizes not in use are forgotten; sooner at first with a drafter, which has many more shaders.
+_FIRST_DOUBT, _LONGEST_TRUST = 24, 2000
 
 
 class _Timings:
@@ -27,12 +28,12 @@ class _Timings:
 class StepCosts:
     """For one slot writing alone, at about one length of context. Outlives a reply."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_drafter: bool) -> None:
         self._steps: defaultdict[int, _Timings] = defaultdict(_Timings)
         self._drafts: defaultdict[int, _Timings] = defaultdict(_Timings)
         # The engine rebuilds its graph when the size changes, which on a fast GPU costs more than a token.
         self._first_singles = _Timings()
-        self._plain_run = 0
+        self._count, self._next_doubt = 0, _FIRST_DOUBT if has_drafter else _LONGEST_TRUST
 
     @property
     def single(self) -> float:
@@ -44,10 +45,11 @@ class StepCosts:
 
     def record_step(self, size: int, last_size: int, seconds: float) -> None:
         (self._first_singles if size == 1 != last_size else self._steps[size]).add(seconds)
-        self._plain_run = self._plain_run + 1 if size == 1 else 0
-        if self._plain_run == _FORGET_AFTER_STEPS:
-            self._steps, self._plain_run = defaultdict(_Timings, {1: self._steps[1]}), 0
-            self._drafts.clear()
+        self._count += 1
+        if self._count == self._next_doubt:
+            self._next_doubt += min(3 * self._count, _LONGEST_TRUST)
+            self._steps = defaultdict(_Timings, {kept: self._steps[kept] for kept in (1, size)})
+            self._drafts = defaultdict(_Timings, {size - 1: self._drafts[size - 1]})
 
     def record_draft(self, guesses: int, seconds: float) -> None:
         self._drafts[guesses].add(seconds)

@@ -5,6 +5,7 @@ A guess is kept only where the sampler chose that very token, so the distributio
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from time import perf_counter
 
 from radeonchat.inference import DrafterKind
@@ -56,7 +57,7 @@ class Speculator:
     def __init__(self, context: Context, drafter: LearnedDrafter | None) -> None:
         self.drafter, self.hits = drafter, Hits()
         self.most_guesses = min(context.longest_step, context.batch_size) - 1
-        self._costs: defaultdict[int, StepCosts] = defaultdict(StepCosts)
+        self._costs: defaultdict[int, StepCosts] = defaultdict(partial(StepCosts, has_drafter=bool(drafter)))
 
     def costs_at(self, length: int) -> StepCosts:
         return self._costs[(length // _COSTS_LENGTH).bit_length()]
