@@ -44,7 +44,10 @@ class StepCosts:
         return bool(self._steps[size].usual)
 
     def record_step(self, size: int, last_size: int, seconds: float) -> None:
-        (self._first_singles if size == 1 != last_size else self._steps[size]).add(seconds)
+        if size == 1 != last_size:
+            self._first_singles.add(seconds)
+        elif size == last_size or not self.knows(size):  # the first of a run includes a rebuild
+            self._steps[size].add(seconds)
         self._count += 1
         if self._count == self._next_doubt:
             self._next_doubt += min(3 * self._count, _LONGEST_TRUST)

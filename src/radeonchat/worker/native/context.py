@@ -181,7 +181,7 @@ def _longest_step(model: Model, spec: LoadSpec) -> int:
     """One sequence's last token and its guesses. Each costs a sampler in every graph."""
     if model.is_recurrent:
         return min(1 + spec.rollback, MAX_OUTPUTS)  # its layers keep only so many old states
-    return MAX_OUTPUTS // 2 if spec.draft and spec.draft.kind == "mtp" and spec.slots > 1 else MAX_OUTPUTS
+    return MAX_OUTPUTS // 2 if spec.slots > 1 else MAX_OUTPUTS
 
 
 def _top_k_chain(size: int) -> Any:
