@@ -252,4 +252,5 @@ def test_only_a_download_that_can_chat_is_offered_for_it(hub, tmp_path, architec
     hub.add("a/m-GGUF", {"m-Q4_0.gguf": write_model(tmp_path / "m-Q4_0.gguf", architecture)})
     app = Watched()
     app.downloads.start("m", prepare)
-    assert (app.until("done").path is not None) == can_chat
+    done = app.until("done")
+    assert done.path.exists() and done.can_chat == can_chat

@@ -30,7 +30,8 @@ class Download(Struct, frozen=True):
     phase: Phase = "paused"
     progress: Progress | None = None
     problem: Finding | None = None
-    path: Path | None = None  # once done, if it can chat
+    path: Path | None = None  # once done
+    can_chat: bool = False
 
 
 @dataclass
@@ -126,7 +127,7 @@ class Downloads:
                     self._take_over(job, job.prepare(settings, stop))
                 if job.receipt is not None and not stop.is_set():
                     path = fetch(job.receipt, settings, lambda progress: show(progress=progress), stop)
-                    show(phase="done", path=path if _can_chat(path) else None)
+                    show(phase="done", path=path, can_chat=_can_chat(path))
             except Cancelled:
                 pass
             except Exception as error:

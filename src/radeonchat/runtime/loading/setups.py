@@ -13,6 +13,7 @@ from radeonchat.base.digest import digest
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import Backend, LoadOptions
 from radeonchat.base.settings import Settings
+from radeonchat.diagnosis import finding_for
 from radeonchat.engines import Launch, launches
 from radeonchat.engines.no_device import why_not_listed
 from radeonchat.engines.observations import Observation, note
@@ -101,8 +102,13 @@ def find_setups(
     records: MachineCache,
     cancel: threading.Event,
     lister: Lister = list_devices,
+    *,
+    by_name: bool = False,
 ) -> Iterator[EngineSetup | Finding]:
-    """For each engine of that backend, best first: its setup, or why there is none."""
+    """For each engine of that backend, best first: its setup, or why there is none.
+
+    Only someone who asked for Vulkan `by_name` hears of its missing driver on a computer with no GPU.
+    """
     chosen = preferred_gpu(machine, device)
     gpus = [chosen] if chosen else []
     if several:
@@ -123,7 +129,7 @@ def find_setups(
             yield EngineSetup(backend, environment, launch, (), cpu_budget(machine), machine, chosen)
             continue
         try:
-            setup = _gpu_setup(launch, machine, gpus, device, records, cancel, lister)
+            setup = _gpu_setup(launch, machine, gpus, device, records, cancel, lister, by_name)
         except RadeonChatError as error:
             yield error.finding
         else:
@@ -147,6 +153,7 @@ def _gpu_setup(
     records: MachineCache,
     cancel: threading.Event,
     lister: Lister,
+    by_name: bool,
 ) -> EngineSetup:
     """Notes for each wanted GPU whether the engine lists it."""
     backend, chosen = launch.backend, next(iter(wanted), None)
@@ -154,7 +161,7 @@ def _gpu_setup(
     key = backend + digest(launch.fingerprint, [(gpu.pci, gpu.driver_version) for gpu in wanted])
     try:
         with records.remembering_failures(key):
-            environment, targets, errors = _list_targets(launch, machine, chosen, cancel, lister)
+            environment, targets, errors, drivers = _list_targets(launch, machine, chosen, cancel, lister)
     except RadeonChatError as error:
         for gpu in subjects:
             note(launch, gpu, "listing", Observation("failed", error.finding))
@@ -166,6 +173,8 @@ def _gpu_setup(
             else None
         )
         note(launch, gpu, "listing", unseen or Observation())
+    if not (targets or chosen or drivers) and by_name and backend == "vulkan":
+        raise RadeonChatError(finding_for("vulkan_driver_missing", os=machine.os, detail=errors))
     if not targets:
         raise RadeonChatError(why_not_listed(backend, chosen, machine, errors))
 
@@ -192,13 +201,19 @@ def _lists(targets: Sequence[Target], gpu: Gpu | None) -> bool:
     return any(not gpu or one.gpu == gpu or not (one.gpu or one.device.software) for one in targets)
 
 
+class _Listing(NamedTuple):
+    environment: dict[str, str]  # that shows the targets
+    targets: list[Target]
+    errors: str  # what the engine printed
+    vulkan_drivers: int
+
+
 def _list_targets(
     launch: Launch, machine: Machine, chosen: Gpu | None, cancel: threading.Event, lister: Lister
-) -> tuple[dict[str, str], list[Target], str]:
-    """The environment that shows them, the devices, and what the engine printed."""
+) -> _Listing:
     backend = launch.backend
 
-    def attempt(variables: dict[str, str]) -> tuple[dict[str, str], list[Target], str]:
+    def attempt(variables: dict[str, str]) -> _Listing:
         listed, errors = lister(environment := launch.environment | variables, launch, cancel)
         if not listed.gpus and listed.vulkan_drivers and os.environ.get(_VISIBLE) and not variables:
             # With no real GPU to hide, the inherited variable can only mean "use software Vulkan".
@@ -209,13 +224,13 @@ def _list_targets(
                 None if found.software else match_gpu(machine.gpus, found.pci, found.description, found.luid)
             )
             targets.append(Target(found, gpu, device_budget(found, gpu, backend, machine)))
-        return environment, targets, errors
+        return _Listing(environment, targets, errors, listed.vulkan_drivers)
 
     first = attempt({})
-    if backend == "vulkan" and machine.os == "windows" and chosen and not _lists(first[1], chosen):
+    if backend == "vulkan" and machine.os == "windows" and chosen and not _lists(first.targets, chosen):
         # AMD's layer for laptops with two GPUs can hide either of them.
         second = attempt({"DISABLE_LAYER_AMD_SWITCHABLE_GRAPHICS_1": "1"})
-        return second if _lists(second[1], chosen) else first
+        return second if _lists(second.targets, chosen) else first
     return first
 
 

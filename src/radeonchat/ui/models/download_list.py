@@ -88,7 +88,7 @@ class DownloadRow(QFrame):
         self.pause.setVisible(phase == "running")
         self.resume.setVisible(phase in ("paused", "failed"))
         self.resume.setText("Try again" if phase == "failed" else "Resume")
-        self.chat.setVisible(download.path is not None)
+        self.chat.setVisible(download.can_chat)
         if phase != before or not self.cancel.accessibleName():
             self.cancel.set_icon("x", "Dismiss" if phase == "done" else "Cancel and remove what has arrived")
             announce(self, f"{download.title}: {self.status.text()}")

@@ -151,7 +151,7 @@ class Welcome(QScrollArea):
             return
         if download.phase == "running" and download.progress is None:
             self.engine.fetch()
-        if download.phase == "done" and download.path:
+        if download.phase == "done" and download.can_chat:
             self._downloads.cancel(download.number)
             for dialog in self.window().findChildren(ModelsDialog):
                 dialog.accept()
