@@ -144,10 +144,15 @@ def test_a_required_call_streams(api):
 
 
 def test_arguments_stream_as_they_are_written(api):
-    chunks = api.chat("Weather in Paris?", tools=TOOLS, tool_choice=FORCED, max_tokens=80, stream=True)
+    arguments = {"city": str(3**300)}  # a token for each digit, since tokens are sent several at a time
+    schema = {"type": "object", "properties": {"city": {"const": arguments["city"]}}, "required": ["city"]}
+    tool = {"type": "function", "function": {"name": "get_weather", "parameters": schema}}
+    chunks = api.chat("Weather in Paris?", tools=[tool], tool_choice=FORCED, max_tokens=250, stream=True)
     first, *rest = [call for chunk in chunks for call in chunk.choices[0].delta.tool_calls or ()]
     assert (bool(first.id), first.function.name, {call.id for call in rest}) == (True, "get_weather", {None})
-    assert len(rest) > 2 and json.loads("".join(call.function.arguments for call in (first, *rest)))["city"]
+    assert (
+        len(rest) > 2 and json.loads("".join(call.function.arguments for call in (first, *rest))) == arguments
+    )
 
 
 @pytest.mark.filterwarnings("ignore:deprecated")

@@ -230,6 +230,17 @@ def test_a_formula_that_takes_too_long_stays_source_and_stops_no_other(view, qtb
     qtbot.waitUntil(lambda: texts(view) == [f"{nested} then {PICTURE}"], timeout=PATIENCE)
 
 
+def test_the_deadline_of_a_formula_is_not_spent_on_a_generator_being_closed():
+    from ziamath.zmath import Latex
+
+    closed = 0
+    with pytest.raises(TimeoutError), formulas._deadline(0):
+        for _ in range(2000):
+            closed += any(True for _ in "ab")
+        Latex(r"\frac{1}{1+x}")
+    assert closed == 2000
+
+
 def numbers(rows):
     return "| N | Square |\n|--|--|\n" + "".join(f"| {n} | sq{n * n} |\n" for n in range(rows))
 

@@ -7,7 +7,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from inspect import CO_GENERATOR
 from itertools import count
+from types import FrameType
 
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter
@@ -27,11 +29,14 @@ _MAX_SECONDS = 1.5  # of processor time: each level of nesting doubles the types
 
 @contextmanager
 def _deadline(seconds: float) -> Iterator[None]:
-    """Raises TimeoutError in this thread's Python code once it has worked for that long."""
+    """Raises TimeoutError in the typesetter once this thread has worked for that long."""
     end, calls, tracer = time.thread_time() + seconds, count(), sys.gettrace()
 
-    def on_call(*_: object) -> None:
-        if next(calls) % 1000 == 0 and time.thread_time() > end:
+    def on_call(frame: FrameType, *_: object) -> None:
+        # Python ignores an error in a finaliser or a generator being closed, and then traces no more.
+        code = frame.f_code
+        may_raise = "ziamath" in code.co_filename and not code.co_flags & CO_GENERATOR
+        if may_raise and next(calls) % 100 == 0 and time.thread_time() > end:
             raise TimeoutError
 
     sys.settrace(on_call)
