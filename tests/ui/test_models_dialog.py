@@ -200,6 +200,7 @@ def test_a_file_that_only_ollama_loads_leads_to_its_download(dialog, until, hub,
     hub.add("ggml-org/gpt-oss-20b-GGUF", {"m-MXFP4.gguf": write_model(tmp_path / ".n.gguf")})
     dialog.library.add_folder(str(tmp_path))
     until(lambda: cells(dialog.library.table, 4) == [("Only for Ollama",)])
+    until(dialog.library.remedy.isVisible)
     dialog.library.remedy.click()
     until(dialog.hub.repository.download.isEnabled)
     assert dialog.hub.isVisible() and dialog.hub.repository.table.chosen.variant.label == "MXFP4"
