@@ -205,9 +205,6 @@ class IconButton(QToolButton):
         self.setFixedSize(theme.px(self._size + 12), theme.px(self._size + 12))
 
 
-icon_button = IconButton
-
-
 class CopyButton(IconButton):
     """Copies what `text` returns at the time of the click, and shows that it did."""
 
