@@ -16,7 +16,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from radeonchat.models.info import read_file_header
+from radeonchat.models.gguf.info import read_file_header
 
 TOKENS, MERGES, BLOCKS = 128_256, 280_147, 32
 

@@ -11,10 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from radeonchat.base.findings import RadeonChatError
-from radeonchat.models import header, is_supported_architecture, read_model
-from radeonchat.models.architectures import architecture_kinds
-from radeonchat.models.info import Part, assemble, read_file_header
-from radeonchat.models.quantisation import FILE_TYPES, TENSOR_TYPES, quantisation_in
+from radeonchat.models import is_supported_architecture, read_model
+from radeonchat.models.gguf import header
+from radeonchat.models.gguf.architectures import architecture_kinds
+from radeonchat.models.gguf.info import Part, assemble, read_file_header
+from radeonchat.models.gguf.quantisation import FILE_TYPES, TENSOR_TYPES, quantisation_in
 from tests.support.model_files import refusal, write_model
 from tests.support.shapes import write_shape
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.settings import Settings
 from radeonchat.models import Address, Hub, parse_address, read_model
-from radeonchat.models.address import is_repo_name
+from radeonchat.models.hub.address import is_repo_name
 from tests.support.hub import TOKEN
 from tests.support.model_files import put, refusal, write_model
 

@@ -10,16 +10,9 @@ import pytest
 
 from radeonchat.base import folders
 from radeonchat.base.settings import Settings
-from radeonchat.models import (
-    cached_model,
-    delete_model,
-    header_cache,
-    read_model,
-    resolve_model,
-    scan_library,
-    stores,
-    walking,
-)
+from radeonchat.models import cached_model, delete_model, read_model, resolve_model, scan_library
+from radeonchat.models.library import header_cache
+from radeonchat.models.stores import locations, walking
 from tests.support.model_files import add_blob, ollama_manifest, put, refusal, write_model
 
 needs_links = pytest.mark.skipif(sys.platform == "win32", reason="symbolic links need a privilege there")
@@ -39,7 +32,7 @@ def snapshot(folder):
 
 @pytest.fixture
 def linux(monkeypatch):
-    monkeypatch.setattr(stores, "_on_windows", lambda: False)
+    monkeypatch.setattr(locations, "_on_windows", lambda: False)
 
 
 def add_jan(data, name, **fields):
@@ -127,7 +120,7 @@ def test_stores_that_were_moved_are_followed(tmp_path, monkeypatch, linux, syste
 
 
 def test_the_places_on_windows(tmp_path, monkeypatch):
-    monkeypatch.setattr(stores, "_on_windows", lambda: True)
+    monkeypatch.setattr(locations, "_on_windows", lambda: True)
     local, roaming = tmp_path / "Local #1", tmp_path / "Roaming"
     monkeypatch.setenv("LOCALAPPDATA", str(local))
     monkeypatch.setenv("APPDATA", str(roaming))

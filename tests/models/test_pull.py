@@ -16,7 +16,7 @@ from radeonchat.models import (
     read_model,
     scan_library,
 )
-from radeonchat.models.receipts import receipt_for
+from radeonchat.models.hub.receipts import receipt_for
 from tests.support.model_files import refusal, write_model, write_projector
 
 DEFAULTS = Settings()

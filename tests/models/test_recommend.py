@@ -17,7 +17,7 @@ from radeonchat.base.settings import Settings
 from radeonchat.base.text import GIB
 from radeonchat.hardware import Gpu, Machine
 from radeonchat.models import LibraryEntry, Starter, Variant, parse_address, starters
-from radeonchat.models.repository import RemoteFile
+from radeonchat.models.hub.repository import RemoteFile
 from tests.support.planning import budget, changed_model, model
 from tests.support.shapes import write_shape
 

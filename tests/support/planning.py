@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from radeonchat.base.text import GIB
-from radeonchat.models.info import Part, assemble, read_file_header
+from radeonchat.models.gguf.info import Part, assemble, read_file_header
 from radeonchat.planning import Budget, GpuBudget
 from tests.support.shapes import write_header
 

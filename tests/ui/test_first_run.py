@@ -5,7 +5,8 @@ from PySide6.QtCore import Qt
 from radeonchat.app import App
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Options
-from radeonchat.models import parse_address, starters, stores
+from radeonchat.models import parse_address, starters
+from radeonchat.models.stores import locations
 from radeonchat.ui.models import Welcome
 from radeonchat.ui.window.main_window import MainWindow
 from tests.support import hub as local_hub
@@ -32,7 +33,7 @@ def test_from_an_empty_home_to_an_answer_in_one_click(qtbot, hub, smol_model, ho
     def until(condition):
         qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE_MS)
 
-    monkeypatch.setattr(stores, "SYSTEM_ROOT", tmp_path)
+    monkeypatch.setattr(locations, "SYSTEM_ROOT", tmp_path)
     # Whichever starter suits this computer, the local hub answers with the one real model at hand.
     published = hub.add("any/starter", {"starter-Q8_0.gguf": smol_model})
     hub.repos |= {parse_address(starter.address).repo: published for starter in starters()}

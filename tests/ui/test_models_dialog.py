@@ -12,7 +12,8 @@ from radeonchat.app import App
 from radeonchat.base import folders
 from radeonchat.base.settings import SettingsStore
 from radeonchat.hardware import detect
-from radeonchat.models import order_address, order_projector, parse_address, read_model, starters, stores
+from radeonchat.models import order_address, order_projector, parse_address, read_model, starters
+from radeonchat.models.stores import locations
 from radeonchat.runtime import Runtime
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.models import ModelsDialog, Welcome
@@ -38,7 +39,7 @@ def settings():
 @pytest.fixture
 def bridge(qapp, settings, tmp_path_factory, monkeypatch):
     root = lay_out(tmp_path_factory.mktemp("machine"), RX_7600_XT)
-    monkeypatch.setattr(stores, "SYSTEM_ROOT", root)
+    monkeypatch.setattr(locations, "SYSTEM_ROOT", root)
     with closing(Runtime(settings, lambda: detect(root))) as runtime:
         yield (bridge := RuntimeBridge(App(settings, lambda _: runtime)))
         bridge.close()

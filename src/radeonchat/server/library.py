@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.models import LibraryEntry, scan_library
-from radeonchat.models.stores import find_stores
-from radeonchat.models.walking import candidates_in
+from radeonchat.models.stores.locations import find_stores
+from radeonchat.models.stores.walking import candidates_in
 
 _RESCAN_SECONDS = 300
 _QUICK_SECONDS = 0.1  # a look at the folders that takes longer is not made for every request

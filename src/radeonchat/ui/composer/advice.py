@@ -18,7 +18,7 @@ from radeonchat.ui.widgets import button, label, row, set_role, set_tooltip
 
 if TYPE_CHECKING:
     from radeonchat.models import Download
-    from radeonchat.models.receipts import Receipt
+    from radeonchat.models.hub.receipts import Receipt
     from radeonchat.ui.models.feeds import DownloadFeed
 
 _SEARCHED = "The model will see only the passages that match each question"
@@ -122,7 +122,7 @@ def _order_embedder(settings: Settings, cancel: threading.Event) -> Receipt:
     """One that was downloaded before needs no network."""
     from radeonchat.app.first_download import order_starter
     from radeonchat.models import EMBEDDER
-    from radeonchat.models.receipts import all_receipts
+    from radeonchat.models.hub.receipts import all_receipts
 
     repo = EMBEDDER.address.partition(":")[0]
     earlier = (each for each in all_receipts() if each.repo == repo and each.finished and each.path.exists())

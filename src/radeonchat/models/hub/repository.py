@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 from msgspec import Struct
 
 from radeonchat.base.findings import failure
-from radeonchat.models.info import missing_parts
-from radeonchat.models.names import is_companion_name, is_gguf_name, model_stem, parse_shard
-from radeonchat.models.quantisation import companion_rank, quantisation_in
+from radeonchat.models.gguf.info import missing_parts
+from radeonchat.models.gguf.names import is_companion_name, is_gguf_name, model_stem, parse_shard
+from radeonchat.models.gguf.quantisation import companion_rank, quantisation_in
 
 CONVERTED_QUANTISATIONS = ("Q8_0", "F16")
 DESCRIPTION_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")

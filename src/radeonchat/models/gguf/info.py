@@ -15,13 +15,18 @@ from radeonchat.base.files import describe_os_error
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.text import format_bytes, without_surrogates
 from radeonchat.inference import Capability, ModelRef, reasoning_controls
-from radeonchat.models.architectures import architecture_kinds
-from radeonchat.models.capabilities import capabilities_of, mentions_pictures
-from radeonchat.models.header import GgufHeader, Tensor, damaged, read_header
-from radeonchat.models.names import is_meaningless, model_stem, parse_shard, repo_in_path
-from radeonchat.models.quantisation import FILE_TYPES, TENSOR_TYPES, quantisation_in, without_quantisation
-from radeonchat.models.sampling import recommended_sampling
-from radeonchat.models.unloadable import cut_into_pieces, is_ollama_only, ollama_only, whole_name
+from radeonchat.models.gguf.architectures import architecture_kinds
+from radeonchat.models.gguf.capabilities import capabilities_of, mentions_pictures
+from radeonchat.models.gguf.header import GgufHeader, Tensor, damaged, read_header
+from radeonchat.models.gguf.names import is_meaningless, model_stem, parse_shard, repo_in_path
+from radeonchat.models.gguf.quantisation import (
+    FILE_TYPES,
+    TENSOR_TYPES,
+    quantisation_in,
+    without_quantisation,
+)
+from radeonchat.models.gguf.sampling import recommended_sampling
+from radeonchat.models.gguf.unloadable import cut_into_pieces, is_ollama_only, ollama_only, whole_name
 
 MAX_BLOCKS = 4096
 DEFAULT_CONTEXT = 4096

@@ -5,10 +5,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from radeonchat.base.load_options import LoadOptions
-from radeonchat.models.companions import Companions
-from radeonchat.models.compatibility import require_draft_fits, require_projector_fits
-from radeonchat.models.header_cache import cached_header
-from radeonchat.models.info import Kind, ModelInfo, read_file_header, read_model_with
+from radeonchat.models.gguf.compatibility import require_draft_fits, require_projector_fits
+from radeonchat.models.gguf.info import Kind, ModelInfo, read_file_header, read_model_with
+from radeonchat.models.library.companions import Companions
+from radeonchat.models.library.header_cache import cached_header
 
 
 def read_model(path: Path, kind: Kind = "chat") -> ModelInfo:

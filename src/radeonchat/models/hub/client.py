@@ -20,13 +20,13 @@ from radeonchat.base.network import NetworkError, check_cancelled, get, http_cli
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import MIB, without_surrogates
 from radeonchat.inference import Capability
-from radeonchat.models.address import Address, hub_endpoint, is_repo_name, is_safe_path
-from radeonchat.models.architectures import is_supported_architecture
-from radeonchat.models.capabilities import capabilities_of, mentions_pictures
-from radeonchat.models.header import ListSpans, read_header
-from radeonchat.models.info import ModelInfo, Part, assemble
-from radeonchat.models.names import is_gguf_name
-from radeonchat.models.repository import (
+from radeonchat.models.gguf.architectures import is_supported_architecture
+from radeonchat.models.gguf.capabilities import capabilities_of, mentions_pictures
+from radeonchat.models.gguf.header import ListSpans, read_header
+from radeonchat.models.gguf.info import ModelInfo, Part, assemble
+from radeonchat.models.gguf.names import is_gguf_name
+from radeonchat.models.hub.address import Address, hub_endpoint, is_repo_name, is_safe_path
+from radeonchat.models.hub.repository import (
     RemoteFile,
     Repository,
     Variant,
@@ -34,7 +34,7 @@ from radeonchat.models.repository import (
     projector_among,
     variants_of,
 )
-from radeonchat.models.stores import hugging_face_home
+from radeonchat.models.stores.locations import hugging_face_home
 
 MAX_ANSWER_BYTES = 32 * MIB
 MAX_LISTING_PAGES = 100

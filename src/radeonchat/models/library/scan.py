@@ -14,16 +14,16 @@ from radeonchat.base.network import check_cancelled
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import without_surrogates
 from radeonchat.inference import Capability
-from radeonchat.models.architectures import is_supported_architecture, unsupported_architecture
-from radeonchat.models.companions import Companions
-from radeonchat.models.header_cache import prune_header_cache
-from radeonchat.models.names import is_companion_name, is_draft_name, is_gguf_name, model_stem
-from radeonchat.models.quantisation import quantisation_in, without_quantisation
-from radeonchat.models.reading import cached_model
-from radeonchat.models.receipts import Receipt, all_receipts
-from radeonchat.models.stores import OUR_SOURCE, find_stores
-from radeonchat.models.unloadable import ollama_only, replacement_for
-from radeonchat.models.walking import Candidate, candidates_in
+from radeonchat.models.gguf.architectures import is_supported_architecture, unsupported_architecture
+from radeonchat.models.gguf.names import is_companion_name, is_draft_name, is_gguf_name, model_stem
+from radeonchat.models.gguf.quantisation import quantisation_in, without_quantisation
+from radeonchat.models.gguf.unloadable import ollama_only, replacement_for
+from radeonchat.models.hub.receipts import Receipt, all_receipts
+from radeonchat.models.library.companions import Companions
+from radeonchat.models.library.header_cache import prune_header_cache
+from radeonchat.models.library.reading import cached_model
+from radeonchat.models.stores.locations import OUR_SOURCE, find_stores
+from radeonchat.models.stores.walking import Candidate, candidates_in
 
 
 class LibraryEntry(Struct, frozen=True):

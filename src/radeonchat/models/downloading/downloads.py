@@ -14,9 +14,9 @@ from radeonchat.base.download import Progress
 from radeonchat.base.files import describe_os_error
 from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 from radeonchat.base.settings import Settings, SettingsStore
-from radeonchat.models.pulling import fetch
-from radeonchat.models.reading import read_model
-from radeonchat.models.receipts import Receipt, abandon, all_receipts
+from radeonchat.models.downloading.pulling import fetch
+from radeonchat.models.hub.receipts import Receipt, abandon, all_receipts
+from radeonchat.models.library.reading import read_model
 
 log = logging.getLogger(__name__)
 

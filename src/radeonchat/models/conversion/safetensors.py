@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from radeonchat.base.findings import failure
 from radeonchat.base.text import MIB
-from radeonchat.models.header import damaged
+from radeonchat.models.gguf.header import damaged
 
 MAX_INDEX_BYTES = 16 * MIB
 _STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}

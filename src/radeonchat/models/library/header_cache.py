@@ -10,8 +10,8 @@ import msgspec
 
 from radeonchat import __version__
 from radeonchat.base import folders
-from radeonchat.models.header import GgufHeader
-from radeonchat.models.info import read_file_header
+from radeonchat.models.gguf.header import GgufHeader
+from radeonchat.models.gguf.info import read_file_header
 
 KEPT_SECONDS = 90 * 24 * 3600
 

@@ -11,10 +11,10 @@ from msgspec import Struct
 
 from radeonchat.base.files import describe_os_error
 from radeonchat.base.findings import Finding
-from radeonchat.models.names import is_gguf_name, is_meaningless, model_stem, parse_shard, repo_in_path
-from radeonchat.models.ollama import ollama_models
-from radeonchat.models.stores import Store, read_small_file
-from radeonchat.models.unloadable import whole_name
+from radeonchat.models.gguf.names import is_gguf_name, is_meaningless, model_stem, parse_shard, repo_in_path
+from radeonchat.models.gguf.unloadable import whole_name
+from radeonchat.models.stores.locations import Store, read_small_file
+from radeonchat.models.stores.ollama import ollama_models
 
 MAX_NAMES_PER_STORE = 200_000
 _SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN")

@@ -1,8 +1,8 @@
 """Whether a projector, a head or a draft model can work with a model, as far as headers tell."""
 
 from radeonchat.base.findings import failure
-from radeonchat.models.capabilities import mentions_pictures
-from radeonchat.models.info import ModelInfo
+from radeonchat.models.gguf.capabilities import mentions_pictures
+from radeonchat.models.gguf.info import ModelInfo
 
 MAX_VOCABULARY_GAP = 128  # the sizes of one family pad the same vocabulary differently
 

@@ -12,13 +12,13 @@ from msgspec.structs import replace
 
 from radeonchat.base import folders
 from radeonchat.base.findings import RadeonChatError
-from radeonchat.models.capabilities import mentions_pictures
-from radeonchat.models.compatibility import draft_mismatch, projector_mismatch
-from radeonchat.models.header_cache import cached_header
-from radeonchat.models.info import ModelInfo, read_model_with
-from radeonchat.models.names import is_companion_name, is_gguf_name, model_stem, repo_in_path, repo_root
-from radeonchat.models.ollama import ollama_projectors
-from radeonchat.models.quantisation import companion_rank, quantisation_in, without_quantisation
+from radeonchat.models.gguf.capabilities import mentions_pictures
+from radeonchat.models.gguf.compatibility import draft_mismatch, projector_mismatch
+from radeonchat.models.gguf.info import ModelInfo, read_model_with
+from radeonchat.models.gguf.names import is_companion_name, is_gguf_name, model_stem, repo_in_path, repo_root
+from radeonchat.models.gguf.quantisation import companion_rank, quantisation_in, without_quantisation
+from radeonchat.models.library.header_cache import cached_header
+from radeonchat.models.stores.ollama import ollama_projectors
 
 _HEAD_FOLDER = "MTP"
 _COMMON_WORDS = frozenset(

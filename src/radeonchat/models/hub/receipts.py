@@ -12,8 +12,8 @@ from radeonchat.base import folders
 from radeonchat.base.download import partial_bytes, partial_files
 from radeonchat.base.files import write_atomically
 from radeonchat.base.findings import failure
-from radeonchat.models.address import is_repo_name, is_safe_path
-from radeonchat.models.repository import RemoteFile, Variant
+from radeonchat.models.hub.address import is_repo_name, is_safe_path
+from radeonchat.models.hub.repository import RemoteFile, Variant
 
 FORMAT_VERSION = 1
 

@@ -12,14 +12,14 @@ from radeonchat.base.download import Progress, require_space, sha256_of
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import MIB
-from radeonchat.models.address import parse_address
-from radeonchat.models.architectures import is_supported_architecture, unsupported_architecture
-from radeonchat.models.hub import Hub
-from radeonchat.models.names import repo_in_path
-from radeonchat.models.reading import read_model
-from radeonchat.models.receipts import Receipt, abandon, files_of_others, receipt_for, save_receipt
-from radeonchat.models.recipe import cannot_convert, read_config, read_recipe
-from radeonchat.models.repository import DESCRIPTION_FILES, RemoteFile, Repository, Variant
+from radeonchat.models.conversion.recipe import cannot_convert, read_config, read_recipe
+from radeonchat.models.gguf.architectures import is_supported_architecture, unsupported_architecture
+from radeonchat.models.gguf.names import repo_in_path
+from radeonchat.models.hub.address import parse_address
+from radeonchat.models.hub.client import Hub
+from radeonchat.models.hub.receipts import Receipt, abandon, files_of_others, receipt_for, save_receipt
+from radeonchat.models.hub.repository import DESCRIPTION_FILES, RemoteFile, Repository, Variant
+from radeonchat.models.library.reading import read_model
 
 MAX_DESCRIPTION_BYTES = 64 * MIB
 
@@ -160,7 +160,7 @@ def _download_and_convert(
     hub: Hub, receipt: Receipt, report: OnProgress, cancel: threading.Event | None
 ) -> None:
     """The small files come first, so that a refusal costs no large download."""
-    from radeonchat.models.convert import convert
+    from radeonchat.models.conversion.convert import convert
 
     files, folder, total = receipt.variant.files, receipt.arrivals, receipt.variant.bytes
     description = [file for file in files if file.path in DESCRIPTION_FILES]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from radeonchat.base.findings import Finding
-from radeonchat.models.header import Tensor
+from radeonchat.models.gguf.header import Tensor
 from radeonchat.models.starters import starters
 
 _PIECE = re.compile(

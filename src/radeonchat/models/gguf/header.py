@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.text import KIB, MIB, format_bytes
-from radeonchat.models.quantisation import TENSOR_TYPES
+from radeonchat.models.gguf.quantisation import TENSOR_TYPES
 
 MAX_HEADER_BYTES = 256 * MIB
 MAX_KEYS = 2**14

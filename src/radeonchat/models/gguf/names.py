@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from radeonchat.models.quantisation import quantisation_in
+from radeonchat.models.gguf.quantisation import quantisation_in
 
 _SHARD = re.compile(r"(.+)-([0-9]{5})-of-([0-9]{5})(\.gguf)", re.IGNORECASE | re.DOTALL)
 _DRAFT = re.compile(r"(?:^|[-._/])(?:mtp|eagle3|dflash|dspark)-|(?:^|/)MTP/[^/]*$")

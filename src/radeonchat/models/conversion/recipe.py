@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from radeonchat.base.findings import RadeonChatError, failure
-from radeonchat.models.info import MAX_BLOCKS
+from radeonchat.models.gguf.info import MAX_BLOCKS
 
 T = TypeVar("T")
 Size = Annotated[int, Meta(gt=0, le=2**22)]

@@ -12,9 +12,9 @@ from gguf import GGMLQuantizationType as Type
 
 from radeonchat.base.download import require_space
 from radeonchat.base.network import check_cancelled
-from radeonchat.models.header import damaged
-from radeonchat.models.recipe import Config, Recipe, cannot_convert
-from radeonchat.models.safetensors import StoredTensor, list_tensors
+from radeonchat.models.conversion.recipe import Config, Recipe, cannot_convert
+from radeonchat.models.conversion.safetensors import StoredTensor, list_tensors
+from radeonchat.models.gguf.header import damaged
 
 
 class _Slot(NamedTuple):

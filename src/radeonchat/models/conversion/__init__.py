@@ -1,0 +1,1 @@
+"""From safetensors to GGUF, for small Llama models."""

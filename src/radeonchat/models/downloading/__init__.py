@@ -1,0 +1,1 @@
+"""Fetching a model from the hub, at once or in the background."""

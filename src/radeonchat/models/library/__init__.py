@@ -1,0 +1,1 @@
+"""The models on this computer, each with the files that belong to it."""

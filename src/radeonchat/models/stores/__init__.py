@@ -1,0 +1,1 @@
+"""The folders that hold models, ours and other programs', and the files in them."""
