@@ -14,7 +14,7 @@ from pathlib import Path
 
 from header import write_sample
 
-from radeonchat.app.recommend import library_fits
+from radeonchat.app.advice.recommend import library_fits
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import GIB
 from radeonchat.models import scan_library

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Finding
 from radeonchat.base.jobs import Job
 from radeonchat.chat import Change, Draft, Options
-from radeonchat.chat.chats import title_for
+from radeonchat.chat.records.chats import title_for
 from radeonchat.documents import Attachment
 from radeonchat.inference import ReasoningControls
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from radeonchat.base.findings import Finding
-from radeonchat.chat.messages import ChatMessage
+from radeonchat.chat.records.messages import ChatMessage
 from radeonchat.chat.turns.effects import Generate, Remove, RunTool, Save
 from radeonchat.chat.turns.events import Abandon, Accepted, Answered, Decided, Failed, Prepared, Stop
 from radeonchat.chat.turns.turn import advance, begin

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from radeonchat.app import doctor
+from radeonchat.app.doctor import report as doctor
 from radeonchat.base.settings import SettingsStore
 from radeonchat.cli.main import run
 from radeonchat.hardware import detect

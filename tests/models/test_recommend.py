@@ -4,8 +4,8 @@ import pytest
 from gguf import GGMLQuantizationType as Type
 from msgspec.structs import replace
 
-from radeonchat.app.first_download import greeting, order_starter, suggestions
-from radeonchat.app.recommend import (
+from radeonchat.app.advice.first_download import greeting, order_starter, suggestions
+from radeonchat.app.advice.recommend import (
     Fit,
     Offer,
     best_first,

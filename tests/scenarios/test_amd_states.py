@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from radeonchat.app import doctor
+from radeonchat.app.doctor import report as doctor
 from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.engines import backend_status, backend_statuses
 from radeonchat.hardware import detect

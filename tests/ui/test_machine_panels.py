@@ -5,7 +5,8 @@ from PySide6.QtCore import QMimeData, QUrl
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLabel
 
-from radeonchat.app import App, doctor
+from radeonchat.app import App
+from radeonchat.app.doctor import report as doctor
 from radeonchat.base.settings import SettingsStore
 from radeonchat.hardware import Reading, detect
 from radeonchat.runtime import Runtime, State

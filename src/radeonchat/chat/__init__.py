@@ -1,12 +1,18 @@
 """Conversations: their turns, branches and presets, and where they are kept."""
 
-from radeonchat.chat.chats import Chat, Draft
 from radeonchat.chat.context_use import tool_cost
 from radeonchat.chat.links import Activity, Change
-from radeonchat.chat.messages import CUT_NOTE, ChatMessage, arguments_of
-from radeonchat.chat.presets import BUILT_IN_PRESETS, DEFAULT_PRESET, Options, recommended, sampling_for
-from radeonchat.chat.search import Hit
+from radeonchat.chat.records.chats import Chat, Draft
+from radeonchat.chat.records.messages import CUT_NOTE, ChatMessage, arguments_of
+from radeonchat.chat.records.presets import (
+    BUILT_IN_PRESETS,
+    DEFAULT_PRESET,
+    Options,
+    recommended,
+    sampling_for,
+)
 from radeonchat.chat.session import ChatSession
+from radeonchat.chat.storage.search import Hit
 
 __all__ = [
     "BUILT_IN_PRESETS",

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.base.jobs import Job, start_job
 from radeonchat.chat import notices
-from radeonchat.chat.branches import latest_reply
 from radeonchat.chat.conversation import Conversation, Surroundings
 from radeonchat.chat.links import Change, Models
-from radeonchat.chat.messages import ChatMessage
+from radeonchat.chat.records.branches import latest_reply
+from radeonchat.chat.records.messages import ChatMessage
 from radeonchat.chat.turns.events import Prepared
 from radeonchat.documents import Retrieval
 from radeonchat.inference import Message, Request

@@ -14,12 +14,12 @@ from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import without_surrogates
 from radeonchat.chat import notices
-from radeonchat.chat.branches import MessageTree
-from radeonchat.chat.chats import Chat, Draft, title_for
 from radeonchat.chat.history import History
 from radeonchat.chat.links import Activity, Change, Models, Post
-from radeonchat.chat.messages import ChatMessage, blobs_of, new_message
-from radeonchat.chat.presets import request_for
+from radeonchat.chat.records.branches import MessageTree
+from radeonchat.chat.records.chats import Chat, Draft, title_for
+from radeonchat.chat.records.messages import ChatMessage, blobs_of, new_message
+from radeonchat.chat.records.presets import request_for
 from radeonchat.chat.titles import Naming
 from radeonchat.inference import ModelRef
 from radeonchat.tools import Tool, Toolbox

@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding, RadeonChatError
-from radeonchat.chat.branches import MessageTree
-from radeonchat.chat.chats import Chat, as_name, in_order
 from radeonchat.chat.links import Change, Post
-from radeonchat.chat.presets import BUILT_IN_PRESETS, Options
-from radeonchat.chat.search import Hit, fold, terms_of
+from radeonchat.chat.records.branches import MessageTree
+from radeonchat.chat.records.chats import Chat, as_name, in_order
+from radeonchat.chat.records.presets import BUILT_IN_PRESETS, Options
 from radeonchat.chat.storage import archive
+from radeonchat.chat.storage.search import Hit, fold, terms_of
 
 T = TypeVar("T")
 _Stored = tuple[list[Chat], dict[str, Options], dict[str, Options]]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Action, Finding
-from radeonchat.chat.messages import ChatMessage
+from radeonchat.chat.records.messages import ChatMessage
 from radeonchat.inference import Reply
 
 TRIMMED = "context_trimmed"

@@ -11,14 +11,14 @@ from radeonchat.base.jobs import Job
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import without_surrogates
 from radeonchat.chat import notices
-from radeonchat.chat.branches import MessageTree, latest_reply
-from radeonchat.chat.chats import Chat, Draft, as_name, new_chat
 from radeonchat.chat.context_use import Recount
 from radeonchat.chat.conversation import Conversation, Surroundings
 from radeonchat.chat.history import History
 from radeonchat.chat.links import Activity, Change, Models, Post
-from radeonchat.chat.messages import ChatMessage, blobs_of
-from radeonchat.chat.presets import DEFAULT_PRESET, Options
+from radeonchat.chat.records.branches import MessageTree, latest_reply
+from radeonchat.chat.records.chats import Chat, Draft, as_name, new_chat
+from radeonchat.chat.records.messages import ChatMessage, blobs_of
+from radeonchat.chat.records.presets import DEFAULT_PRESET, Options
 from radeonchat.chat.turns.events import Abandon, Decided, Stop
 from radeonchat.documents import Attachment
 from radeonchat.documents.limits import check_attachments

@@ -9,10 +9,10 @@ from msgspec import Struct
 
 from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.base.jobs import Job
-from radeonchat.chat.chats import as_name
 from radeonchat.chat.history import History
 from radeonchat.chat.links import Models, Post
-from radeonchat.chat.messages import ChatMessage
+from radeonchat.chat.records.chats import as_name
+from radeonchat.chat.records.messages import ChatMessage
 from radeonchat.inference import Message, ModelRef, Reply, Request, Sampling
 
 _LONGEST = 60

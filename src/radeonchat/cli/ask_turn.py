@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from radeonchat.base.findings import Cancelled, Finding, RadeonChatError, failure
-from radeonchat.chat.messages import ChatMessage, new_message
+from radeonchat.chat.records.messages import ChatMessage, new_message
 from radeonchat.chat.turns.events import Abandon
 from radeonchat.chat.turns.materials import Materials
 from radeonchat.chat.turns.runner import TurnRunner

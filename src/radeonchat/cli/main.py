@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class _LazyCommands(click.Group):
-    """Imports only the command that runs: `radeonchat.cli.NAME.command`."""
+    """Imports only the command that runs: `radeonchat.cli.commands.NAME.command`."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -27,7 +27,7 @@ class _LazyCommands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"radeonchat.cli.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"radeonchat.cli.commands.{cmd_name}").command
         return command
 
 

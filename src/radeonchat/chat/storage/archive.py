@@ -14,9 +14,9 @@ from radeonchat.base import folders
 from radeonchat.base.files import aside_name, describe_os_error
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.jobs import as_failure
-from radeonchat.chat.chats import Chat
-from radeonchat.chat.messages import ChatMessage
-from radeonchat.chat.presets import Options
+from radeonchat.chat.records.chats import Chat
+from radeonchat.chat.records.messages import ChatMessage
+from radeonchat.chat.records.presets import Options
 from radeonchat.chat.storage.database import Damaged, is_damage, migrate
 from radeonchat.chat.storage.store import Store
 

@@ -14,9 +14,9 @@ from radeonchat.base.digest import digest
 from radeonchat.base.files import describe_os_error
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.text import format_bytes
-from radeonchat.chat.branches import MessageTree
-from radeonchat.chat.chats import Chat, as_name
-from radeonchat.chat.messages import ChatMessage, blobs_of
+from radeonchat.chat.records.branches import MessageTree
+from radeonchat.chat.records.chats import Chat, as_name
+from radeonchat.chat.records.messages import ChatMessage, blobs_of
 from radeonchat.documents import as_imported
 
 FORMAT_NAME = "radeonchat-chats"

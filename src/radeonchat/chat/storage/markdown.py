@@ -4,9 +4,9 @@ import re
 
 from markdown_it import MarkdownIt
 
-from radeonchat.chat.branches import MessageTree
-from radeonchat.chat.chats import as_name
-from radeonchat.chat.messages import ChatMessage
+from radeonchat.chat.records.branches import MessageTree
+from radeonchat.chat.records.chats import as_name
+from radeonchat.chat.records.messages import ChatMessage
 from radeonchat.chat.storage.exchange import WholeChat
 
 _blocks = MarkdownIt().disable("inline")

@@ -8,12 +8,11 @@ from typing import TypeVar
 
 import msgspec
 
-from radeonchat.chat import search
-from radeonchat.chat.chats import Chat
-from radeonchat.chat.messages import ChatMessage, blobs_of
-from radeonchat.chat.presets import Options
-from radeonchat.chat.search import Hit
-from radeonchat.chat.storage import database
+from radeonchat.chat.records.chats import Chat
+from radeonchat.chat.records.messages import ChatMessage, blobs_of
+from radeonchat.chat.records.presets import Options
+from radeonchat.chat.storage import database, search
+from radeonchat.chat.storage.search import Hit
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ from radeonchat.base.digest import digest
 from radeonchat.base.files import describe_os_error, replacing
 from radeonchat.base.findings import Finding, RadeonChatError, failure
 from radeonchat.base.text import format_bytes
-from radeonchat.chat.chats import Chat, in_order
-from radeonchat.chat.messages import ChatMessage
+from radeonchat.chat.records.chats import Chat, in_order
+from radeonchat.chat.records.messages import ChatMessage
 from radeonchat.chat.storage import exchange
 from radeonchat.chat.storage.archive import Archive
 from radeonchat.chat.storage.database import migrate

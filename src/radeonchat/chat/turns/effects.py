@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from radeonchat.base.findings import Finding
-from radeonchat.chat.messages import ChatMessage
+from radeonchat.chat.records.messages import ChatMessage
 from radeonchat.tools import Tool
 
 

@@ -10,7 +10,7 @@ from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 from radeonchat.base.jobs import Job
 from radeonchat.chat import notices
 from radeonchat.chat.links import Models
-from radeonchat.chat.messages import ChatMessage, blobs_of
+from radeonchat.chat.records.messages import ChatMessage, blobs_of
 from radeonchat.chat.turns.events import Answered, Prepared
 from radeonchat.chat.turns.prompt import prompt_messages
 from radeonchat.documents import Attachment, Indexing, Retrieval, no_vision, picture_reading, retrieve

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from radeonchat.chat.messages import INTERRUPTED, ChatMessage
+from radeonchat.chat.records.messages import INTERRUPTED, ChatMessage
 from radeonchat.documents import Retrieval, with_attachments
 from radeonchat.inference import Image, Message, Part, Text
 

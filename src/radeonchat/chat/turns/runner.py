@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Cancelled, Finding, RadeonChatError
 from radeonchat.base.jobs import Job, start_job
 from radeonchat.chat.links import Activity, Post
-from radeonchat.chat.messages import ChatMessage, blobs_of, spans_of
+from radeonchat.chat.records.messages import ChatMessage, blobs_of, spans_of
 from radeonchat.chat.turns.effects import (
     AskConsent,
     Cancel,

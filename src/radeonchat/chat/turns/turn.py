@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from radeonchat.base.digest import digest
 from radeonchat.chat import notices
 from radeonchat.chat.links import Phase
-from radeonchat.chat.messages import CUT_NOTE, ChatMessage, ToolOutcome, arguments_of
+from radeonchat.chat.records.messages import CUT_NOTE, ChatMessage, ToolOutcome, arguments_of
 from radeonchat.chat.turns.effects import (
     AskConsent,
     Cancel,

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QSpinBox, QWidget
 
-from radeonchat.app.drafts import DraftFiles
+from radeonchat.app.composer.files import DraftFiles
 from radeonchat.base.findings import Finding
 from radeonchat.documents import Attachment, Reader, Reading
 from radeonchat.documents.kinds import HTML_SUFFIXES

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from radeonchat.app.attachments import DraftCosts
+from radeonchat.app.composer.costs import DraftCosts
 from radeonchat.base.settings import Settings
 from radeonchat.chat import ChatSession
 from radeonchat.documents import no_vision
@@ -120,7 +120,7 @@ class Advice(QWidget):
 
 def _order_embedder(settings: Settings, cancel: threading.Event) -> Receipt:
     """One that was downloaded before needs no network."""
-    from radeonchat.app.first_download import order_starter
+    from radeonchat.app.advice.first_download import order_starter
     from radeonchat.models import EMBEDDER
     from radeonchat.models.hub.receipts import all_receipts
 

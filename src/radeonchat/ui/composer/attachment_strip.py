@@ -5,8 +5,8 @@ from functools import partial
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QScrollArea, QWidget
 
-from radeonchat.app.attachments import DraftCosts
-from radeonchat.app.drafts import DraftFiles, Pending
+from radeonchat.app.composer.costs import DraftCosts
+from radeonchat.app.composer.files import DraftFiles, Pending
 from radeonchat.documents import Attachment
 from radeonchat.ui import theme
 from radeonchat.ui.attachments.cards import Card, extent_of

@@ -10,8 +10,8 @@ from PySide6.QtCore import QEvent, QMimeData, QObject, QRectF, QTimer, Signal
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QPen, QTextCursor
 from PySide6.QtWidgets import QMenu, QToolButton, QWidget
 
-from radeonchat.app.attachments import DraftCosts
-from radeonchat.app.drafts import DraftFiles
+from radeonchat.app.composer.costs import DraftCosts
+from radeonchat.app.composer.files import DraftFiles
 from radeonchat.chat import ChatSession, Draft
 from radeonchat.ui import theme
 from radeonchat.ui.actions import Actions

@@ -7,7 +7,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from radeonchat.app.draft_models import draft_models
+from radeonchat.app.advice.draft_models import draft_models
 from radeonchat.base.load_options import MAX_SLOTS, MAX_THREADS, LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes

@@ -8,7 +8,7 @@ from PySide6.QtCore import QModelIndex, QPoint, Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QFrame, QLineEdit, QWidget
 
-from radeonchat.app.recommend import Fit, library_fits
+from radeonchat.app.advice.recommend import Fit, library_fits
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import format_bytes

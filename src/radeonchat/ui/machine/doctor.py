@@ -4,8 +4,8 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QDialog, QGridLayout, QScrollArea, QTabWidget, QWidget
 
-from radeonchat.app.doctor import DoctorReport, examine
-from radeonchat.app.doctor_text import NO_PROBLEMS, Section, report_text, sections
+from radeonchat.app.doctor.report import DoctorReport, examine
+from radeonchat.app.doctor.text import NO_PROBLEMS, Section, report_text, sections
 from radeonchat.base.findings import Finding
 from radeonchat.base.settings import SettingsStore
 from radeonchat.ui import theme

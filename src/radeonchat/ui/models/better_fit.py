@@ -5,7 +5,7 @@ import threading
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from radeonchat.app.recommend import Offer, better_fit
+from radeonchat.app.advice.recommend import Offer, better_fit
 from radeonchat.base.findings import Finding
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes

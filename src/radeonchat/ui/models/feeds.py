@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from radeonchat.app.recommend import Fit, library_fits
+from radeonchat.app.advice.recommend import Fit, library_fits
 from radeonchat.base.settings import SettingsStore
 from radeonchat.models import Download, Downloads, LibraryEntry, ModelInfo, read_model, scan_library
 from radeonchat.planning import Budget

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QStackedWidget, QWidget
 
-from radeonchat.app.first_download import starter_fit
+from radeonchat.app.advice.first_download import starter_fit
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes

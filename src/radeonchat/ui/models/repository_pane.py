@@ -7,7 +7,7 @@ from PySide6.QtCore import QUrl, Signal
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from radeonchat.app.recommend import Offer, offers, preselect
+from radeonchat.app.advice.recommend import Offer, offers, preselect
 from radeonchat.base.findings import Finding
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes

@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QIcon, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
-from radeonchat.app.recommend import LEVELS, Fit, Level
+from radeonchat.app.advice.recommend import LEVELS, Fit, Level
 from radeonchat.base.text import format_bytes
 from radeonchat.inference import Capability
 from radeonchat.ui import theme

@@ -7,8 +7,8 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QBoxLayout, QFileDialog, QFrame, QPushButton, QScrollArea, QWidget
 
-from radeonchat.app.first_download import Suggestion, greeting, order_starter, starter_fit, suggestions
-from radeonchat.app.recommend import Fit, best_first
+from radeonchat.app.advice.first_download import Suggestion, greeting, order_starter, starter_fit, suggestions
+from radeonchat.app.advice.recommend import Fit, best_first
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
 from radeonchat.models import TINY_MODEL, Download, LibraryEntry, Starter, with_folder

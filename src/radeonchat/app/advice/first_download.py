@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from radeonchat.app.recommend import FIT_WORDS, READING_SPEED, Fit, Level, best_variant
+from radeonchat.app.advice.recommend import FIT_WORDS, READING_SPEED, Fit, Level, best_variant
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import GIB

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from radeonchat.chat.messages import ChatMessage
+from radeonchat.chat.records.messages import ChatMessage
 
 
 class MessageTree:

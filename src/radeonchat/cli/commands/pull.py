@@ -61,7 +61,7 @@ def command(address: str, only_list: bool, folder: Path | None, force: bool, as_
 
 def _order(address: str, settings: Settings, force: bool) -> Receipt:
     def choose(hub: Hub, repository: Repository) -> Variant:
-        from radeonchat.app.recommend import best_variant
+        from radeonchat.app.advice.recommend import best_variant
         from radeonchat.runtime import current_budget
 
         note(f"Choosing among {len(repository.variants)} quantisations…")
@@ -81,7 +81,7 @@ def _show(progress: Progress) -> None:
 
 
 def _list(address: str, settings: Settings, as_json: bool) -> None:
-    from radeonchat.app.recommend import offers, preselect
+    from radeonchat.app.advice.recommend import offers, preselect
     from radeonchat.runtime import current_budget
 
     with Hub(settings) as hub:

@@ -9,8 +9,8 @@ import click
 
 from radeonchat.base.findings import Finding
 from radeonchat.base.settings import SettingsStore
-from radeonchat.chat.chats import Chat, in_order
-from radeonchat.chat.presets import ASK_CACHE_KEY
+from radeonchat.chat.records.chats import Chat, in_order
+from radeonchat.chat.records.presets import ASK_CACHE_KEY
 from radeonchat.chat.storage.archive import Archive
 from radeonchat.chat.storage.store import Store
 from radeonchat.chat.storage.transfer import Export, Import

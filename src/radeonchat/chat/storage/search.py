@@ -6,7 +6,7 @@ import unicodedata
 
 from msgspec import Struct
 
-from radeonchat.chat.messages import ChatMessage
+from radeonchat.chat.records.messages import ChatMessage
 
 MAX_HITS = 200
 _MAX_TERMS = 16

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from radeonchat.base.text import without_surrogates
-from radeonchat.chat.presets import Options
+from radeonchat.chat.records.presets import Options
 from radeonchat.documents.attachment import Attachment
 
 MAX_TITLE = 200

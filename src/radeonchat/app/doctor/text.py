@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from radeonchat import __version__
-from radeonchat.app.doctor import BackendCheck, DoctorReport, GpuReport
+from radeonchat.app.doctor.report import BackendCheck, DoctorReport, GpuReport
 from radeonchat.base.findings import Finding
 from radeonchat.base.load_options import BACKEND_NAMES
 from radeonchat.base.program import APP_NAME, ENGINE_VERSION

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Finding, failure
 from radeonchat.base.load_options import MAX_CONTEXT, MAX_LAYERS, MIN_CONTEXT, Backend, KvType, LoadOptions
 from radeonchat.base.settings import Settings, SettingsStore
-from radeonchat.chat.messages import arguments_of, new_message
-from radeonchat.chat.presets import ASK_CACHE_KEY, Options, request_for
+from radeonchat.chat.records.messages import arguments_of, new_message
+from radeonchat.chat.records.presets import ASK_CACHE_KEY, Options, request_for
 from radeonchat.chat.turns.materials import Materials
 from radeonchat.chat.turns.runner import TurnRunner
 from radeonchat.cli.ask_turn import TerminalTurn, find_tools

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 import msgspec
 
-from radeonchat.app.doctor import DoctorReport, GpuReport, examine
-from radeonchat.app.doctor_text import public_text, report_text
+from radeonchat.app.doctor.report import DoctorReport, GpuReport, examine
+from radeonchat.app.doctor.text import public_text, report_text
 from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.cli.output import findings_json, json_option, print_json, say
 

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-from radeonchat.app.drafts import Post
+from radeonchat.app.composer.files import Post
 from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.base.jobs import Job, start_job
 from radeonchat.chat import ChatSession

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from radeonchat.app.recommend import library_fits
+from radeonchat.app.advice.recommend import library_fits
 from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.base.text import format_bytes
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say

@@ -1,0 +1,1 @@
+"""Which models, quantisations and draft models suit this computer."""

@@ -1,0 +1,1 @@
+"""Examines the machine, and reports on it."""
