@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from radeonchat.chat import Options
-from radeonchat.worker.prompts.template import ChatTemplate
+from radeonchat.worker.prompts.templates.chat_template import ChatTemplate
 from radeonchat.worker.replies import ReplyParser
 from tests.tools.servers import GIT, PATIENT, add
 

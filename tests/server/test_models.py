@@ -28,7 +28,9 @@ def fresh(tiny):
 
 
 def test_a_model_added_a_moment_ago_is_not_passed_off(fresh, add_to_library, monkeypatch):
-    monkeypatch.setattr("radeonchat.server.library._QUICK_SECONDS", 1000)  # however busy this computer is
+    monkeypatch.setattr(
+        "radeonchat.server.models.library._QUICK_SECONDS", 1000
+    )  # however busy this computer is
     assert fresh.chat("Hi", model="gpt-4o").model == "llama"
     add_to_library("deep/inside/other")
     for name in ("other", "Other:latest"):

@@ -13,12 +13,12 @@ from starlette.types import Receive, Scope, Send
 
 from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.inference import Delta, Inference, ModelRef, Reply, ReplyEvent, Request, Started
-from radeonchat.server.catalogue import Catalogue
 from radeonchat.server.dialects import Dialect, Note
 from radeonchat.server.errors import finding_of
 from radeonchat.server.http.bodies import read_body
 from radeonchat.server.http.gate import record_of
 from radeonchat.server.jobs import CLIENT, OpenJobs
+from radeonchat.server.models.catalogue import Catalogue
 
 QUIET_SECONDS = 4.0  # a stream that has had nothing for this long gets a sign of life
 

@@ -20,9 +20,7 @@ from radeonchat.base.findings import Finding, failure
 from radeonchat.base.settings import SettingsStore
 from radeonchat.inference import Vectors
 from radeonchat.runtime import Runtime
-from radeonchat.server import listings
 from radeonchat.server.activity import Activity
-from radeonchat.server.catalogue import Catalogue
 from radeonchat.server.completions import Completions
 from radeonchat.server.dialects import Dialect, Note
 from radeonchat.server.dialects.anthropic import AnthropicDialect, anthropic_error
@@ -37,11 +35,13 @@ from radeonchat.server.dialects.openai import ChatDialect, TextDialect, openai_e
 from radeonchat.server.dialects.parameters import read_parameters
 from radeonchat.server.dialects.responses import ResponsesDialect
 from radeonchat.server.dialects.wire import json_response
-from radeonchat.server.health import health
 from radeonchat.server.http.access import AccessCheck
 from radeonchat.server.http.bodies import read_body
 from radeonchat.server.http.gate import Gate, record_of
 from radeonchat.server.jobs import CLIENT, OpenJobs
+from radeonchat.server.models import listings
+from radeonchat.server.models.catalogue import Catalogue
+from radeonchat.server.models.health import health
 
 _OLLAMA_VERSION = "0.12.11"  # clients decide by it what to send
 

@@ -9,7 +9,7 @@ import pytest
 
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.inference import Effort, Image, Message, Request, Text, ToolCall, reasoning_controls
-from radeonchat.worker.prompts.template import ChatTemplate
+from radeonchat.worker.prompts.templates.chat_template import ChatTemplate
 from radeonchat.worker.replies import ReplyParser
 from radeonchat.worker.replies.calls.formats import TAUGHT, tool_format
 from radeonchat.worker.replies.framing import framing, left_open

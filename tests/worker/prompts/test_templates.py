@@ -4,9 +4,9 @@ import pytest
 
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.inference import TEMPLATE_NAMES, Message, Request, ToolCall
-from radeonchat.worker.prompts import sandbox
-from radeonchat.worker.prompts.builtin_templates import BUILTIN_TEMPLATES
-from radeonchat.worker.prompts.template import ChatTemplate
+from radeonchat.worker.prompts.templates import sandbox
+from radeonchat.worker.prompts.templates.builtin import BUILTIN_TEMPLATES
+from radeonchat.worker.prompts.templates.chat_template import ChatTemplate
 
 CHAT = (
     Message.of("system", "Answer in French."),

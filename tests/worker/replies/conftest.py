@@ -6,8 +6,3 @@ from tests.support.grammars import Words, write_vocabulary
 @pytest.fixture(scope="session")
 def vocabulary(tmp_path_factory):
     return Words(write_vocabulary(tmp_path_factory.mktemp("vocabulary") / "markers.gguf"))
-
-
-@pytest.fixture(scope="session")
-def source_of(engine_source):
-    return lambda name: (engine_source / "models" / "templates" / f"{name}.jinja").read_text("utf-8")

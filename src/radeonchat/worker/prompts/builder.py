@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Finding, RadeonChatError, failure
 from radeonchat.inference import Image, Request, reasoning_controls
 from radeonchat.inference.reasoning import prompt_limit
-from radeonchat.worker.prompts.builtin_templates import BUILTIN_TEMPLATES
 from radeonchat.worker.prompts.encoder import EncodedPrompt, Picture, Tokenizer
 from radeonchat.worker.prompts.escaper import CUT, PLACE, SpecialTokenEscaper
 from radeonchat.worker.prompts.fitting import HOPELESS_CHARACTERS_PER_TOKEN, messages_to_drop
-from radeonchat.worker.prompts.template import ChatTemplate
-from radeonchat.worker.prompts.turns import Turn, with_places
+from radeonchat.worker.prompts.templates.builtin import BUILTIN_TEMPLATES
+from radeonchat.worker.prompts.templates.chat_template import ChatTemplate
+from radeonchat.worker.prompts.templates.turns import Turn, with_places
 
 # Longer text is tokenized only this far, and the rest of its count is estimated.
 _MAX_COUNTED_CHARACTERS = 2**20

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from radeonchat.inference import Message, ModelRef, Part, Request, ToolCall
 from radeonchat.server.dialects import translation
-from radeonchat.server.dialects.attached import picture
+from radeonchat.server.dialects.attachments import picture
 from radeonchat.server.dialects.dialect import Note
 from radeonchat.server.dialects.openai.messages import PastCall, Tool
 from radeonchat.server.dialects.parameters import Alternatives, Sampled, Stops, read_fields

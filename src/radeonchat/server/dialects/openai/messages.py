@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from radeonchat.inference import Image, Message, Role, ToolCall
-from radeonchat.server.dialects.attached import document, picture
+from radeonchat.server.dialects.attachments import document, picture
 from radeonchat.server.dialects.parameters import ToolName
 from radeonchat.server.dialects.translation import arguments_text, function_tool, joined, json_text
 from radeonchat.server.dialects.wire import Json

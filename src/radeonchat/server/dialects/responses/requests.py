@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from radeonchat.inference import Image, Message, ModelRef, Request, ToolCall
 from radeonchat.server.dialects import translation
-from radeonchat.server.dialects.attached import document, picture
+from radeonchat.server.dialects.attachments import document, picture
 from radeonchat.server.dialects.dialect import Note
 from radeonchat.server.dialects.parameters import Alternatives, Sampled, Stops, converted
 from radeonchat.server.dialects.responses.tools import CUSTOM_ARGUMENT, Toolbox, flat_name

@@ -14,7 +14,7 @@ from radeonchat.inference import ModelRef
 from radeonchat.models import Companions, LibraryEntry, ModelInfo, cached_model, with_chosen_files
 from radeonchat.runtime import Loaded, State
 from radeonchat.server.dialects import Note
-from radeonchat.server.library import Library, plain_name
+from radeonchat.server.models.library import Library, plain_name
 
 
 class Offer(Struct, frozen=True):

@@ -6,8 +6,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from radeonchat.models import ModelInfo
-from radeonchat.server.catalogue import Offer
 from radeonchat.server.dialects.wire import Json
+from radeonchat.server.models.catalogue import Offer
 
 _OLLAMA_CAPABILITIES = {
     "vision": "vision",

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.inference import Message, Request
 from radeonchat.inference.reasoning import reasoning_variables
-from radeonchat.worker.prompts import sandbox, tools
 from radeonchat.worker.prompts.escaper import END
-from radeonchat.worker.prompts.history import adaptations
-from radeonchat.worker.prompts.traits import Traits
-from radeonchat.worker.prompts.turns import Protect, Turn, as_turn, paired
+from radeonchat.worker.prompts.templates import sandbox, tools
+from radeonchat.worker.prompts.templates.history import adaptations
+from radeonchat.worker.prompts.templates.traits import Traits
+from radeonchat.worker.prompts.templates.turns import Protect, Turn, as_turn, paired
 from radeonchat.worker.replies.calls.formats import TAUGHT, tool_format
 from radeonchat.worker.replies.framing import framing, left_open
 

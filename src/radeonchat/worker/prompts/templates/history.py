@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from radeonchat.worker.prompts.traits import Traits
-from radeonchat.worker.prompts.turns import Turn, as_user_text, joined
+from radeonchat.worker.prompts.templates.traits import Traits
+from radeonchat.worker.prompts.templates.turns import Turn, as_user_text, joined
 
 _FILLERS = {"user": Turn("user", "Go on."), "assistant": Turn("assistant", "OK.")}
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from radeonchat.worker.prompts import sandbox
 from radeonchat.worker.prompts.escaper import PICTURE
-from radeonchat.worker.prompts.turns import Call, Turn
+from radeonchat.worker.prompts.templates import sandbox
+from radeonchat.worker.prompts.templates.turns import Call, Turn
 
 _FIRST, _SECOND, _THIRD = "probe_one", "probe_two", "probe_three"
 _QUESTION, _ANSWER = Turn("user", "Hi"), Turn("assistant", "Hello")
