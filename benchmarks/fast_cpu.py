@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from radeonchat.engines.discovery import read_engine
-from radeonchat.engines.fast_cpu import with_fast_cpu
+from radeonchat.engines.launching.fast_cpu import with_fast_cpu
 from tests.support.fake_engines import engine_without_avx
 
 ROUNDS = 3

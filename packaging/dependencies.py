@@ -14,7 +14,7 @@ BINDINGS_NEED = ("diskcache==5.6.3", "typing_extensions")
 WINDOWS_ONLY = ("colorama==0.4.6", "pywin32==311", "truststore", "pywin32-ctypes==0.2.3")
 FOR_WINDOWS = ("--platform=win_amd64", "--python-version=3.11")
 OPENMP_RUNTIMES = ("libomp.dll", "vcomp140.dll")  # for engines built by clang, and by Visual C++
-REDISTRIBUTABLE = "redistributable"  # where engines/windows_libraries.py looks for what an engine lacks
+REDISTRIBUTABLE = "redistributable"  # where the app looks for the DLLs that an engine lacks
 
 
 def llvm_openmp() -> Path:

@@ -38,7 +38,7 @@ def install_ready_engine() -> bool:
     """Upstream's Vulkan engine, if its index answers and it loads on this computer."""
     from radeonchat.base.findings import RadeonChatError
     from radeonchat.cli.output import note, show_progress
-    from radeonchat.engines.install import fetch_engine
+    from radeonchat.engines.installing.install import fetch_engine
     from radeonchat.hardware import detect
 
     note("Setting up: looking for a ready-made Vulkan engine.")
@@ -97,7 +97,7 @@ def compile_into(folder: Path) -> None:
     """The build tree stays, so an interrupted build goes on."""
     import psutil
 
-    from radeonchat.engines.names import parse_binary
+    from radeonchat.engines.contents.names import parse_binary
 
     print("Setting up: compiling the engine, once for this computer. That is about 4 minutes on two cores.")
     tree, cmake = HOME / "build-cpu", tool("cmake")

@@ -6,9 +6,10 @@ from fnmatch import fnmatchcase
 from toolbox import CACHE
 
 from radeonchat.base.download import download, sha256_of
-from radeonchat.engines import index, inspect_path
-from radeonchat.engines.rocm_runtime import WHEEL_LIBRARIES
-from radeonchat.engines.wheels import check_wheel
+from radeonchat.engines import inspect_path
+from radeonchat.engines.installing import index
+from radeonchat.engines.installing.wheels import check_wheel
+from radeonchat.engines.rocm.runtime import WHEEL_LIBRARIES
 from radeonchat.hardware.cards import targets
 
 SYSTEM = "windows" if sys.platform == "win32" else "linux"

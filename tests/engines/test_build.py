@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.engines import build_engine, find_engines, prepare_build, store
-from radeonchat.engines.build import build_log
+from radeonchat.engines.building.build import build_log
 from tests.support.fake_engines import lay_rocm_sdk, pin_source_release, write_files
 
 pytestmark = [

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from radeonchat.engines.discovery import read_engine
-from radeonchat.engines.fast_cpu import with_fast_cpu
+from radeonchat.engines.launching.fast_cpu import with_fast_cpu
 from tests.support.fake_engines import engine_without_avx
 
 

@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from radeonchat.base.findings import RadeonChatError
-from radeonchat.engines import archives, inspect_path, scanning
-from radeonchat.engines.names import parse_binary
+from radeonchat.engines import inspect_path
+from radeonchat.engines.contents import archives, scanning
+from radeonchat.engines.contents.names import parse_binary
 from tests.support.fake_engines import (
     HIP_7,
     ROCM_7,

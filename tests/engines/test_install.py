@@ -10,7 +10,7 @@ import pytest
 
 from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.engines import find_engines, install_engine, install_from_file, launches, remove_engine, store
-from radeonchat.engines.index import ROCM_RUNTIME_VERSION
+from radeonchat.engines.installing.index import ROCM_RUNTIME_VERSION
 from tests.support.fake_engines import (
     ROCM_7,
     engine_files,

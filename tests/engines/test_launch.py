@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.engines import discovery, find_engines, install_from_file, launches, remove_engine, store
-from radeonchat.engines.rocm_runtime import find_rocm_runtimes
+from radeonchat.engines.rocm.runtime import find_rocm_runtimes
 from tests.support.fake_engines import (
     HIP_7,
     ROCM_6,

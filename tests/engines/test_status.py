@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from radeonchat.app.engine_work import needed_engine
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.engines import backend_status, backend_statuses, install_engine, launches
-from radeonchat.engines.observations import Observation, note
+from radeonchat.engines.launching.observations import Observation, note
 from radeonchat.hardware import detect
 from tests.support import machines
 from tests.support.fake_engines import HIP_7, LINUX_WHEEL_TARGETS, install, lay_engine, lay_rocm, write_files

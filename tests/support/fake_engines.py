@@ -18,7 +18,7 @@ from pathlib import Path
 
 from radeonchat.base.program import ENGINE_VERSION
 from radeonchat.engines import store
-from radeonchat.engines.index import SOURCE_NAME
+from radeonchat.engines.installing.index import SOURCE_NAME
 
 GIB = 2**30
 LINUX_WHEEL_TARGETS = ("gfx90a", "gfx1030", "gfx1100", "gfx1101", "gfx1102", "gfx1151", "gfx1201")
@@ -137,7 +137,7 @@ def pin_source_release(folder, monkeypatch, files):
             entry.size = len(text.encode())
             tar.addfile(entry, io.BytesIO(text.encode()))
     pinned = hashlib.sha256(archive.read_bytes()).hexdigest()
-    for module in ("index", "source"):
+    for module in ("installing.index", "building.source"):
         monkeypatch.setattr(f"radeonchat.engines.{module}.SOURCE_SHA256", pinned)
     return archive
 

@@ -17,9 +17,9 @@ from radeonchat.base.digest import digest
 from radeonchat.base.files import write_atomically
 from radeonchat.base.load_options import Backend
 from radeonchat.base.program import ENGINE_VERSION, is_frozen
-from radeonchat.engines.archives import file_member
-from radeonchat.engines.imports import is_shared_library
-from radeonchat.engines.inspection import Contents, inspect_members
+from radeonchat.engines.contents.archives import file_member
+from radeonchat.engines.contents.imports import is_shared_library
+from radeonchat.engines.contents.inspection import Contents, inspect_members
 from radeonchat.engines.store import BUILT_MARK, LIBRARY_FOLDER, engine_home
 
 Origin = Literal["environment", "installed", "built", "bundled", "pip"]

@@ -9,10 +9,10 @@ from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import Backend
 from radeonchat.base.text import format_bytes
 from radeonchat.engines.discovery import Engine
-from radeonchat.engines.launch import Launch, launches
-from radeonchat.engines.observations import Observed, last_observed
-from radeonchat.engines.offers import obstacle, offer_for
-from radeonchat.engines.rocm_fit import dropped_on_windows
+from radeonchat.engines.installing.offers import obstacle, offer_for
+from radeonchat.engines.launching.launch import Launch, launches
+from radeonchat.engines.launching.observations import Observed, last_observed
+from radeonchat.engines.rocm.fit import dropped_on_windows
 from radeonchat.engines.store import fast_cpu_home, folder_bytes, folders_of
 from radeonchat.hardware import Gpu, Machine
 

@@ -14,7 +14,7 @@ from radeonchat.base.files import write_atomically
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import Backend
 from radeonchat.diagnosis import has_trait
-from radeonchat.engines.observations import forget_observations
+from radeonchat.engines.launching.observations import forget_observations
 
 FAILURES_TO_REMEMBER = 2
 _MOST_STEPS_DOWN = 2

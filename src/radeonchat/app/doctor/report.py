@@ -13,9 +13,9 @@ from radeonchat.base.load_options import Backend
 from radeonchat.base.settings import Settings
 from radeonchat.diagnosis import finding_for
 from radeonchat.engines import BackendStatus, Engine, backend_status, find_engines
-from radeonchat.engines.offers import WHEEL_HIP
-from radeonchat.engines.rocm_fit import hip_too_old
-from radeonchat.engines.rocm_runtime import RocmRuntime, find_rocm_runtimes
+from radeonchat.engines.installing.offers import WHEEL_HIP
+from radeonchat.engines.rocm.fit import hip_too_old
+from radeonchat.engines.rocm.runtime import RocmRuntime, find_rocm_runtimes
 from radeonchat.hardware import (
     Gpu,
     GpuUser,

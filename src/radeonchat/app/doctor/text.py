@@ -13,7 +13,7 @@ from radeonchat.base.settings import Settings
 from radeonchat.base.text import format_bytes
 from radeonchat.diagnosis import without_private
 from radeonchat.engines import STATE_NAMES
-from radeonchat.engines.rocm_runtime import RocmRuntime
+from radeonchat.engines.rocm.runtime import RocmRuntime
 from radeonchat.hardware import Gpu, held_bytes
 from radeonchat.runtime.state import State
 

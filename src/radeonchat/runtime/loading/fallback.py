@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Finding
 from radeonchat.base.load_options import BACKEND_NAMES, Backend, LoadOptions
 from radeonchat.diagnosis import has_trait
-from radeonchat.engines.observations import last_observed
+from radeonchat.engines.launching.observations import last_observed
 from radeonchat.hardware import Machine, unusable_cards, why_no_gpu
 from radeonchat.planning import Plan
 from radeonchat.runtime.loading.running import Running

@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import BACKEND_NAMES
 from radeonchat.diagnosis import finding_for, has_trait
-from radeonchat.engines.environment import tuning_of
-from radeonchat.engines.observations import Observation, note
+from radeonchat.engines.launching.environment import tuning_of
+from radeonchat.engines.launching.observations import Observation, note
 from radeonchat.runtime.loading.setups import EngineSetup, Target
 from radeonchat.runtime.machine_cache import MachineCache
 from radeonchat.runtime.process.worker_process import WorkerProcess

@@ -15,8 +15,8 @@ from radeonchat.base.load_options import Backend, LoadOptions
 from radeonchat.base.settings import Settings
 from radeonchat.diagnosis import finding_for
 from radeonchat.engines import Launch, launches
-from radeonchat.engines.no_device import why_not_listed
-from radeonchat.engines.observations import Observation, note
+from radeonchat.engines.launching.no_device import why_not_listed
+from radeonchat.engines.launching.observations import Observation, note
 from radeonchat.hardware import Gpu, Machine, backend_obstacle, detect, match_gpu, preferred_gpu
 from radeonchat.models import ModelInfo
 from radeonchat.planning import Budget, GpuBudget

@@ -10,9 +10,9 @@ from radeonchat.base.download import Progress, require_space
 from radeonchat.base.findings import failure
 from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.base.program import ENGINE_VERSION
-from radeonchat.engines.archives import Member, members_of, place_in, unpack
-from radeonchat.engines.inspection import Contents, inspect_members
-from radeonchat.engines.names import parse_binary
+from radeonchat.engines.contents.archives import Member, members_of, place_in, unpack
+from radeonchat.engines.contents.inspection import Contents, inspect_members
+from radeonchat.engines.contents.names import parse_binary
 from radeonchat.engines.store import LIBRARY_FOLDER
 
 _SYSTEM_NAMES = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}

@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 from radeonchat.base.download import Progress, download, sha256_of
 from radeonchat.base.findings import failure
 from radeonchat.base.program import ENGINE_VERSION
-from radeonchat.engines.archives import members_of, place_in, unpack
-from radeonchat.engines.index import SOURCE_NAME, SOURCE_SHA256, source_release
+from radeonchat.engines.contents.archives import members_of, place_in, unpack
+from radeonchat.engines.installing.index import SOURCE_NAME, SOURCE_SHA256, source_release
 
 
 def fetch_source(folder: Path, on_progress: Callable[[Progress], None], cancel: threading.Event) -> Path:

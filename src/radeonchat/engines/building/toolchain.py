@@ -12,8 +12,8 @@ from msgspec import Struct
 from packaging.version import Version
 
 from radeonchat.base.load_options import Backend
-from radeonchat.engines.environment import outside_environment, prepend
-from radeonchat.engines.rocm_runtime import rocm_homes
+from radeonchat.engines.launching.environment import outside_environment, prepend
+from radeonchat.engines.rocm.runtime import rocm_homes
 from radeonchat.hardware import Machine
 
 MIN_CMAKE = Version("3.21")

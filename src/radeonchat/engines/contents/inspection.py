@@ -7,11 +7,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from radeonchat.base.findings import failure
-from radeonchat.engines.archives import Member, file_member, members_of
-from radeonchat.engines.gfx import in_order, rocblas_target
-from radeonchat.engines.imports import imports_of, is_shared_library, outside_needs
-from radeonchat.engines.names import parse_binary
-from radeonchat.engines.scanning import Scan, scan
+from radeonchat.engines.contents.archives import Member, file_member, members_of
+from radeonchat.engines.contents.gfx import in_order, rocblas_target
+from radeonchat.engines.contents.imports import imports_of, is_shared_library, outside_needs
+from radeonchat.engines.contents.names import parse_binary
+from radeonchat.engines.contents.scanning import Scan, scan
 
 _WHEEL_RECORD = re.compile(r"llama_cpp_python-([^-]+)\.dist-info", re.IGNORECASE)
 

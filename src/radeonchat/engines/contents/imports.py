@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from radeonchat.engines.archives import Member
-from radeonchat.engines.names import parse_binary
+from radeonchat.engines.contents.archives import Member
+from radeonchat.engines.contents.names import parse_binary
 
 _ELF, _PE = b"\x7fELF", b"MZ"
 

@@ -10,10 +10,10 @@ from radeonchat.base.digest import digest
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.engines.discovery import Engine, chosen_folder, find_engines
-from radeonchat.engines.environment import rocm_variables, tuning_of, worker_environment
-from radeonchat.engines.fast_cpu import with_fast_cpu
-from radeonchat.engines.rocm_fit import RocmFit, no_kernels, rocm_fits, wheel_target
-from radeonchat.engines.windows_libraries import absent_libraries, lacking_libraries
+from radeonchat.engines.launching.environment import rocm_variables, tuning_of, worker_environment
+from radeonchat.engines.launching.fast_cpu import with_fast_cpu
+from radeonchat.engines.launching.windows_libraries import absent_libraries, lacking_libraries
+from radeonchat.engines.rocm.fit import RocmFit, no_kernels, rocm_fits, wheel_target
 from radeonchat.hardware import Gpu, Machine, backend_obstacle
 
 _OTHER_VENDORS = {

@@ -9,7 +9,7 @@ from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import Backend
 from radeonchat.base.text import MIB
 from radeonchat.engines.discovery import Engine, find_engines
-from radeonchat.engines.rocm_fit import (
+from radeonchat.engines.rocm.fit import (
     engine_target,
     has_amd_runtime,
     hip_too_old,
@@ -17,7 +17,7 @@ from radeonchat.engines.rocm_fit import (
     rocm_fits,
     wheel_target,
 )
-from radeonchat.engines.rocm_runtime import WHEEL_LIBRARIES
+from radeonchat.engines.rocm.runtime import WHEEL_LIBRARIES
 from radeonchat.engines.store import LIBRARY_FOLDER, engine_home
 from radeonchat.hardware import Gpu, Machine, backend_obstacle, driver_hip_versions, why_no_gpu
 

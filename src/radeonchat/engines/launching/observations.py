@@ -13,7 +13,7 @@ from radeonchat.base.digest import digest
 from radeonchat.base.files import write_atomically
 from radeonchat.base.findings import Finding
 from radeonchat.base.load_options import Backend
-from radeonchat.engines.launch import Launch
+from radeonchat.engines.launching.launch import Launch
 from radeonchat.hardware import Gpu
 
 Step = Literal["listing", "test"]

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Finding
 from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.diagnosis import explain, finding_for
-from radeonchat.engines.rocm_fit import dropped_on_windows
+from radeonchat.engines.rocm.fit import dropped_on_windows
 from radeonchat.hardware import Gpu, Machine, backend_obstacle, vulkan_files, why_no_gpu
 
 

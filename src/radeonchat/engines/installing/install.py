@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from radeonchat.base.download import Progress, download, sha256_of
 from radeonchat.base.findings import Finding, failure
 from radeonchat.base.load_options import BACKEND_NAMES, Backend
-from radeonchat.engines import index, store
+from radeonchat.engines import store
 from radeonchat.engines.discovery import find_engines
-from radeonchat.engines.observations import forget_observations
-from radeonchat.engines.offers import missing_runtime, offer_for
-from radeonchat.engines.rocm_runtime import WHEEL_LIBRARIES, WHEEL_PACKAGES
-from radeonchat.engines.wheels import check_wheel, is_engine_file, unpack_wheel
-from radeonchat.engines.windows_libraries import supply_libraries
+from radeonchat.engines.installing import index
+from radeonchat.engines.installing.offers import missing_runtime, offer_for
+from radeonchat.engines.installing.wheels import check_wheel, is_engine_file, unpack_wheel
+from radeonchat.engines.launching.observations import forget_observations
+from radeonchat.engines.launching.windows_libraries import supply_libraries
+from radeonchat.engines.rocm.runtime import WHEEL_LIBRARIES, WHEEL_PACKAGES
 from radeonchat.hardware import Gpu, Machine
 
 OnProgress = Callable[[Progress], None]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from radeonchat.engines.gfx import in_order, rocblas_target
+from radeonchat.engines.contents.gfx import in_order, rocblas_target
 from radeonchat.engines.store import rocm_runtime_home
 from radeonchat.hardware import Machine, system_folder
 

@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.diagnosis import finding_for
+from radeonchat.engines.contents.gfx import covers
 from radeonchat.engines.discovery import Engine
-from radeonchat.engines.gfx import covers
-from radeonchat.engines.rocm_runtime import RocmRuntime, find_rocm_runtimes
+from radeonchat.engines.rocm.runtime import RocmRuntime, find_rocm_runtimes
 from radeonchat.hardware import Gpu, Machine, target_info
 
 # Each one more costs a self-test before the ladder can move on.

@@ -7,8 +7,8 @@ from typing import IO
 
 from msgspec import Struct
 
-from radeonchat.engines.gfx import GFX_PATTERN
-from radeonchat.engines.names import Binary
+from radeonchat.engines.contents.gfx import GFX_PATTERN
+from radeonchat.engines.contents.names import Binary
 
 _CHUNK_BYTES = 8 * 2**20
 # Chunks overlap by enough for the first block of a compressed bundle of GPU code.

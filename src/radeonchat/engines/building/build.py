@@ -15,16 +15,16 @@ from radeonchat.base.findings import failure
 from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.base.text import GIB
 from radeonchat.engines import store
-from radeonchat.engines.archives import file_member
+from radeonchat.engines.building.source import fetch_source, require_release, unpack_source
+from radeonchat.engines.building.toolchain import Toolchain, find_toolchain
 from radeonchat.engines.cmake_flags import cmake_flags, cmake_targets
-from radeonchat.engines.gfx import GFX_PATTERN, covers
-from radeonchat.engines.inspection import inspect_members
-from radeonchat.engines.names import parse_binary
-from radeonchat.engines.rocm_fit import has_amd_runtime, is_buildable, runnable_targets
-from radeonchat.engines.rocm_runtime import find_rocm_runtimes
-from radeonchat.engines.source import fetch_source, require_release, unpack_source
-from radeonchat.engines.toolchain import Toolchain, find_toolchain
-from radeonchat.engines.wheels import lacking_backend
+from radeonchat.engines.contents.archives import file_member
+from radeonchat.engines.contents.gfx import GFX_PATTERN, covers
+from radeonchat.engines.contents.inspection import inspect_members
+from radeonchat.engines.contents.names import parse_binary
+from radeonchat.engines.installing.wheels import lacking_backend
+from radeonchat.engines.rocm.fit import has_amd_runtime, is_buildable, runnable_targets
+from radeonchat.engines.rocm.runtime import find_rocm_runtimes
 from radeonchat.hardware import Gpu, Machine
 
 _DISK_BYTES = {"cpu": 1 * GIB, "vulkan": 2 * GIB, "rocm": 4 * GIB}
@@ -110,7 +110,7 @@ def _compile(
     on_line: Callable[[str], None],
     cancel: threading.Event,
 ) -> None:
-    from radeonchat.engines.steps import run_step  # psutil is not needed to start the window
+    from radeonchat.engines.building.steps import run_step  # psutil is not needed to start the window
 
     tools, tail = recipe.tools, deque[str](maxlen=_KEPT_LINES)
     flags = [*tools.flags, *cmake_flags("native", recipe.backend)]

@@ -12,7 +12,7 @@ from radeonchat.base.load_options import Backend
 from radeonchat.base.network import NetworkError, get, http_client
 from radeonchat.base.program import ENGINE_VERSION
 from radeonchat.base.text import MIB
-from radeonchat.engines.wheels import usable_platforms
+from radeonchat.engines.installing.wheels import usable_platforms
 
 MAX_PAGE_BYTES = 16 * MIB
 # Of the same major version as the ROCm that upstream's wheel is built with.

@@ -8,8 +8,8 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+from radeonchat.engines.contents.names import parse_binary
 from radeonchat.engines.discovery import Engine
-from radeonchat.engines.names import parse_binary
 from radeonchat.engines.store import LIBRARY_FOLDER, links_home
 
 # Of the variants, the one for every CPU with AVX2. On an older CPU it fails the self-test.

@@ -1,0 +1,1 @@
+"""Compiling an engine from source."""

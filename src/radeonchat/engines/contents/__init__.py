@@ -1,0 +1,1 @@
+"""What an engine's folder or archive holds, read without running any of it."""

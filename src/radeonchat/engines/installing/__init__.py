@@ -1,0 +1,1 @@
+"""Downloading and unpacking engines and AMD's runtime."""
