@@ -4,7 +4,7 @@ import pytest
 
 from radeonchat.base.text import MIB
 from radeonchat.cli.main import run
-from radeonchat.planning import architectures
+from radeonchat.planning.shape import architectures
 from tests.support.shapes import write_shape
 
 

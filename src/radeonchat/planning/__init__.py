@@ -1,10 +1,10 @@
 """Pure functions from a model, the free memory and the user's options to a plan."""
 
 from radeonchat.planning.alternatives import alternatives
-from radeonchat.planning.architectures import knows_architecture
+from radeonchat.planning.choice.search import USEFUL_CONTEXT
 from radeonchat.planning.planner import plan_model
 from radeonchat.planning.retreat import smaller_plan
-from radeonchat.planning.search import USEFUL_CONTEXT
+from radeonchat.planning.shape.architectures import knows_architecture
 from radeonchat.planning.values import (
     Budget,
     DraftPlan,

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.models import ModelInfo
+from radeonchat.planning.choice.search import USEFUL_CONTEXT
 from radeonchat.planning.planner import plan_model
-from radeonchat.planning.search import USEFUL_CONTEXT
 from radeonchat.planning.values import Budget
 
 

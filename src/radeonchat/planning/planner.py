@@ -6,14 +6,15 @@ from msgspec.structs import replace
 
 from radeonchat.base.load_options import MAX_CONTEXT, LoadOptions
 from radeonchat.models import ModelInfo
-from radeonchat.planning import advice, speed
-from radeonchat.planning.buffers import Setup, Sizes
-from radeonchat.planning.drafting import drafting_of
-from radeonchat.planning.extras import with_expert_cache, with_rollback, with_slots
-from radeonchat.planning.layout import EXPERT_TENSORS, FFN_TENSORS, Layout, layout_of
-from radeonchat.planning.projectors import plan_projector
-from radeonchat.planning.search import USEFUL_CONTEXT, Ceiling, Search
-from radeonchat.planning.usage import Meter, Usage, largest_buffer
+from radeonchat.planning import speed
+from radeonchat.planning.choice import advice
+from radeonchat.planning.choice.extras import with_expert_cache, with_rollback, with_slots
+from radeonchat.planning.choice.search import USEFUL_CONTEXT, Ceiling, Search
+from radeonchat.planning.memory.buffers import Setup, Sizes
+from radeonchat.planning.memory.projectors import plan_projector
+from radeonchat.planning.memory.usage import Meter, Usage, largest_buffer
+from radeonchat.planning.shape.drafting import drafting_of
+from radeonchat.planning.shape.layout import EXPERT_TENSORS, FFN_TENSORS, Layout, layout_of
 from radeonchat.planning.values import Budget, DraftPlan, DryRunResult, Plan, ProjectorPlan
 
 GPU_ONLY_THREADS = 4  # the CPU then only looks tokens up, and more threads cost more to wake than they save

@@ -6,15 +6,15 @@ from msgspec.structs import replace
 
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.models import ModelInfo
-from radeonchat.planning.planner import plan_below
-from radeonchat.planning.search import (
+from radeonchat.planning.choice.search import (
     LONGER_CONTEXTS,
     MICRO_BATCH,
     SHORTER_CONTEXTS,
     SMALLEST_MICRO_BATCH,
     Ceiling,
 )
-from radeonchat.planning.usage import MARGIN
+from radeonchat.planning.memory.usage import MARGIN
+from radeonchat.planning.planner import plan_below
 from radeonchat.planning.values import Budget, DryRunResult, Plan
 
 KEPT_SHARE = 0.7  # of the buffers that did not fit a GPU

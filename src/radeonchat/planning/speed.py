@@ -1,8 +1,8 @@
 """A rough speed: writing a token reads every weight in use once, so memory bandwidth sets the pace."""
 
-from radeonchat.planning.buffers import Sizes
-from radeonchat.planning.layout import Layout
-from radeonchat.planning.usage import Usage
+from radeonchat.planning.memory.buffers import Sizes
+from radeonchat.planning.memory.usage import Usage
+from radeonchat.planning.shape.layout import Layout
 from radeonchat.planning.values import Budget
 
 # In GB/s, for hardware whose bandwidth is not known.

@@ -1,7 +1,7 @@
 """A model's hyperparameters, with llama.cpp's defaults for those that the file leaves out."""
 
 from radeonchat.models import ModelInfo
-from radeonchat.planning import architectures
+from radeonchat.planning.shape import architectures
 
 
 class Hyperparameters:

@@ -6,7 +6,7 @@ The factors count the results that llama.cpp's graph keeps alive at once; dry ru
 from msgspec import Struct
 
 from radeonchat.models import Tensor
-from radeonchat.planning.hyperparameters import Hyperparameters
+from radeonchat.planning.shape.hyperparameters import Hyperparameters
 
 
 class Activations(Struct, frozen=True):

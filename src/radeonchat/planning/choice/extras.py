@@ -5,8 +5,8 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from radeonchat.base.load_options import LoadOptions
-from radeonchat.planning.drafting import LONGEST_DRAFT
-from radeonchat.planning.usage import Meter, Usage
+from radeonchat.planning.memory.usage import Meter, Usage
+from radeonchat.planning.shape.drafting import LONGEST_DRAFT
 
 MOST_SLOTS = 4
 # Below this many times the experts that one token uses, nearly every one would have to cross the bus.

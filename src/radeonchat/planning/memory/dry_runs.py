@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from radeonchat.planning.buffers import Setup, Sizes
-from radeonchat.planning.drafting import Drafting
-from radeonchat.planning.layout import Layout
+from radeonchat.planning.memory.buffers import Setup, Sizes
+from radeonchat.planning.shape.drafting import Drafting
+from radeonchat.planning.shape.layout import Layout
 from radeonchat.planning.values import DryRunResult
 
 REMEMBERED = 8  # only the latest dry runs are used, to keep planning instant

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from radeonchat.base.text import MIB
-from radeonchat.planning.buffers import Setup, Sizes
-from radeonchat.planning.drafting import Drafting
-from radeonchat.planning.dry_runs import Corrections
-from radeonchat.planning.layout import Layout
+from radeonchat.planning.memory.buffers import Setup, Sizes
+from radeonchat.planning.memory.dry_runs import Corrections
+from radeonchat.planning.shape.drafting import Drafting
+from radeonchat.planning.shape.layout import Layout
 from radeonchat.planning.values import Budget, DryRunResult, GpuBudget, GpuPlan
 
 MARGIN = 256 * MIB  # left free on each GPU, for the estimate's error and for the desktop

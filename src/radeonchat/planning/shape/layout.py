@@ -8,9 +8,9 @@ from itertools import accumulate
 from msgspec import Struct
 
 from radeonchat.models import ModelInfo, Tensor
-from radeonchat.planning import architectures
-from radeonchat.planning.activations import Activations, activations_of
-from radeonchat.planning.hyperparameters import Hyperparameters
+from radeonchat.planning.shape import architectures
+from radeonchat.planning.shape.activations import Activations, activations_of
+from radeonchat.planning.shape.hyperparameters import Hyperparameters
 
 EXPERT_TENSORS = r"ffn_(up|down|gate|gate_up)_(ch)?exps"
 FFN_TENSORS = r"ffn_(up|down|gate)\."

@@ -4,8 +4,8 @@ from msgspec import Struct
 
 from radeonchat.base.load_options import KvType
 from radeonchat.base.text import MIB
-from radeonchat.planning.drafting import Drafting
-from radeonchat.planning.layout import QUANTISED_BLOCK, Layout
+from radeonchat.planning.shape.drafting import Drafting
+from radeonchat.planning.shape.layout import QUANTISED_BLOCK, Layout
 from radeonchat.planning.values import GpuBudget
 
 CONTEXT_STEP = 256  # the engine rounds every cache up to this many tokens

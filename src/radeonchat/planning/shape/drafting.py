@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from radeonchat.models import ModelInfo
-from radeonchat.planning.hyperparameters import Hyperparameters
-from radeonchat.planning.layout import Layout, block_of, layout_of
+from radeonchat.planning.shape.hyperparameters import Hyperparameters
+from radeonchat.planning.shape.layout import Layout, block_of, layout_of
 
 LONGEST_DRAFT = 3  # where a guess must be taken back from recurrent state, which is then kept once for each
 

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Finding
 from radeonchat.base.load_options import KvType, LoadOptions
 from radeonchat.base.text import format_bytes
-from radeonchat.planning.layout import Layout
-from radeonchat.planning.usage import Meter, Usage
+from radeonchat.planning.memory.usage import Meter, Usage
+from radeonchat.planning.shape.layout import Layout
 
 _SMALLER_CACHES: tuple[KvType, ...] = ("q8_0", "q4_0")
 

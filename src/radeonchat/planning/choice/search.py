@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from radeonchat.base.load_options import MAX_CONTEXT, MIN_CONTEXT, KvType, LoadOptions
 from radeonchat.base.text import MIB
-from radeonchat.planning.buffers import CONTEXT_STEP, Setup, Sizes
-from radeonchat.planning.drafting import LONGEST_DRAFT, Drafting
-from radeonchat.planning.usage import Meter, Usage
+from radeonchat.planning.memory.buffers import CONTEXT_STEP, Setup, Sizes
+from radeonchat.planning.memory.usage import Meter, Usage
+from radeonchat.planning.shape.drafting import LONGEST_DRAFT, Drafting
 
 USEFUL_CONTEXT = 8192
 LONGER_CONTEXTS = (32768, 24576, 16384, 12288)

@@ -1,0 +1,1 @@
+"""Choosing the way to run a model, and saying why when none fits."""
