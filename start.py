@@ -25,7 +25,7 @@ OLDEST_PYTHON = (3, 11)
 
 ASK_FOR_MISSING_LIBRARIES = """
 import os
-from radeonchat.ui.system_libraries import missing_libraries
+from radeonchat.ui.startup.system_libraries import missing_libraries
 missing = missing_libraries(x11="DISPLAY" in os.environ and "WAYLAND_DISPLAY" not in os.environ)
 print(missing.message if missing else "")
 """

@@ -23,8 +23,8 @@ from PySide6.QtWidgets import QApplication
 from radeonchat.diagnosis import explain, read_log
 from radeonchat.hardware import Machine, Monitor, detect, preferred_gpu
 from radeonchat.runtime import State
-from radeonchat.ui import theme
-from radeonchat.ui.machine import LivePanel
+from radeonchat.ui.look import theme
+from radeonchat.ui.panel.live import LivePanel
 from tests.support import machines
 
 OPEN_FILES = 24  # of a worker with a model

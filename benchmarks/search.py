@@ -23,7 +23,7 @@ from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
 from radeonchat.chat import Chat, ChatMessage
 from radeonchat.chat.storage.store import Store
-from radeonchat.ui import theme
+from radeonchat.ui.look import theme
 from radeonchat.ui.window.main_window import MainWindow
 
 MESSAGES_PER_CHAT = 50

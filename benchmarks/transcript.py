@@ -30,7 +30,7 @@ from radeonchat.chat import Chat, ChatMessage, Draft
 from radeonchat.chat.storage.store import Store
 from radeonchat.inference import Delta, Reply, Started
 from radeonchat.runtime import Runtime
-from radeonchat.ui import theme
+from radeonchat.ui.look import theme
 from radeonchat.ui.window.main_window import MainWindow
 
 SHORT, LONG = 50, 5_000

@@ -35,7 +35,7 @@ from radeonchat.documents import Attachment
 from radeonchat.engines import store
 from radeonchat.hardware import detect
 from radeonchat.runtime import Runtime
-from radeonchat.ui import theme
+from radeonchat.ui.look import theme
 from radeonchat.ui.window.main_window import MainWindow
 from tests.support import downloads
 from tests.support.fake_engines import compile_stand_in, link_engine

@@ -20,7 +20,7 @@ def main() -> int:
         from radeonchat.cli.main import run
 
         return run(arguments)
-    from radeonchat.ui.launch import open_window
+    from radeonchat.ui.startup.launch import open_window
 
     return open_window(arguments)
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import start
-from radeonchat.ui import system_libraries
+from radeonchat.ui.startup import system_libraries
 from tests.support.fake_engines import write_files
 
 

@@ -11,9 +11,9 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialo
 
 from radeonchat.base.findings import Action, Finding
 from radeonchat.chat import Options
-from radeonchat.ui import theme
+from radeonchat.ui.look import theme
 from radeonchat.ui.sidebar.rows import direction_of
-from radeonchat.ui.widgets import ACTION_LABELS
+from radeonchat.ui.widgets.banner import ACTION_LABELS
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.server import LOOPBACK, ApiService
 from radeonchat.server.clients import CLIENTS, Client, Connection, Step
-from radeonchat.ui.api.parts import BannerSlot, named, scrolling
+from radeonchat.ui.api.rows import named
 from radeonchat.ui.background import run_in_background
-from radeonchat.ui.widgets import CopyButton, card, clear, column, label, row
+from radeonchat.ui.widgets import BannerSlot, CopyButton, card, clear, column, label, row, scrolling
 
 
 class ConnectPage(QWidget):
@@ -25,7 +25,7 @@ class ConnectPage(QWidget):
         self.programs.setAccessibleName("Program")
         self.programs.addItems([client.name for client in CLIENTS])
         self.programs.currentIndexChanged.connect(self.refresh)
-        self.warning = BannerSlot()
+        self.warning = BannerSlot("grow_context")
         self.warning.action_clicked.connect(self._grow_context)
         self._steps = column(spacing=4)
         layout = column(named("Program", self.programs, None), spacing=12)

@@ -7,13 +7,13 @@ from PySide6.QtWidgets import QCheckBox, QDialog, QTabWidget, QWidget
 
 from radeonchat.base.settings import SettingsStore
 from radeonchat.server import ApiService
-from radeonchat.ui import theme
 from radeonchat.ui.api.connect_page import ConnectPage
-from radeonchat.ui.api.parts import BannerSlot, named
 from radeonchat.ui.api.requests_page import RequestsPage
+from radeonchat.ui.api.rows import named
 from radeonchat.ui.api.settings_page import SettingsPage
 from radeonchat.ui.background import run_in_background
-from radeonchat.ui.widgets import CopyButton, ElidedLabel, button, card, column, row
+from radeonchat.ui.look import theme
+from radeonchat.ui.widgets import BannerSlot, CopyButton, ElidedLabel, button, card, column, row
 
 _REFRESH_MS = 500
 

@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QHeaderView, QStackedWidget, QTreeWidget, QTreeWidgetItem, QWidget
 
 from radeonchat.server import Exchange
-from radeonchat.ui import theme
+from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import column, empty_state, label, tooltip
 
 _COLUMNS = ("Time", "Request", "Result", "Tokens in", "Reused", "Tokens out", "Seconds")

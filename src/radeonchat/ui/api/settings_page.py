@@ -9,9 +9,18 @@ from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.settings import SettingsStore, new_api_key
 from radeonchat.models import LibraryEntry, scan_library
 from radeonchat.server import ALL_ADDRESSES, LOOPBACK, is_loopback, parse_origin
-from radeonchat.ui.api.parts import BannerSlot, named, scrolling
+from radeonchat.ui.api.rows import named
 from radeonchat.ui.background import run_in_background
-from radeonchat.ui.widgets import CopyButton, button, column, hairline, label, set_tooltip
+from radeonchat.ui.widgets import (
+    BannerSlot,
+    CopyButton,
+    button,
+    column,
+    hairline,
+    label,
+    scrolling,
+    set_tooltip,
+)
 
 
 class SettingsPage(QWidget):

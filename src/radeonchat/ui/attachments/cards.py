@@ -5,8 +5,9 @@ from PySide6.QtGui import QFontMetrics, QImage, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QAbstractButton
 
 from radeonchat.documents import Attachment
-from radeonchat.ui import theme
 from radeonchat.ui.attachments.pictures import ReadBlob, load_thumbnail, paint_thumbnail
+from radeonchat.ui.look import theme
+from radeonchat.ui.look.tokens import Token
 from radeonchat.ui.widgets import set_tooltip
 
 
@@ -36,7 +37,7 @@ class _Clickable(QAbstractButton):
 
     def _paint_outline(self, painter: QPainter) -> None:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        token: theme.Token = "accent" if self.hasFocus() else "outline" if self.underMouse() else "hairline"
+        token: Token = "accent" if self.hasFocus() else "outline" if self.underMouse() else "hairline"
         painter.setPen(QPen(theme.colour(token), 2 if self.hasFocus() else 1))
         painter.drawRoundedRect(QRectF(self.rect()).adjusted(0.5, 0.5, -0.5, -0.5), 10, 10)
 

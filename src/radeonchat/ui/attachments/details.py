@@ -11,9 +11,9 @@ from radeonchat.app.composer.files import DraftFiles
 from radeonchat.base.findings import Finding
 from radeonchat.documents import Attachment, Reader, Reading
 from radeonchat.documents.kinds import HTML_SUFFIXES
-from radeonchat.ui import theme
 from radeonchat.ui.attachments.pictures import PictureDialog, ReadBlob
 from radeonchat.ui.background import run_in_background
+from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import CopyButton, button, code_box, column, label, primary_button, row
 
 _SHOWN_CHARACTERS = 200_000  # more would freeze the window

@@ -7,10 +7,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QListWidget, QWidget
 
 from radeonchat.documents import Attachment, Source
-from radeonchat.ui import theme
 from radeonchat.ui.attachments.cards import Card, Thumbnail, extent_of
 from radeonchat.ui.attachments.details import show_attachment
 from radeonchat.ui.attachments.pictures import ReadBlob
+from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import CopyButton, button, code_box, column, label, row, set_role, set_tooltip
 
 _NAMED_SOURCES = 4

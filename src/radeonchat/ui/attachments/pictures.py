@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QDialog, QWidget
 
 from radeonchat.documents import Attachment
 from radeonchat.documents.pictures import SENT_SIDE, rgb_pixels
-from radeonchat.ui import theme
 from radeonchat.ui.background import run_in_background
+from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import button, column, label, row
 
 ReadBlob = Callable[[str], bytes | None]  # may wait for the disk

@@ -8,10 +8,10 @@ from PySide6.QtWidgets import QScrollArea, QWidget
 from radeonchat.app.composer.costs import DraftCosts
 from radeonchat.app.composer.files import DraftFiles, Pending
 from radeonchat.documents import Attachment
-from radeonchat.ui import theme
 from radeonchat.ui.attachments.cards import Card, extent_of
 from radeonchat.ui.attachments.details import show_attachment
 from radeonchat.ui.attachments.pictures import ReadBlob
+from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import IconButton, clear, row
 
 

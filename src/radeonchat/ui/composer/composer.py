@@ -13,15 +13,14 @@ from PySide6.QtWidgets import QMenu, QToolButton, QWidget
 from radeonchat.app.composer.costs import DraftCosts
 from radeonchat.app.composer.files import DraftFiles
 from radeonchat.chat import ChatSession, Draft
-from radeonchat.ui import theme
 from radeonchat.ui.actions import Actions
 from radeonchat.ui.background import RuntimeBridge, on_gui_thread
 from radeonchat.ui.composer.advice import Advice
 from radeonchat.ui.composer.message_box import MessageBox
 from radeonchat.ui.composer.meter import ContextMeter
-from radeonchat.ui.composer.small_button import SmallButton
 from radeonchat.ui.composer.think_button import ThinkButton
-from radeonchat.ui.widgets import IconButton, column, literal, row, set_role
+from radeonchat.ui.look import theme
+from radeonchat.ui.widgets import IconButton, SmallButton, column, literal, row, set_role
 
 if TYPE_CHECKING:
     from radeonchat.runtime import State

@@ -7,7 +7,7 @@ from PySide6.QtCore import QBuffer, QEvent, QMimeData, Qt, Signal
 from PySide6.QtGui import QImage, QImageWriter, QInputMethodEvent, QKeyEvent, QKeySequence, QResizeEvent
 from PySide6.QtWidgets import QPlainTextEdit
 
-from radeonchat.ui import theme
+from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import set_bare
 
 MOST_LINES = 8

@@ -4,8 +4,8 @@ from PySide6.QtCore import QRectF, QSize, Qt
 from PySide6.QtGui import QFontMetrics, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QAbstractButton, QSizePolicy
 
-from radeonchat.ui import theme
-from radeonchat.ui.theme import Token
+from radeonchat.ui.look import theme
+from radeonchat.ui.look.tokens import Token
 from radeonchat.ui.widgets import set_tooltip
 
 _NEARLY_FULL = 0.85

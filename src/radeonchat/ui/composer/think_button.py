@@ -7,9 +7,8 @@ from PySide6.QtWidgets import QMenu
 
 from radeonchat.chat import ChatSession
 from radeonchat.inference import Effort, ReasoningControls
-from radeonchat.ui import theme
-from radeonchat.ui.composer.small_button import SmallButton
-from radeonchat.ui.widgets import set_role
+from radeonchat.ui.look import theme
+from radeonchat.ui.widgets import SmallButton, set_role
 
 _LEVELS: tuple[Effort, ...] = ("low", "medium", "high")
 

@@ -1,1 +1,1 @@
-"""Living on beside the window: the tray icon, and starting at login."""
+"""The tray icon, and starting at login."""

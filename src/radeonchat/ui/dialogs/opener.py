@@ -82,7 +82,7 @@ class Dialogs(QObject):
         _show_once(ToolsDialog(self._session, self._window))
 
     def show_doctor(self) -> None:
-        from radeonchat.ui.machine import DoctorDialog
+        from radeonchat.ui.doctor import DoctorDialog
 
         _show_once(DoctorDialog(self._bridge, self._settings, self._window))
 

@@ -7,12 +7,12 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QSpinBox, QSystemTr
 from radeonchat.app import App
 from radeonchat.base import folders
 from radeonchat.base.findings import Finding
-from radeonchat.ui import theme
-from radeonchat.ui.appearance import LEAST_ZOOM, MOST_ZOOM, ZOOM_STEP, set_look
 from radeonchat.ui.background import run_in_background, when_done
 from radeonchat.ui.desktop.autostart import set_start_at_login, starts_at_login
-from radeonchat.ui.wheel_guard import WheelGuard
+from radeonchat.ui.look import theme
+from radeonchat.ui.look.appearance import LEAST_ZOOM, MOST_ZOOM, ZOOM_STEP, set_look
 from radeonchat.ui.widgets import CopyButton, ElidedLabel, button, column, hairline, label, row, scrolling
+from radeonchat.ui.widgets.wheel_guard import WheelGuard
 
 _THEMES: dict[str, theme.Mode] = {"System": "system", "Light": "light", "Dark": "dark"}
 _MOST_IDLE_MINUTES = 24 * 60
@@ -139,6 +139,4 @@ def _line(name: str, meaning: str, control: QWidget) -> QWidget:
 
 def _page(*lines: QWidget) -> QWidget:
     ruled = [part for line in lines for part in (hairline(), line)]
-    page = QWidget()
-    page.setLayout(column(*ruled[1:], None, spacing=10, margin=12))
-    return scrolling(page)
+    return scrolling(column(*ruled[1:], None, spacing=10, margin=12))

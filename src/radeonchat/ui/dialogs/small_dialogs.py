@@ -11,7 +11,7 @@ from radeonchat.base.program import APP_NAME, ENGINE_VERSION
 from radeonchat.base.settings import SettingsStore
 from radeonchat.inference import TEMPLATE_NAMES
 from radeonchat.runtime import Runtime
-from radeonchat.ui import theme
+from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import button, column, label, primary_button, row, scrolling
 
 _TYPING_KEYS = (("Send", "Enter"), ("New line", "Shift+Enter"), ("Edit your last message", "Up"))

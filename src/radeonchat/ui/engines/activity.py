@@ -3,7 +3,8 @@
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QPlainTextEdit, QProgressBar, QWidget
 
-from radeonchat.ui import theme, widgets
+from radeonchat.ui import widgets
+from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import ElidedLabel, button, column, row
 
 _BAR_STEPS = 1000

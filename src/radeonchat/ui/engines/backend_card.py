@@ -7,7 +7,7 @@ from radeonchat.base.load_options import BACKEND_NAMES
 from radeonchat.base.text import format_bytes
 from radeonchat.engines import STATE_NAMES, BackendStatus
 from radeonchat.ui import widgets
-from radeonchat.ui.theme import Token
+from radeonchat.ui.look.tokens import Token
 from radeonchat.ui.widgets import IconLabel, Role, button, column, label, row
 
 _PURPOSES = {

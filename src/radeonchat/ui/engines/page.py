@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 from PySide6.QtCore import QCoreApplication, Qt
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QDialog, QFileDialog, QFrame, QMessageBox, QScrollArea, QWidget
+from PySide6.QtWidgets import QDialog, QFileDialog, QWidget
 
 from radeonchat import engines
 from radeonchat.app.engine_work import EngineWork, Outcome, needed_engine
@@ -20,10 +20,11 @@ from radeonchat.base.text import format_bytes
 from radeonchat.engines import BackendStatus
 from radeonchat.hardware import Gpu, Machine, preferred_gpu
 from radeonchat.runtime import State
-from radeonchat.ui import theme, widgets
+from radeonchat.ui import widgets
 from radeonchat.ui.background import RuntimeBridge, on_gui_thread, run_in_background
 from radeonchat.ui.engines.activity import Activity
 from radeonchat.ui.engines.backend_card import BackendCard
+from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import Banner, button, column, label, row
 
 
@@ -51,12 +52,7 @@ class EnginesDialog(QDialog):
 
     def _lay_out(self) -> None:
         self.setWindowTitle("Engines")
-        content = QWidget()
-        content.setLayout(column(self._outcome, self._cards, None, spacing=12))
-        self._scroll = QScrollArea()
-        self._scroll.setWidget(content)
-        self._scroll.setWidgetResizable(True)
-        self._scroll.setFrameShape(QFrame.Shape.NoFrame)
+        self._scroll = widgets.scrolling(column(self._outcome, self._cards, None, spacing=12))
         layout = column(column(label("Engines", "title"), self._subject, spacing=4), spacing=16, margin=24)
         layout.addWidget(self._scroll, 1)
         layout.addWidget(self.activity)
@@ -188,13 +184,7 @@ class EnginesDialog(QDialog):
     def _confirm_removal(self, backend: Backend) -> None:
         size = format_bytes(self.cards[backend].status.removable_bytes)
         question = f"Remove the {BACKEND_NAMES[backend]} engine? That frees {size}, and you can add it again."
-        box = QMessageBox(QMessageBox.Icon.NoIcon, "Remove engine", question, parent=self)
-        box.addButton(QMessageBox.StandardButton.Cancel)
-        remove = box.addButton("Remove", QMessageBox.ButtonRole.DestructiveRole)
-        widgets.set_role(remove, "danger")
-        remove.clicked.connect(lambda: self._remove(backend))
-        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        box.open()
+        widgets.confirm(self, "Remove the engine", question, "Remove", partial(self._remove, backend))
 
     def _remove(self, backend: Backend) -> None:
         self._run("Removing", lambda work: work.remove(backend))

@@ -5,10 +5,11 @@ from PySide6.QtWidgets import QDialog, QLayout, QWidget
 
 from radeonchat.base.findings import Finding
 from radeonchat.runtime import Race, race_table
-from radeonchat.ui import theme, widgets
+from radeonchat.ui import widgets
 from radeonchat.ui.background import RuntimeBridge, on_gui_thread, when_done
 from radeonchat.ui.engines.activity import Activity
 from radeonchat.ui.engines.race_chart import RaceChart, describe_run
+from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import Banner, button, column, label, row
 
 

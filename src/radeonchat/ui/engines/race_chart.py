@@ -6,8 +6,9 @@ from PySide6.QtWidgets import QFrame, QGridLayout, QWidget
 
 from radeonchat.base.load_options import BACKEND_NAMES
 from radeonchat.runtime import Race, Run
-from radeonchat.ui import theme, widgets
-from radeonchat.ui.theme import Token
+from radeonchat.ui import widgets
+from radeonchat.ui.look import theme
+from radeonchat.ui.look.tokens import Token
 from radeonchat.ui.widgets import IconLabel, column, label, row
 
 _HEADINGS = (

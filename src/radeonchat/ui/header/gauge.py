@@ -10,9 +10,9 @@ from PySide6.QtGui import QFontMetrics, QPainter, QPaintEvent
 from PySide6.QtWidgets import QSizePolicy
 
 from radeonchat.base.text import GIB
-from radeonchat.ui import theme
 from radeonchat.ui.header.pill import PaintedButton
-from radeonchat.ui.theme import Token
+from radeonchat.ui.look import theme
+from radeonchat.ui.look.tokens import Token
 from radeonchat.ui.widgets import set_tooltip
 
 if TYPE_CHECKING:

@@ -13,11 +13,11 @@ from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import format_bytes
 from radeonchat.models import LibraryEntry, cached_model, scan_library
-from radeonchat.ui import theme
 from radeonchat.ui.actions import Actions
 from radeonchat.ui.background import RuntimeBridge, run_in_background
+from radeonchat.ui.look import theme
+from radeonchat.ui.look.tokens import Token
 from radeonchat.ui.sidebar.rows import Row, RowList
-from radeonchat.ui.theme import Token
 from radeonchat.ui.widgets import button, column, hairline, label, row, set_surface
 
 _MOST_ROWS_SHOWN = 7

@@ -4,8 +4,8 @@ from PySide6.QtCore import QRect, QRectF, QSize, Qt
 from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QAbstractButton, QSizePolicy
 
-from radeonchat.ui import theme
-from radeonchat.ui.theme import Token
+from radeonchat.ui.look import theme
+from radeonchat.ui.look.tokens import Token
 
 _LEAST_WIDTH, _MOST_WIDTH = 36, 480
 

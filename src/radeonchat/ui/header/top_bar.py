@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QWidget
 
-from radeonchat.ui import theme
 from radeonchat.ui.actions import Actions
 from radeonchat.ui.header.gauge import Gauge
 from radeonchat.ui.header.phases import is_loading, phase_text
 from radeonchat.ui.header.pill import Pill
-from radeonchat.ui.theme import Token
+from radeonchat.ui.look import theme
+from radeonchat.ui.look.tokens import Token
 from radeonchat.ui.widgets import IconButton, announce, row, set_tooltip
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QScrollArea
 
-from radeonchat.ui import theme
-from radeonchat.ui.transcript.bodies import MarkdownBody
+from radeonchat.ui.look import theme
+from radeonchat.ui.transcript.text.bodies import MarkdownBody
 
 # Cards open with badges and logos in HTML, which would show as source.
 _LAYOUT_TAGS = re.compile(r"[ \t]*</?(?:a|b|br|center|div|em|h\d|img|li|p|span|strong|ul)\b[^<>]{0,2000}>")

@@ -6,8 +6,8 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QDialog, QTabWidget, QWidget
 
 from radeonchat.base.settings import SettingsStore
-from radeonchat.ui import theme
 from radeonchat.ui.background import RuntimeBridge
+from radeonchat.ui.look import theme
 from radeonchat.ui.models.download_list import DownloadList
 from radeonchat.ui.models.feeds import DownloadFeed
 from radeonchat.ui.models.hub_page import HubPage

@@ -22,7 +22,15 @@ from radeonchat.models import (
 from radeonchat.ui.background import RuntimeBridge, run_in_background
 from radeonchat.ui.models.repository_pane import RepositoryPane
 from radeonchat.ui.models.table import Cell, Row, Table, capability_cell, fit_cells
-from radeonchat.ui.widgets import Banner, ElidedLabel, FoldButton, button, clear, column, label, row
+from radeonchat.ui.widgets import (
+    BannerSlot,
+    ElidedLabel,
+    FoldButton,
+    button,
+    column,
+    label,
+    row,
+)
 
 
 class HubPage(QWidget):
@@ -40,7 +48,8 @@ class HubPage(QWidget):
         self.results = Table("Search results", ("",) * 6)
         self.results.itemClicked.connect(self._open_chosen)
         self.results.itemActivated.connect(self._open_chosen)
-        self.notice = column()
+        self.notice = BannerSlot("retry")
+        self.notice.action_clicked.connect(lambda: self._search(*self._next_page))
         self.status = ElidedLabel(role="caption")
         self.more = button("Show more", lambda: self._search(*self._next_page))
         self._listing = QWidget()
@@ -106,7 +115,7 @@ class HubPage(QWidget):
     def _begin(self, status: str) -> None:
         self.stop()
         self._show_listing()
-        clear(self.notice)
+        self.notice.show_finding(None)
         self.more.hide()
         self.status.setText(status)
 
@@ -142,7 +151,7 @@ class HubPage(QWidget):
         try:
             self._open(parse_address(text))
         except RadeonChatError as error:
-            self.notice.addWidget(Banner(error.finding))
+            self.notice.show_finding(error.finding)
 
     def _search(self, text: str, more: str) -> None:
         self._begin("Searching…")
@@ -155,9 +164,8 @@ class HubPage(QWidget):
         def fail(finding: Finding) -> None:
             if not cancel.is_set():
                 self.status.clear()
-                banner = Banner(replace(finding, action="retry"))
-                banner.action_clicked.connect(lambda: self._search(text, more))
-                self.notice.addWidget(banner)
+                self._next_page = (text, more)
+                self.notice.show_finding(replace(finding, action="retry"))
 
         def show(page: SearchPage) -> None:
             if not cancel.is_set():

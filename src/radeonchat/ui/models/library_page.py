@@ -6,9 +6,8 @@ from pathlib import Path
 from msgspec.structs import replace
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QFileDialog, QLineEdit, QMenu, QMessageBox, QStackedWidget, QWidget
+from PySide6.QtWidgets import QFileDialog, QLineEdit, QMenu, QStackedWidget, QWidget
 
-from radeonchat.base.findings import Finding
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes, without_surrogates
 from radeonchat.models import (
@@ -23,12 +22,12 @@ from radeonchat.ui.background import RuntimeBridge, run_in_background
 from radeonchat.ui.models.feeds import DownloadFeed, LibraryFeed
 from radeonchat.ui.models.table import Cell, Row, Table, capability_cell, fit_cells, problem_cells, size_cell
 from radeonchat.ui.widgets import (
-    Banner,
+    BannerSlot,
     ElidedLabel,
     IconButton,
     button,
-    clear,
     column,
+    confirm,
     empty_state,
     literal,
     primary_button,
@@ -81,7 +80,7 @@ class LibraryPage(QWidget):
         self.folders.aboutToShow.connect(self._list_folders)
         folders = button("Folders", icon="folder-open")
         folders.setMenu(self.folders)
-        self.notice = column()
+        self.notice = BannerSlot()
         self._place = ElidedLabel(role="caption")
         self.delete = button("Delete…", self._ask_to_delete)
         set_role(self.delete, "danger")
@@ -103,7 +102,7 @@ class LibraryPage(QWidget):
         self.table.itemActivated.connect(self._choose)
         self.feed.found.connect(self._add)
         self.feed.changed.connect(self._fill)
-        self.feed.failed.connect(self._complain)
+        self.feed.failed.connect(self.notice.show_finding)
         self._download_feed = DownloadFeed.of(bridge, settings)
         self._download_feed.changed.connect(self._follow_download)
         self._describe()
@@ -170,11 +169,10 @@ class LibraryPage(QWidget):
 
     def _describe(self) -> None:
         entry: LibraryEntry | None = self.table.chosen
-        clear(self.notice)
-        if entry and entry.problem:
-            self.notice.addWidget(
-                Banner(replace(entry.problem, fix="") if entry.replacement else entry.problem, actions=())
-            )
+        problem = entry.problem if entry else None
+        self.notice.show_finding(
+            replace(problem, fix="") if entry and problem and entry.replacement else problem
+        )
         self._place.setText(without_surrogates(str(entry.path)) if entry else "")
         set_tooltip(self._place, self._place.text())
         self.chat.setEnabled(bool(entry and not entry.problem))
@@ -198,10 +196,6 @@ class LibraryPage(QWidget):
                 f"Projector for {entry.title}", partial(order_projector, entry.path)
             )
 
-    def _complain(self, finding: Finding) -> None:
-        clear(self.notice)
-        self.notice.addWidget(Banner(finding, actions=()))
-
     def _choose(self) -> None:
         if self.chat.isEnabled():
             self.model_chosen.emit(self.table.chosen.path)
@@ -223,20 +217,12 @@ class LibraryPage(QWidget):
 
     def _ask_to_delete(self) -> None:
         entry: LibraryEntry = self.table.chosen
-        question = QMessageBox(self)
-        question.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        question.setWindowTitle("Delete the model")
-        question.setTextFormat(Qt.TextFormat.PlainText)
-        question.setText(f"Delete {entry.name} and free {format_bytes(entry.bytes)}? Your chats stay.")
-        question.addButton("Delete", QMessageBox.ButtonRole.DestructiveRole).clicked.connect(
-            lambda: self._delete(entry.path)
-        )
-        question.setDefaultButton(question.addButton(QMessageBox.StandardButton.Cancel))
-        question.open()
+        question = f"Delete {entry.name} and free {format_bytes(entry.bytes)}? Your chats stay."
+        confirm(self, "Delete the model", question, "Delete", partial(self._delete, entry.path))
 
     def _delete(self, path: Path) -> None:
         def delete() -> None:
             self._runtime.forget_model(path).result()  # Windows cannot delete a mapped file
             delete_model(path)
 
-        run_in_background(self, delete, lambda _: self.feed.scan(), self._complain)
+        run_in_background(self, delete, lambda _: self.feed.scan(), self.notice.show_finding)

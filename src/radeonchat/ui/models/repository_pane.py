@@ -17,7 +17,15 @@ from radeonchat.ui.background import RuntimeBridge, on_gui_thread, run_in_backgr
 from radeonchat.ui.models.card import ModelCard
 from radeonchat.ui.models.feeds import DownloadFeed
 from radeonchat.ui.models.table import Cell, Row, Table, capability_cell, fit_cells, problem_cells, size_cell
-from radeonchat.ui.widgets import Banner, ElidedLabel, IconButton, button, clear, column, primary_button, row
+from radeonchat.ui.widgets import (
+    BannerSlot,
+    ElidedLabel,
+    IconButton,
+    button,
+    column,
+    primary_button,
+    row,
+)
 
 
 class RepositoryPane(QWidget):
@@ -34,7 +42,8 @@ class RepositoryPane(QWidget):
         self._name, self.licence = ElidedLabel(role="heading"), ElidedLabel(role="muted")
         self.table = Table("Quantisations", ("Quantisation", "Size", "Fit", "Speed", "Abilities"))
         self.table.currentItemChanged.connect(self._describe)
-        self.notice = column()
+        self.notice = BannerSlot("retry")
+        self.notice.action_clicked.connect(lambda: self.open(self._address))
         self.status = ElidedLabel(role="caption")
         self.download = primary_button("Download", self._download, icon="download-simple")
         page = button("Model page", self._open_page, icon="arrow-square-out", flat=True)
@@ -79,9 +88,6 @@ class RepositoryPane(QWidget):
                 post(self._recommend, found.index(preselect(found)))
 
         run_in_background(self, look, on_error=lambda finding: post(self._fail, finding))
-
-    def reopen(self) -> None:
-        self.open(self._address)
 
     def stop(self) -> None:
         self._cancel.set()
@@ -143,13 +149,8 @@ class RepositoryPane(QWidget):
 
     def _describe(self) -> None:
         offer: Offer | None = self.table.chosen
-        clear(self.notice)
-        if self._failure is not None:
-            banner = Banner(replace(self._failure, action="retry"))
-            banner.action_clicked.connect(self.reopen)
-            self.notice.addWidget(banner)
-        elif offer and offer.problem:
-            self.notice.addWidget(Banner(replace(offer.problem, severity="warning")))
+        warning = replace(offer.problem, severity="warning") if offer and offer.problem else None
+        self.notice.show_finding(replace(self._failure, action="retry") if self._failure else warning)
         # Until its header has been read, there would be no warning to go with the download.
         self.download.setEnabled(bool(offer and (offer.fit or offer.variant.converted)))
         companions = sum(file.size for file in self._repository.companions) if self._repository else 0

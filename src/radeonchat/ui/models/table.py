@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 from radeonchat.app.advice.recommend import LEVELS, Fit, Level
 from radeonchat.base.text import format_bytes
 from radeonchat.inference import Capability
-from radeonchat.ui import theme
-from radeonchat.ui.theme import Token
+from radeonchat.ui.look import theme
+from radeonchat.ui.look.tokens import Token
 from radeonchat.ui.widgets import tooltip
 
 FIT_ICONS: dict[Level, tuple[str, Token]] = {

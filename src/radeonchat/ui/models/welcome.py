@@ -13,8 +13,8 @@ from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
 from radeonchat.models import TINY_MODEL, Download, LibraryEntry, Starter, with_folder
 from radeonchat.runtime import State
-from radeonchat.ui import theme
 from radeonchat.ui.background import RuntimeBridge
+from radeonchat.ui.look import theme
 from radeonchat.ui.models.dialog import ModelsDialog
 from radeonchat.ui.models.download_list import DownloadList
 from radeonchat.ui.models.engine_notice import EngineNotice

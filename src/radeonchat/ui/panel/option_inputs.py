@@ -9,9 +9,9 @@ from PySide6.QtWidgets import QDoubleSpinBox, QGridLayout, QPlainTextEdit
 
 from radeonchat.chat import Options
 from radeonchat.inference import Sampling
-from radeonchat.ui import theme
-from radeonchat.ui.wheel_guard import WheelGuard
+from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import IconButton, label, set_tooltip
+from radeonchat.ui.widgets.wheel_guard import WheelGuard
 
 
 class Number(NamedTuple):

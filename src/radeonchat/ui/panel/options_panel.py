@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QComboBox, QMenu, QToolButton, QWidget
 
 from radeonchat.chat import BUILT_IN_PRESETS, DEFAULT_PRESET, ChatSession, recommended, sampling_for
 from radeonchat.ui.panel.option_inputs import NUMBERS, NumberGrid, TextBox
-from radeonchat.ui.wheel_guard import WheelGuard
 from radeonchat.ui.widgets import FoldButton, IconButton, ask_name, button, column, label, literal, row
+from radeonchat.ui.widgets.wheel_guard import WheelGuard
 
 _USUAL = ("temperature", "top_p", "top_k", "min_p", "repeat_penalty", "max_tokens")
 _RARE = ("presence_penalty", "frequency_penalty", "seed")

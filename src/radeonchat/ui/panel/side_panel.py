@@ -1,4 +1,4 @@
-"""The panel on the right. A newcomer never opens it, so it is built, and imported, on first use."""
+"""The panel's two tabs. It is built, and imported, when it is first opened."""
 
 from typing import Literal
 
@@ -9,8 +9,8 @@ from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import ChatSession
 from radeonchat.ui.actions import Actions
 from radeonchat.ui.background import RuntimeBridge
-from radeonchat.ui.fit import FitPanel
-from radeonchat.ui.machine import LivePanel
+from radeonchat.ui.panel.fit import FitPanel
+from radeonchat.ui.panel.live import LivePanel
 from radeonchat.ui.panel.options_panel import OptionsPanel
 from radeonchat.ui.widgets import column, hairline, row, scrolling
 
@@ -27,8 +27,7 @@ class SidePanel(QTabWidget):
         self.fit = FitPanel(bridge, settings)
         self.fit.open_engines.connect(actions.engines.trigger)
         self.options = OptionsPanel(session, actions.template)
-        gpu = QWidget()
-        gpu.setLayout(column(row(self.fit, margin=16), hairline(), LivePanel(bridge), None, spacing=0))
+        gpu = column(row(self.fit, margin=16), hairline(), LivePanel(bridge), None, spacing=0)
         page = QWidget()
         page.setLayout(column(scrolling(gpu), self.fit.buttons, spacing=0))
         self.addTab(page, "GPU and memory")

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QLineEdit, QMenu, QPushButton, QWidget
 
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Chat, ChatSession, Hit
-from radeonchat.ui import theme
+from radeonchat.ui.look import theme
 from radeonchat.ui.sidebar.listing import FOLDER, chat_row, rows_of
 from radeonchat.ui.sidebar.rows import RowList
 from radeonchat.ui.widgets import ask_name, button, column, empty_state, literal, set_role, set_surface

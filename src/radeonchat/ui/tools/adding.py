@@ -4,13 +4,23 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QDialog, QPlainTextEdit, QScrollArea, QWidget
+from PySide6.QtWidgets import QCheckBox, QDialog, QPlainTextEdit, QWidget
 
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.tools import ServerConfig, parse_servers
-from radeonchat.ui import theme
+from radeonchat.ui.look import theme
 from radeonchat.ui.tools.plain_text import TextBox, one_line, visible
-from radeonchat.ui.widgets import button, clear, column, label, literal, primary_button, row, set_role
+from radeonchat.ui.widgets import (
+    button,
+    clear,
+    column,
+    label,
+    literal,
+    primary_button,
+    row,
+    scrolling,
+    set_role,
+)
 
 WARNING = "A server is a program that runs with all of your rights. Add only those that you trust."
 _EXAMPLE = '{"mcpServers": {"time": {"command": "uvx", "args": ["mcp-server-time"]}}}'
@@ -33,10 +43,7 @@ class AddDialog(QDialog):
         self.snippet.setFixedHeight(theme.px(130))
         self.snippet.textChanged.connect(self._read)
         set_role(self.snippet, "code")
-        self._preview, content = column(spacing=4), QWidget()
-        content.setLayout(self._preview)
-        scroller = QScrollArea(widgetResizable=True)
-        scroller.setWidget(content)
+        self._preview = column(spacing=4)
         self.add = primary_button("Add and start", self._accept)
         about = (
             f"Choose which of {app}'s servers to use here."
@@ -44,7 +51,7 @@ class AddDialog(QDialog):
             else "Paste the JSON from the server's instructions."
         )
         layout = column(label(about, wrap=True), self.snippet, spacing=12, margin=16)
-        layout.addWidget(scroller, 1)
+        layout.addWidget(scrolling(self._preview), 1)
         layout.addWidget(label(WARNING, "muted", wrap=True))
         layout.addLayout(row(None, button("Cancel", self.reject), self.add))
         self.setLayout(layout)

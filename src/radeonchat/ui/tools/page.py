@@ -12,9 +12,9 @@ from radeonchat.base.findings import Finding
 from radeonchat.base.jobs import Job
 from radeonchat.chat import ChatSession
 from radeonchat.tools import ServerConfig, config_path, other_apps
-from radeonchat.ui import theme
 from radeonchat.ui.background import run_in_background, when_done
-from radeonchat.ui.theme import Token
+from radeonchat.ui.look import theme
+from radeonchat.ui.look.tokens import Token
 from radeonchat.ui.tools.adding import AddDialog
 from radeonchat.ui.tools.plain_text import one_line
 from radeonchat.ui.tools.server_pane import STATES, ServerPane

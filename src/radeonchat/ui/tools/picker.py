@@ -5,16 +5,17 @@ from functools import partial
 
 from msgspec.structs import replace
 from PySide6.QtCore import QPoint, Qt
-from PySide6.QtWidgets import QCheckBox, QFrame, QScrollArea, QToolButton, QWidget
+from PySide6.QtWidgets import QCheckBox, QFrame, QWidget
 
 from radeonchat.chat import ChatSession, tool_cost
 from radeonchat.tools import Server, server_of
-from radeonchat.ui import theme
 from radeonchat.ui.background import run_in_background, when_done
+from radeonchat.ui.look import theme
 from radeonchat.ui.tools.page import ToolsDialog
 from radeonchat.ui.tools.plain_text import one_line
 from radeonchat.ui.tools.server_pane import STATES
 from radeonchat.ui.widgets import (
+    SmallButton,
     button,
     clear,
     column,
@@ -22,26 +23,23 @@ from radeonchat.ui.widgets import (
     label,
     literal,
     row,
+    scrolling,
     set_role,
     set_surface,
     set_tooltip,
 )
 
 
-class ToolPicker(QToolButton):
+class ToolPicker(SmallButton):
     """It is hidden until there is a server, so that a newcomer never sees it."""
 
     def __init__(self, session: ChatSession) -> None:
-        super().__init__()
+        super().__init__("wrench", "Choose the tools for this chat")
         self._session = session
         self.popup: _Choices | None = None
         self.setCheckable(True)
-        self.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setAccessibleName("Tools for this chat")
         set_role(self, "switch")
-        set_tooltip(self, "Choose the tools for this chat")
         self.clicked.connect(self._open)
         self.hide()
 
@@ -73,9 +71,7 @@ class _Choices(QFrame):
         set_surface(self, "card")
         self._list, self._content = column(spacing=0), QWidget()
         self._content.setLayout(self._list)
-        self._scroller = QScrollArea(widgetResizable=True)
-        self._scroller.setWidget(self._content)
-        self._scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._scroller = scrolling(self._content)
         self.cost = label(role="caption", wrap=True)
         footer = row()
         footer.addWidget(self.cost, 1)

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QPlainTextEdit
 
 from radeonchat.chat import arguments_of
 from radeonchat.inference import ToolCall
-from radeonchat.ui import theme
+from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import set_role
 
 

@@ -12,11 +12,10 @@ from radeonchat.tools import Server, Tool, Toolbox
 from radeonchat.ui.tools.adding import WARNING
 from radeonchat.ui.tools.plain_text import TextBox, one_line, visible
 from radeonchat.ui.widgets import (
-    Banner,
+    BannerSlot,
     ElidedLabel,
     Role,
     button,
-    clear,
     code_box,
     column,
     label,
@@ -49,7 +48,7 @@ class ServerPane(QWidget):
         self._name, self.state = ElidedLabel("", "heading"), label()
         self.command = TextBox("Command", 12)
         self._warning = label(f"This is what it will run or contact. {WARNING}", wrap=True)
-        self._banner = column()
+        self._banner = BannerSlot()
         self.allow = primary_button("Allow and start", self._change(lambda it: toolbox.approve(it.config)))
         self.restart = button("Restart", self._change(lambda it: toolbox.start([it.name], again=True)))
         self.switch = button("", self._change(lambda it: toolbox.switch(it.name, on=it.state == "off")))
@@ -101,9 +100,7 @@ class ServerPane(QWidget):
         self.restart.setVisible(server.state not in ("new", "off"))
         self.switch.setText("Turn on" if server.state == "off" else "Turn off")
         self.remove.setText("Remove")
-        clear(self._banner)
-        if server.finding:
-            self._banner.addWidget(Banner(replace(server.finding, detail=""), actions=()))
+        self._banner.show_finding(server.finding and replace(server.finding, detail=""))
         self._tabs.setTabText(0, f"Tools ({len(server.tools)})" if server.tools else "Tools")
         self._tabs.setCurrentWidget(self.log if server.state == "failed" else self.tools)
         self.tools.clear()

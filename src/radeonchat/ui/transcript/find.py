@@ -9,8 +9,9 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from radeonchat.chat import ChatMessage
-from radeonchat.ui import theme, widgets
+from radeonchat.ui import widgets
 from radeonchat.ui.background import run_in_background
+from radeonchat.ui.look import theme
 from radeonchat.ui.transcript.markup.blocks import Code, Paragraph
 from radeonchat.ui.transcript.markup.markdown import MarkdownStream
 from radeonchat.ui.transcript.markup.typed import INLINE_CODE, split_code

@@ -7,10 +7,10 @@ from PySide6.QtCore import QPoint, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QWidget
 
-from radeonchat.ui import theme
-from radeonchat.ui.tab_order import is_tab_stop
-from radeonchat.ui.transcript.bodies import discard
-from radeonchat.ui.transcript.row import Row
+from radeonchat.ui.look import theme
+from radeonchat.ui.transcript.message.row import Row
+from radeonchat.ui.widgets import discard
+from radeonchat.ui.widgets.tab_order import is_tab_stop
 
 _COLUMN = 760
 _GUESSED_HEIGHT = 200

@@ -1,18 +1,19 @@
-"""The transcript: messages in, the reader's options out as signals."""
+"""The transcript: messages in, and what the reader asks for out as signals."""
 
 import time
 from collections.abc import Sequence
 
-from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QFrame, QMessageBox
+from PySide6.QtWidgets import QFrame
 
 from radeonchat.chat import ChatMessage
-from radeonchat.ui import theme, widgets
-from radeonchat.ui.transcript.controls import CallOf, Controls, ReadBlob
-from radeonchat.ui.transcript.footer import ENDINGS
-from radeonchat.ui.transcript.parts import Editor
-from radeonchat.ui.transcript.row import Row
+from radeonchat.ui import widgets
+from radeonchat.ui.look import theme
+from radeonchat.ui.transcript.message.controls import CallOf, Controls, ReadBlob
+from radeonchat.ui.transcript.message.editor import Editor
+from radeonchat.ui.transcript.message.footer import ENDINGS
+from radeonchat.ui.transcript.message.row import Row
 from radeonchat.ui.transcript.scroller import Scroller
 
 _TICK_MS = 40
@@ -192,15 +193,8 @@ class Transcript(Scroller):
         self.arrange()
 
     def _confirm_deletion(self, message_id: str) -> None:
-        box = QMessageBox(self)
-        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        box.setWindowTitle("Delete the message")
-        box.setText("Delete this message for good? The messages after it stay.")
-        confirm = box.addButton("Delete", QMessageBox.ButtonRole.DestructiveRole)
-        widgets.set_role(confirm, "danger")
-        confirm.clicked.connect(lambda: self.delete.emit(message_id))
-        box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
-        box.open()
+        question = "Delete this message for good? The messages after it stay."
+        widgets.confirm(self, "Delete the message", question, "Delete", lambda: self.delete.emit(message_id))
 
     def _flip(self, message_id: str, step: int) -> None:
         self.following &= self._messages[-1].id == message_id  # so the arrows stay under the pointer

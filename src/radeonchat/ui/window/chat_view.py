@@ -10,11 +10,11 @@ from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QWidget
 
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Change, ChatSession
-from radeonchat.ui import theme
 from radeonchat.ui.actions import Actions
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.composer.composer import Composer
 from radeonchat.ui.header.phases import wait_of
+from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import column, empty_state, row, set_surface
 from radeonchat.ui.window.banners import Banners, QueuedBar, UndoBar
 from radeonchat.ui.window.new_chat_page import NewChatPage

@@ -9,9 +9,9 @@ from PySide6.QtGui import QAction
 
 from radeonchat.chat import ChatSession
 from radeonchat.ui.actions import Actions
-from radeonchat.ui.appearance import ZOOM_STEP, set_look
 from radeonchat.ui.dialogs.opener import Dialogs
 from radeonchat.ui.header.phases import is_loading
+from radeonchat.ui.look.appearance import ZOOM_STEP, set_look
 from radeonchat.ui.window.chat_navigation import ChatNavigation
 from radeonchat.ui.window.frame import Frame
 

@@ -9,10 +9,10 @@ from PySide6.QtWidgets import QWidget
 
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import ChatSession
-from radeonchat.ui import theme
 from radeonchat.ui.actions import Actions
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.header.top_bar import TopBar
+from radeonchat.ui.look import theme
 from radeonchat.ui.sidebar.sidebar import Sidebar
 from radeonchat.ui.widgets import column, hairline, row
 from radeonchat.ui.window.chat_view import ChatView

@@ -23,13 +23,13 @@ from radeonchat.base import folders
 from radeonchat.base.findings import Finding
 from radeonchat.base.program import APP_NAME
 from radeonchat.chat import Change, ChatSession
-from radeonchat.ui import theme
 from radeonchat.ui.actions import Actions
 from radeonchat.ui.background import RuntimeBridge, on_gui_thread
 from radeonchat.ui.composer.message_box import can_attach
 from radeonchat.ui.dialogs.opener import Dialogs
-from radeonchat.ui.tab_order import order_by_region
+from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import row, set_surface
+from radeonchat.ui.widgets.tab_order import order_by_region
 from radeonchat.ui.window.commands import Commands
 from radeonchat.ui.window.frame import Frame
 from radeonchat.ui.window.notices import Notices

@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QWidget
 
-from radeonchat.ui import theme
+from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import button, column, label, row
 
 _ROOM_FOR_SAMPLES = 240

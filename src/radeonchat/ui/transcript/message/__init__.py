@@ -1,0 +1,1 @@
+"""One message in the transcript, and its parts."""

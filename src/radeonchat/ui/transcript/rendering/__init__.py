@@ -1,0 +1,1 @@
+"""Formulas and the colours of code, worked out away from the GUI thread."""
