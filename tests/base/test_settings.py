@@ -62,6 +62,12 @@ def test_a_newer_file_is_left_alone(path):
     assert path.read_text() == content
 
 
+def test_a_newer_file_that_appears_meanwhile_is_left_alone(path):
+    store = SettingsStore(path)
+    path.write_text(content := '{"format": 99}')
+    assert refusal(store.save, theme="light").cause == "newer_format" and path.read_text() == content
+
+
 def test_two_processes_keep_each_others_changes(path):
     first = SettingsStore(path)
     saved(path, zoom=2.0)
@@ -96,25 +102,71 @@ def test_a_slip_in_editing_is_named_by_its_line(path):
     assert "at line 3" in SettingsStore(path).problem.title
 
 
-@pytest.mark.parametrize(
-    ("content", "locked"),
-    [
-        (b'{"api_key":"secret",}', True),
-        (b'{"api_key":123456}', True),
-        ('{"api_key":"secret","last_model":"\u00fc"}'.encode("cp1252"), True),
-        ('{"api_key":"secret",}'.encode("utf-16"), True),
-        (b'{"theme": "da', True),
-        (b"", True),
-        (b'{"api_key": "",}', False),
-        (b'{"theme": "dark",}', False),
-    ],
-)
-def test_damage_never_turns_a_key_off_at_this_start_or_the_next(tmp_path, content, locked):
-    file = tmp_path / "settings.json"
-    file.write_bytes(content)
-    first = SettingsStore(file)
-    assert bool(first.current.api_key) == locked == ("new key" in first.problem.message)
-    assert SettingsStore(file).current.api_key == first.current.api_key
+DAMAGED_KEYS = [
+    b'{"api_key":"secret",}',
+    b'{"api_key":123456}',
+    b'{"api_key":null}',
+    b'{"api-key":"secret"}',
+    b'{"apiKey":"secret","api_key":""}',
+    b'{"api_kye":"secret"}',
+    b'{"api_kye":"secret",}',
+    b'{"API_KEY":"secret","api_key":"",}',
+    '{"api_key":"secret","last_model":"\u00fc"}'.encode("cp1252"),
+    '{"api_key":"secret",}'.encode("utf-16"),
+    b'{"theme": "da',
+    b'{"theme": "dark",' + bytes(512) + b'"format": 1}',
+    bytes(512),
+    b"",
+]
+
+
+@pytest.mark.parametrize("content", DAMAGED_KEYS, ids=range(len(DAMAGED_KEYS)))
+@pytest.mark.parametrize("while_running", [False, True])
+def test_damage_never_turns_a_key_off_at_this_start_or_the_next(path, content, while_running):
+    store, problems = SettingsStore(path), []
+    path.write_bytes(content)
+    if while_running:
+        store.on_problem = problems.append
+        store.save(zoom=2.0)
+    else:
+        store = SettingsStore(path)
+        problems.append(store.problem)
+    assert store.current.api_key and ["new key" in problem.message for problem in problems] == [True]
+    assert SettingsStore(path).current.api_key == store.current.api_key
+    assert [kept.read_bytes() for kept in path.parent.glob("*.damaged-*")] == [content]
+
+
+def test_a_damaged_file_that_shows_an_empty_key_gets_none(path):
+    path.write_text('{"api_key": "",}')
+    store = SettingsStore(path)
+    assert (store.current.api_key, store.problem.cause) == ("", "settings_damaged")
+
+
+def test_what_is_in_use_replaces_a_file_that_was_damaged_meanwhile(path):
+    store = saved(path, api_key="secret", theme="dark")
+    path.write_bytes(b"")
+    store.save(zoom=2.0)
+    assert SettingsStore(path).current == Settings(api_key="secret", theme="dark", zoom=2.0)
+
+
+def test_a_key_that_was_added_above_the_empty_one_counts(path):
+    path.write_text('{"api_key": "secret", "theme": "dark", "api_key": ""}')
+    assert SettingsStore(path).current.api_key == "secret"
+
+
+@pytest.mark.parametrize("obstacle", ["folder", "link to a drive that is not there"])
+def test_a_file_that_cannot_be_read_locks_the_api_and_is_not_replaced(path, obstacle):
+    path.mkdir() if obstacle == "folder" else path.symlink_to(path.parent / "drive/settings.json")
+    store = SettingsStore(path)
+    assert store.current.api_key and "locked" in store.problem.title
+    assert refusal(store.save, theme="dark").cause == store.problem.cause and not path.is_file()
+
+
+def test_a_linked_file_stays_linked(path, tmp_path):
+    (dotfile := tmp_path / "dotfile.json").write_text("{}")
+    path.symlink_to(dotfile)
+    saved(path, theme="dark")
+    assert path.is_symlink() and SettingsStore(dotfile).current.theme == "dark"
 
 
 def test_an_override_is_never_stored(tmp_path):

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator
@@ -41,6 +42,13 @@ def aside_name(path: Path) -> Path:
         number += 1
         candidate = path.with_name(f"{path.name}.damaged-{stamp}-{number}")
     return candidate
+
+
+def copy_aside(path: Path) -> Path:
+    kept = aside_name(path)
+    with path.open("rb") as source, replacing(kept) as copy:
+        shutil.copyfileobj(source, copy)
+    return kept
 
 
 def describe_os_error(error: OSError, path: Path | None = None) -> Finding:

@@ -1,26 +1,33 @@
-"""The user's settings: one JSON file, read once and written behind the caller's back."""
+"""The user's settings: one JSON file, read at the start and written on a thread of its own."""
 
 import json
 import logging
 import re
-import shutil
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from radeonchat.base import folders
-from radeonchat.base.files import aside_name, describe_os_error, write_atomically
+from radeonchat.base.files import copy_aside, describe_os_error, write_atomically
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import LoadOptions
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 16 * 2**20
+
+_NEWER = Finding(
+    "newer_format",
+    "These settings come from a newer RadeonChat, so changes will not be saved.",
+    "Update RadeonChat.",
+    "warning",
+)
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +71,10 @@ def new_api_key() -> str:
 
 
 class SettingsStore:
-    """Safe to use from any thread. `update` returns at once; `flush` waits for the disk."""
+    """Safe to use from any thread. `update` returns at once; `flush` waits for the disk.
+
+    Whenever the file may hold an API key that cannot be read, the API gets a new key instead of none.
+    """
 
     def __init__(self, path: Path | None = None) -> None:
         self._path = path or folders.config_dir() / "settings.json"
@@ -72,14 +82,13 @@ class SettingsStore:
         self._writer = ThreadPoolExecutor(1, "settings")
         self._unsaved: dict[str, Any] = {}
         self._overridden: dict[str, Any] = {}  # the stored values that `override` hides
-        self._read_only = False
         self.on_problem: Callable[[Finding], None] = lambda finding: None
         self.problem: Finding | None = None  # what was wrong with the file at the start
-        self.current = self._load()
+        self.current = msgspec.convert(self._load(), Settings, strict=False)
 
     def update(self, **changes: Any) -> None:
         with self._lock:
-            self.current = msgspec.structs.replace(self.current, **changes)
+            self.current = replace(self.current, **changes)
             self._unsaved |= changes
         self._writer.submit(self._save)
 
@@ -87,7 +96,7 @@ class SettingsStore:
         """For this process alone, as a command's options are."""
         with self._lock:
             self._overridden = {key: getattr(self.current, key) for key in changes} | self._overridden
-            self.current = msgspec.structs.replace(self.current, **changes)
+            self.current = replace(self.current, **changes)
 
     def flush(self) -> Finding | None:
         """Why some change could not be saved, if so."""
@@ -97,95 +106,125 @@ class SettingsStore:
         """Waits for the disk, and raises if the changes did not reach it."""
         self.update(**changes)
         if problem := self.flush():
-            raise RadeonChatError(msgspec.structs.replace(problem, severity="error"))
+            raise RadeonChatError(replace(problem, severity="error"))
 
-    def _stored(self) -> dict[str, Any]:
+    def _load(self) -> dict[str, Any]:
         try:
-            with self._path.open("rb") as file:
-                # json.loads takes the byte-order marks and UTF-16 that Windows editors write.
-                stored = json.loads(file.read(MAX_FILE_BYTES))
-        except (FileNotFoundError, NotADirectoryError):
-            return {}
-        except RecursionError as error:
-            raise ValueError("nested too deeply") from error
-        if not isinstance(stored, dict):
-            raise ValueError("not a JSON object")
-        return stored
-
-    def _load(self) -> Settings:
-        try:
-            stored = self._stored()
+            stored = _read(self._path)
         except OSError as error:
-            self._read_only, self.problem = True, describe_os_error(error, self._path)
-            return Settings(api_key=new_api_key())  # it may hold a key
-        except ValueError as error:
-            where = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
-            title = f"The settings file was damaged{where}, so the defaults are in use."
-            return self._repair(title, {}, lost_key=self._may_hold_a_key())
-        bad = [key for key, value in stored.items() if not _is_valid(key, value)]
-        good = {key: value for key, value in stored.items() if key not in bad}
-        version = stored.get("format")
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            self._read_only = True
-            title = "These settings come from a newer RadeonChat, so changes will not be saved."
-            self.problem = Finding("newer_format", title, "Update RadeonChat.", "warning")
-            good |= {"api_key": new_api_key()} if "api_key" in bad else {}
-        elif bad:
-            title = f"Some settings had impossible values and were reset: {', '.join(bad)}."
-            return self._repair(title, good, lost_key="api_key" in bad and stored["api_key"] is not None)
-        return msgspec.convert(good, Settings, strict=False)
-
-    def _may_hold_a_key(self) -> bool:
-        """False only where the damaged file shows that it has none."""
-        with suppress(OSError), self._path.open("rb") as file:
-            text = file.read(MAX_FILE_BYTES).replace(b"\0", b"")
-            if b"api_key" in text:
-                return bool(re.search(rb'api_key(?!"\s*:\s*""\s*[,}])', text))
-            return not (b'"' in text and text.rstrip().endswith(b"}"))
-        return True
-
-    def _repair(self, title: str, good: dict[str, Any], *, lost_key: bool) -> Settings:
-        if lost_key:
-            good = good | {"api_key": new_api_key()}
-            title += " The API is locked with a new key, which the API page and settings.json show."
-        kept = aside_name(self._path)
-        try:
-            shutil.copy2(self._path, kept)
-            self._write(good)
-        except OSError:
-            self._read_only, kept = True, self._path
-        self.problem = Finding("settings_damaged", title, f"The old file is kept as {kept}.", "warning")
-        return msgspec.convert(good, Settings, strict=False)
+            reason = describe_os_error(error, self._path)
+            title = "The settings could not be read, so the defaults are in use and the API is locked."
+            self.problem = Finding(reason.cause, title, reason.message)
+            return {"api_key": new_api_key()}
+        values = stored.values | ({"api_key": new_api_key()} if stored.key_is_lost else {})
+        if stored.is_newer:
+            self.problem = _NEWER
+        elif stored.damage:
+            try:
+                kept = copy_aside(self._path)
+                self._write(values)
+                self.problem = _damage_report(stored.damage, kept, new_key=stored.key_is_lost)
+            except OSError as error:
+                title = stored.damage + (" The API is locked." if stored.key_is_lost else "")
+                fix = f"It could not be repaired. {describe_os_error(error, self._path).message}"
+                self.problem = Finding("settings_damaged", title, fix, "warning")
+        return values
 
     def _save(self) -> Finding | None:
-        if self._read_only:
-            return self.problem if self._unsaved else None
         with self._lock:
             changes, self._unsaved = self._unsaved, {}
-            everything = msgspec.to_builtins(msgspec.structs.replace(self.current, **self._overridden))
+            known = msgspec.to_builtins(replace(self.current, **self._overridden))
         if not changes:
             return None
         try:
-            # Merging keeps what a second process, or a later version, has stored meanwhile.
-            with suppress(ValueError):
-                everything |= self._stored()
-            self._write(everything | msgspec.to_builtins(changes))
+            problem = self._merge(known, msgspec.to_builtins(changes))
         except OSError as error:
-            with self._lock:
-                self._unsaved = changes | self._unsaved
             log.warning("settings not saved: %s", error)
             problem = describe_os_error(error, self._path)
-            self.on_problem(problem)
-            return problem
+        if problem:
+            with self._lock:
+                self._unsaved = changes | self._unsaved
+            if problem != self.problem:
+                self.on_problem(problem)
+        return problem
+
+    def _merge(self, known: dict[str, Any], changes: dict[str, Any]) -> Finding | None:
+        """Keeps what a second process, or the user's editor, has stored meanwhile."""
+        stored = _read(self._path)
+        if stored.is_newer:
+            return _NEWER
+        values = known | stored.values | changes
+        if needs_key := stored.key_is_lost and not values["api_key"] and "api_key" not in changes:
+            values["api_key"] = new_api_key()
+        kept = copy_aside(self._path) if stored.damage else None
+        self._write(values)
+        if needs_key:
+            with self._lock:
+                self.current = replace(self.current, api_key=values["api_key"])
+        if kept:
+            self.on_problem(_damage_report(stored.damage, kept, new_key=needs_key))
         return None
 
     def _write(self, values: dict[str, Any]) -> None:
-        write_atomically(self._path, json.dumps(values | {"format": FORMAT_VERSION}, indent=2).encode())
+        content = json.dumps(values | {"format": FORMAT_VERSION}, indent=2).encode()
+        write_atomically(self._path.resolve(), content)  # a link, as into a folder of dotfiles, stays one
 
 
-def _is_valid(key: str, value: object) -> bool:
+def _damage_report(damage: str, kept: Path, *, new_key: bool) -> Finding:
+    locked = (
+        " The API is locked with a new key, which the API page and settings.json show." if new_key else ""
+    )
+    return Finding("settings_damaged", damage + locked, f"The old file is kept as {kept}.", "warning")
+
+
+class _Stored(Struct, frozen=True):
+    values: dict[str, Any] = {}  # those that can be used, and those of later versions
+    damage: str = ""
+    key_is_lost: bool = False
+
+    @property
+    def is_newer(self) -> bool:
+        return isinstance(version := self.values.get("format"), int) and version > FORMAT_VERSION
+
+
+def _read(path: Path) -> _Stored:
     try:
-        msgspec.convert({key: value}, Settings, strict=False)  # by hand, 8080 is often written "8080"
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES)
+    except (FileNotFoundError, NotADirectoryError):
+        if path.is_symlink() or (path.parent.is_symlink() and not path.parent.exists()):
+            raise  # the file may be on a drive that is not there
+        return _Stored()
+    try:
+        # json.loads takes the byte-order marks and UTF-16 that Windows editors write.
+        values = json.loads(content, object_pairs_hook=_without_blank_repeats)
+        if not isinstance(values, dict):
+            raise ValueError("not a JSON object")
+    except (ValueError, RecursionError) as error:
+        where = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        damage = f"The settings file was damaged{where}, so none of it is used."
+        keys = re.findall(rb'(?i)api.?key("\s*:\s*""\s*[,}])?', content.replace(b"\0", b""))
+        return _Stored({}, damage, key_is_lost=not (keys and all(keys)))
+    misspelt = set() if values.get("api_key") else set(filter(_resembles_api_key, values))
+    bad = {name for name, value in values.items() if name in misspelt or not _is_valid(name, value)}
+    damage = f"Some settings had a wrong name or value, and were reset: {', '.join(sorted(bad))}."
+    usable = {name: value for name, value in values.items() if name not in bad}
+    return _Stored(usable, damage if bad else "", key_is_lost=bool(misspelt) or "api_key" in bad)
+
+
+def _without_blank_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A line that was added by hand counts, even if the file has that setting again, empty, further down."""
+    return dict(pairs) | {name: value for name, value in pairs if value != ""}
+
+
+def _resembles_api_key(name: str) -> bool:
+    unknown = name not in (*Settings.__struct_fields__, "format")
+    return unknown and SequenceMatcher(None, name.lower()[:50], "api_key").ratio() >= 0.75
+
+
+def _is_valid(name: str, value: object) -> bool:
+    try:
+        msgspec.convert({name: value}, Settings, strict=False)  # by hand, 8080 is often written "8080"
     except (msgspec.ValidationError, UnicodeError):
         return False
     return True

@@ -9,7 +9,7 @@ from typing import TypeVar
 from radeonchat.base.jobs import Job
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
-from radeonchat.cli.output import note, show_progress
+from radeonchat.cli.output import show_progress
 from radeonchat.runtime import Runtime, State
 
 _PHASES = {
@@ -28,8 +28,6 @@ T = TypeVar("T")
 @contextmanager
 def command_runtime(settings: SettingsStore, *, warm_shaders: bool) -> Iterator[Runtime]:
     """A runtime that shows its progress on the terminal, and is closed afterwards."""
-    if settings.problem:
-        note(settings.problem.message)
     showing = False
 
     def show(state: State) -> None:

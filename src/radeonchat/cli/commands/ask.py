@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding, failure
 from radeonchat.base.load_options import MAX_CONTEXT, MAX_LAYERS, MIN_CONTEXT, Backend, KvType, LoadOptions
-from radeonchat.base.settings import Settings, SettingsStore
+from radeonchat.base.settings import Settings
 from radeonchat.chat.records.messages import arguments_of, new_message
 from radeonchat.chat.records.presets import ASK_CACHE_KEY, Options, request_for
 from radeonchat.chat.turns.materials import Materials
@@ -19,6 +19,7 @@ from radeonchat.chat.turns.runner import TurnRunner
 from radeonchat.cli.ask_turn import TerminalTurn, find_tools
 from radeonchat.cli.output import findings_json, json_option, note, print_json
 from radeonchat.cli.running import command_runtime, wait_for
+from radeonchat.cli.settings import open_settings
 from radeonchat.documents import decode, encoding_guessed, read_attachments
 from radeonchat.inference import TEMPLATE_NAMES, Effort, ModelRef, Request
 from radeonchat.models import read_model, resolve_model
@@ -135,7 +136,7 @@ class _Arguments(Struct, frozen=True):
 @json_option
 def command(**values: Any) -> None:
     """Answer PROMPT with MODEL. A PROMPT of - is read from standard input."""
-    arguments, settings = _Arguments(**values), SettingsStore()
+    arguments, settings = _Arguments(**values), open_settings()
     if arguments.require_tool and not arguments.tools:
         raise click.UsageError("--require-tool needs a --tool.")
     path = resolve_model(arguments.model, settings.current)

@@ -3,9 +3,9 @@
 import click
 
 from radeonchat.base.load_options import MAX_CONTEXT, MIN_CONTEXT, LoadOptions
-from radeonchat.base.settings import SettingsStore
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
 from radeonchat.cli.running import command_runtime, wait_for
+from radeonchat.cli.settings import open_settings
 from radeonchat.models import resolve_model
 from radeonchat.runtime import Run, race_table
 
@@ -22,7 +22,7 @@ def command(model: str, context: int | None, as_json: bool) -> None:
     Every backend that works is timed with flash attention on and off, and the best of them with other
     splits, micro-batches and MTP. The winner takes the least time to read 1,000 tokens and write 300.
     """
-    settings = SettingsStore()
+    settings = open_settings()
     path = resolve_model(model, settings.current)
     with command_runtime(settings, warm_shaders=False) as runtime:
         wait_for(runtime.load(path, LoadOptions(context=context)))

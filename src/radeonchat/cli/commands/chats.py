@@ -8,13 +8,13 @@ from pathlib import Path
 import click
 
 from radeonchat.base.findings import Finding
-from radeonchat.base.settings import SettingsStore
 from radeonchat.chat.records.chats import Chat, in_order
 from radeonchat.chat.records.presets import ASK_CACHE_KEY
 from radeonchat.chat.storage.archive import Archive
 from radeonchat.chat.storage.store import Store
 from radeonchat.chat.storage.transfer import Export, Import
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
+from radeonchat.cli.settings import open_settings
 from radeonchat.cli.table import print_table
 from radeonchat.documents import delete_index
 
@@ -77,7 +77,7 @@ def clear_cache(as_json: bool) -> None:
     """Delete what `ask` keeps of its prompts and files. No chat is touched."""
     from radeonchat.cli.running import command_runtime, wait_for
 
-    with command_runtime(SettingsStore(), warm_shaders=False) as runtime:
+    with command_runtime(open_settings(), warm_shaders=False) as runtime:
         wait_for(runtime.forget_chat(ASK_CACHE_KEY))
     delete_index("")
     _print(Finding("cleared", "Cleared the cache.", severity="info"), {}, [], as_json)

@@ -7,8 +7,9 @@ import msgspec
 
 from radeonchat.app.doctor.report import DoctorReport, GpuReport, examine
 from radeonchat.app.doctor.text import public_text, report_text
-from radeonchat.base.settings import Settings, SettingsStore
+from radeonchat.base.settings import Settings
 from radeonchat.cli.output import findings_json, json_option, print_json, say
+from radeonchat.cli.settings import open_settings
 
 _GPU_KEYS = (
     "pci", "vendor", "name", "gfx", "vram_bytes", "integrated", "shared_bytes", "driver", "driver_version",
@@ -28,7 +29,7 @@ def command(sysroot: Path | None, as_json: bool) -> None:
 
     The report leaves out user names, tokens and chat text.
     """
-    settings = SettingsStore().current
+    settings = open_settings().current
     report = examine(settings, sysroot)
     if as_json:
         print_json(_public(_report_json(report), settings))

@@ -12,9 +12,9 @@ from radeonchat import engines, hardware
 from radeonchat.base.download import Progress
 from radeonchat.base.load_options import BACKEND_NAMES, Backend
 from radeonchat.base.program import ENGINE_VERSION
-from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import format_bytes
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say, show_progress
+from radeonchat.cli.settings import open_settings
 
 if TYPE_CHECKING:
     from radeonchat.app.engine_work import EngineWork, Outcome
@@ -36,7 +36,7 @@ def command(context: click.Context, as_json: bool) -> None:
 
 def _this_machine() -> tuple[hardware.Machine, hardware.Gpu | None]:
     machine = hardware.detect()
-    return machine, hardware.preferred_gpu(machine, SettingsStore().current.gpu)
+    return machine, hardware.preferred_gpu(machine, open_settings().current.gpu)
 
 
 @command.command("list")
@@ -121,7 +121,7 @@ def _add(add: Callable[["EngineWork"], "Outcome"], as_json: bool) -> None:
 
     machine, gpu = _this_machine()
     try:
-        with command_runtime(SettingsStore(), warm_shaders=False) as runtime:
+        with command_runtime(open_settings(), warm_shaders=False) as runtime:
             outcome = add(EngineWork(runtime, machine, gpu, _show, threading.Event()))
     finally:
         show_progress("")

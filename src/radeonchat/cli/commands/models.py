@@ -6,9 +6,10 @@ import click
 import msgspec
 
 from radeonchat.app.advice.recommend import library_fits
-from radeonchat.base.settings import Settings, SettingsStore
+from radeonchat.base.settings import Settings
 from radeonchat.base.text import format_bytes
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
+from radeonchat.cli.settings import open_settings
 from radeonchat.cli.table import print_table
 from radeonchat.hardware import detect
 from radeonchat.models import (
@@ -49,7 +50,7 @@ def command(
     It looks in RadeonChat's own folder, in folders that you add, and in those of Ollama, LM Studio,
     Jan, GPT4All, Lemonade, llama.cpp and the Hugging Face cache.
     """
-    store = SettingsStore()
+    store = open_settings()
     if add_folder is not None:
         store.save(model_folders=with_folder(store.current, add_folder))
     if remove_folder is not None:

@@ -5,9 +5,10 @@ from msgspec.structs import replace
 
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.load_options import MAX_CONTEXT, MAX_LAYERS, MAX_SLOTS, MIN_CONTEXT, KvType, LoadOptions
-from radeonchat.base.settings import Settings, SettingsStore
+from radeonchat.base.settings import Settings
 from radeonchat.base.text import MIB, format_bytes
 from radeonchat.cli.output import findings_json, json_option, print_json, say
+from radeonchat.cli.settings import open_settings
 from radeonchat.hardware import detect, preferred_gpu, unusable_cards
 from radeonchat.models import (
     ModelInfo,
@@ -58,7 +59,7 @@ def command(
     radeonchat plan model.gguf
     radeonchat plan model.gguf --vram 8192 --context 16384
     """
-    settings = SettingsStore().current
+    settings = open_settings().current
     info = read_model(resolve_model(model, settings))
     if not is_supported_architecture(info.architecture):
         raise RadeonChatError(unsupported_architecture(info.architecture))

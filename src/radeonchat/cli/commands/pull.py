@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from radeonchat.base.download import Progress
 from radeonchat.base.findings import RadeonChatError
-from radeonchat.base.settings import Settings, SettingsStore
+from radeonchat.base.settings import Settings
 from radeonchat.base.text import format_bytes
 from radeonchat.cli.output import json_option, note, print_json, say, show_progress
+from radeonchat.cli.settings import open_settings
 from radeonchat.cli.table import print_table
 from radeonchat.models import Hub, Receipt, Repository, Variant, fetch, order_address, parse_address
 
@@ -32,7 +33,7 @@ def command(address: str, only_list: bool, folder: Path | None, force: bool, as_
       radeonchat pull unsloth/Qwen3.5-4B-GGUF
       radeonchat pull unsloth/Qwen3-0.6B-GGUF:Q4_0
     """
-    settings = SettingsStore().current
+    settings = open_settings().current
     if folder is not None:
         settings = replace(settings, download_folder=str(folder))
     if only_list:

@@ -14,6 +14,7 @@ from radeonchat.base.load_options import MAX_CONTEXT, MAX_LAYERS, MAX_SLOTS, MIN
 from radeonchat.base.settings import SettingsStore
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
 from radeonchat.cli.running import command_runtime, loading
+from radeonchat.cli.settings import open_settings
 from radeonchat.models import read_model, resolve_model
 from radeonchat.runtime import Runtime
 from radeonchat.server import LOOPBACK, ApiService, parse_origin
@@ -61,7 +62,7 @@ def command(
     \b
     radeonchat serve model.gguf --context 16384
     """
-    settings = SettingsStore()
+    settings = open_settings()
     _override(settings, embedding_model, switch_models, origins)
     path = resolve_model(model, settings.current)
     options = settings.current.model_wishes.get(str(path), LoadOptions())
