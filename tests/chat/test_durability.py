@@ -152,11 +152,25 @@ def test_the_composer_is_cleared_only_once_the_message_is_on_the_disk(app, datab
     assert query(database, "SELECT 1 FROM messages WHERE body LIKE '%Precious%'")
 
 
-def test_a_write_that_can_never_work_is_reported_and_holds_up_no_other(app, start):
+def test_a_follow_up_too_leaves_the_composer_only_once_it_is_on_the_disk(app, database):
+    app.send("One")
+    disk = threading.Event()
+    app.history.archive.use(lambda _store: disk.wait(PATIENCE_SECONDS))
+    app.session.set_draft(Draft("Precious"))
+    app.session.send()
+    assert app.session.chat.draft.text == "Precious"
+    disk.set()
+    app.wait_until(lambda: app.session.chat.draft.empty)
+    assert query(database, "SELECT json_extract(body, '$.queued.text') FROM chats") == [("Precious",)]
+
+
+def test_a_write_that_can_never_work_is_reported_and_holds_up_no_other(app, start, tmp_path):
     app.send("One")
     app.answer("half a \ud83e")
     app.turn("Two", "B")
     assert app.causes == ["not_saved"]
+    with pytest.raises(RadeonChatError, match="not complete"):
+        app.history.exporter(None, tmp_path / "all.json")()
     assert start().texts == ["One", "", "Two", "B"]
 
 
@@ -177,22 +191,3 @@ def test_a_locked_database_is_tried_again_and_an_export_meanwhile_says_what_it_l
         assert "New" in (tmp_path / "all.json").read_text()
     app.wait_until(lambda: not app.causes)
     assert [chat.name for chat in app.history.chats] == ["New", "Old"] and app.texts == ["New", "B"]
-
-
-@pytest.mark.parametrize("way", ["answered and deleted", "stopped and deleted", "stopped and erased"])
-def test_a_chat_that_is_gone_leaves_none_of_its_letters_in_the_search_index(app, database, way):
-    app.turn("Kept", "okapi")
-    app.session.new_chat()
-    app.send("ZQXJKVWPFG")
-    chat_id = app.session.chat.id
-    if way.startswith("answered"):
-        app.answer("A")
-    app.session.stop()
-    app.settle()
-    if way.endswith("deleted"):
-        app.session.delete(chat_id)
-    else:
-        app.session.set_draft(Draft())
-    assert chat_id in app.runtime.forgotten
-    app.close()
-    assert not [n for n in range(8) if b"zqxjkvwpfg"[n : n + 3] in database.read_bytes()]

@@ -103,11 +103,12 @@ def test_a_message_that_repeats_an_id_is_kept(exported, elsewhere):
         (b'{"format": "other", "version": 1}', "bad_import"),
         (b'{"format": "radeonchat-chats", "version": 1, "chats": [{"chat"', "bad_import"),
         (b'{"format": "radeonchat-chats", "version": 1, "chats": [{"chat": 7}]}', "bad_import"),
+        (b'{"format": "radeonchat-chats", "version": 1, "Chats": []}', "bad_import"),
         (b'{"format": "radeonchat-chats", "version": 3}', "newer_format"),
         (b" " * 200_001, "too_large"),
         (None, "file_not_found"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_file_that_is_no_export_is_refused_with_the_reason(app, tmp_path, monkeypatch, content, cause):
     monkeypatch.setattr(exchange, "MAX_IMPORT_BYTES", 200_000)
@@ -146,7 +147,7 @@ def test_bytes_that_are_no_text_cost_only_their_chat(exported, elsewhere):
 
 
 def test_a_longer_export_of_a_chat_makes_one_copy_however_often_it_is_imported(
-    app, exported, start, monkeypatch, tmp_path
+    app, exported, start, monkeypatch, tmp_path, home
 ):
     app.turn("More", "C")
     app.history.exporter(None, longer := tmp_path / "longer.json")()
@@ -155,6 +156,23 @@ def test_a_longer_export_of_a_chat_makes_one_copy_however_often_it_is_imported(
     for path in (exported, longer, longer, exported, longer):
         bring_in(app, path)
     assert sorted(chat.name for chat in app.history.chats) == ["Other", "Other", "你好 🦙"]
+    app.session.delete(json.loads(exported.read_bytes())["chats"][0]["chat"]["id"])  # the shorter one
+    assert bring_in(app, longer).message == "Imported 0 chats. Already here: 2."
+    app.history.exporter(None, with_the_copy := tmp_path / "back.json")()
+    monkeypatch.setenv("RADEONCHAT_HOME", str(home))
+    assert bring_in(start(), with_the_copy).message == "Imported 0 chats. Already here: 2."
+
+
+def test_an_import_that_fills_the_disk_says_how_far_it_got_and_can_be_finished(app, tmp_path):
+    message = {"id": "1", "role": "user", "text": "word " * 10_000}
+    chats = [{"chat": {"id": str(number), "title": "t"}, "messages": [message]} for number in range(20)]
+    file = tmp_path / "large.json"
+    file.write_text(json.dumps({"format": "radeonchat-chats", "version": 1, "chats": chats}))
+    app.history.archive.use(lambda store: store.connection.execute("PRAGMA max_page_count = 200").close())
+    with pytest.raises(RadeonChatError, match=r"stopped after \d+ chats\. The disk is full"):
+        bring_in(app, file)
+    bring_in(app, file)
+    assert len(app.history.chats) == 20
 
 
 @pytest.mark.parametrize(

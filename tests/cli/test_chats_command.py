@@ -44,3 +44,10 @@ def test_an_export_that_lacks_something_fails_and_keeps_the_rest(capsys, tmp_pat
     assert len(json.loads((tmp_path / "all.json").read_bytes())["chats"]) == 2
     assert chats(capsys, "export", database, status=1)["error"]["cause"] == "invalid_request"
     assert len(chats(capsys, "list")) == 2
+
+
+def test_an_export_that_finds_the_database_damaged_is_no_success(capsys, tmp_path):
+    chats(capsys, "import", SAMPLES / "format-1/export.json")
+    database = folders.data_dir() / "chats.sqlite"
+    database.write_bytes(database.read_bytes()[:-5000])
+    assert chats(capsys, "export", tmp_path / "all.json", status=1)["error"]["cause"] == "export_incomplete"

@@ -86,6 +86,8 @@ class ScriptedRuntime(ScriptedReplies):
 
     def forget_chat(self, cache_key):
         self.forgotten += (cache_key,)
+        (job := Job()).finish(None)
+        return job
 
 
 class Driver:

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from radeonchat.base.findings import Finding, RadeonChatError
+from radeonchat.base.jobs import Job
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import without_surrogates
 from radeonchat.chat import notices
@@ -41,9 +42,16 @@ class Surroundings(Struct, frozen=True):
     post: Post
     on_change: Callable[[str, Change], None]  # with the chat's id
 
+    def erase_prompt_cache(self, chat_id: str) -> None:
+        def report_failure(job: Job[None]) -> None:
+            if job.problem:
+                self.post(partial(self.history.report, notices.not_erased(job.problem)))
+
+        self.models().forget_chat(chat_id).add_done_callback(report_failure)
+
 
 class Conversation:
-    """It is its turn's `Listener`."""
+    """Takes the user's actions in one chat, and is the `Listener` of its turn."""
 
     def __init__(self, chat: Chat, tree: MessageTree, around: Surroundings) -> None:
         self.tree, self._around, self._archive = tree, around, around.history.archive
@@ -96,7 +104,8 @@ class Conversation:
         if draft.empty:
             return
         if self.runner:
-            self.change(queued=self.chat.queued.followed_by(draft), draft=Draft())
+            self.change(queued=self.chat.queued.followed_by(draft))
+            self._save_now(draft)
             self.announce(Change.DRAFT)
         else:
             self._ask(draft, still_in_composer=True)
@@ -230,13 +239,17 @@ class Conversation:
             self._put(message)
         self.tree.show(messages[-1].id)
         self.runner = TurnRunner(action, self.tree.path(), left, materials, self, self._around.post)
-        self._sent, self._news = sent, Change.MESSAGES | Change.FINDINGS | Change.CHATS | Change.DRAFT
+        self._news = Change.MESSAGES | Change.FINDINGS | Change.CHATS | Change.DRAFT
         queued = Draft() if action == "send" and not sent else self.chat.queued
         self.change(leaf=self.tree.leaf, title=title, queued=queued, updated=time.time())
-        saving = self._archive.save()  # now, since loading a model is when a computer is likeliest to crash
+        self._save_now(sent)  # loading a model is when a computer is likeliest to crash
+        self.runner.start()
+
+    def _save_now(self, sent: Draft | None) -> None:
+        """`sent` leaves the composer once it is on the disk, or a banner says why it is not."""
+        self._sent, saving = sent, self._archive.save()
         if sent:
             saving.add_done_callback(lambda _: self._around.post(partial(self._saved, sent)))
-        self.runner.start()
 
     def _saved(self, sent: Draft) -> None:
         if self._sent is sent:
@@ -283,7 +296,7 @@ class Conversation:
         """Those of removed messages: in the search index, the pictures and the caches."""
         self._archive.release(self.chat.id, words=True)
         self._archive.remove_index(self.chat.id)
-        self._around.models().forget_chat(self.chat.id)
+        self._around.erase_prompt_cache(self.chat.id)
 
     def _branch_changed(self) -> None:
         self.notices.clear()

@@ -223,15 +223,15 @@ class History:
         from radeonchat.chat.storage.transfer import Import
 
         self.purge()
-        bringing = Import()
+        importing = Import()
 
         def imported() -> None:
-            self._chats |= {chat.id: chat for chat in bringing.added}
+            self._chats |= {chat.id: chat for chat in importing.added}
             self._on_change(Change.CHATS)
 
         def run() -> Finding:
             try:
-                return bringing.run(self.archive, path)
+                return importing.run(self.archive, path)
             finally:
                 self._post(imported)
 

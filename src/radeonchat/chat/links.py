@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
+from radeonchat.base.jobs import Job
 from radeonchat.inference import Inference, ModelRef
 
 Phase = Literal["retrieving", "generating", "awaiting_approval", "running_tools", "ended"]
@@ -23,7 +24,7 @@ class Models(Inference, Protocol):
 
     def embedder(self) -> ModelRef | None: ...
 
-    def forget_chat(self, cache_key: str) -> object: ...
+    def forget_chat(self, cache_key: str) -> Job[None]: ...
 
 
 class Activity(Struct, frozen=True):

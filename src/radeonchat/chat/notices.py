@@ -1,4 +1,4 @@
-"""What the user is told about a turn, each with the one action that helps."""
+"""What the user is told about a turn or a deletion, each with the one action that helps."""
 
 from collections.abc import Sequence
 
@@ -63,6 +63,11 @@ def tools_missing(ids: Sequence[str]) -> Finding:
     names = ", ".join(ids[:3]) + (f" and {len(ids) - 3} more" if len(ids) > 3 else "")
     title = f"The model was not offered {names}: the server is off, has changed, or lacks that tool."
     return Finding("tool_not_found", title, "See the Tools page.", "warning", action="open_tools")
+
+
+def not_erased(reason: Finding) -> Finding:
+    title = "A cache with text that you deleted is still on the disk."
+    return Finding(reason.cause, title, reason.message, "warning")
 
 
 def keywords_only(reason: Finding) -> Finding:

@@ -137,7 +137,7 @@ class ChatSession:
             self._abandon(conversation)
         self.history.purge()
         self.history.change(chat_id, deleted=True)
-        self.models().forget_chat(chat_id)
+        self._around.erase_prompt_cache(chat_id)
         if chat_id == self.chat.id:
             self.new_chat()
 
@@ -271,7 +271,7 @@ class ChatSession:
                 self.toolbox.allow_always(approval[0]).add_done_callback(self._report_failure)
             self._shown.tell_turn(Decided(allowed=decision != "deny"))
 
-    # ---- Behind the scenes ----
+    # ---- Internals ----
 
     @property
     def _model_key(self) -> str:
@@ -339,4 +339,4 @@ class ChatSession:
 
     def _forget(self, chat_id: str) -> None:
         self._open.pop(chat_id, None)
-        self.models().forget_chat(chat_id)  # again, since a reply that was stopping may have saved a cache
+        self._around.erase_prompt_cache(chat_id)  # again: a reply that was stopping may have saved one

@@ -14,6 +14,7 @@ from radeonchat.base import folders
 from radeonchat.base.files import aside_name, describe_os_error
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.jobs import as_failure
+from radeonchat.chat.notices import not_erased
 from radeonchat.chat.records.chats import Chat
 from radeonchat.chat.records.messages import ChatMessage
 from radeonchat.chat.records.presets import Options
@@ -43,6 +44,7 @@ class Archive:
         self._store: Store | None = None
         self._obstacle: Finding | None = None
         self._closed = False
+        self.losses: tuple[Finding, ...] = ()  # of what the database should hold, since it was opened
 
     def put_chat(self, chat: Chat) -> None:
         self._write(("chat", chat.id), lambda store: store.put_chat(chat))
@@ -56,7 +58,7 @@ class Archive:
 
     def remove_index(self, chat_id: str) -> None:
         """The one in which the chat's long files are searched."""
-        self._thread.submit(lambda: documents.delete_index(chat_id))
+        self._thread.submit(self._delete_index, chat_id)
 
     def put_message(self, chat_id: str, message: ChatMessage) -> None:
         self._write(("message", chat_id, message.id), lambda store: store.put_message(chat_id, message))
@@ -111,6 +113,12 @@ class Archive:
         self._thread.submit(self._disconnect)
         self._thread.shutdown()
 
+    def _delete_index(self, chat_id: str) -> None:
+        try:
+            documents.delete_index(chat_id)
+        except OSError as error:
+            self._on_damage(not_erased(describe_os_error(error)))
+
     def _write(self, key: tuple[str, ...], write: Write) -> None:
         with self._lock:
             self._unsaved[key] = write
@@ -148,8 +156,12 @@ class Archive:
         if dropped:
             title = "A message or setting could not be saved. Everything else is saved as usual."
             fix = "Copy what you need of it before you close the window."
-            self._on_damage(Finding("not_saved", title, fix, detail=type(dropped[0]).__name__))
+            self._report_loss(Finding("not_saved", title, fix, detail=type(dropped[0]).__name__))
         return True
+
+    def _report_loss(self, finding: Finding) -> None:
+        self.losses += (finding,)
+        self._on_damage(finding)
 
     def _set_obstacle(self, obstacle: Finding | None) -> None:
         if obstacle != self._obstacle:
@@ -175,6 +187,7 @@ class Archive:
         store = self._store = self._store or Store(self.path)
         with store.connection:
             result = work(store)
+        store.scrub()
         if store.unreadable:
             store.unreadable = 0
             title = "A chat, or part of one, is damaged and cannot be shown. The rest is unharmed."
@@ -192,7 +205,7 @@ class Archive:
         finally:
             outcome = {0: "No chat", 1: "One chat"}.get(rescued, f"{rescued} chats")
             title = f"The file with your chats was damaged. {outcome} could be recovered, in whole or part."
-            self._on_damage(
+            self._report_loss(
                 Finding("chats_damaged", title, f"The damaged file is kept as {kept}.", "warning")
             )
 

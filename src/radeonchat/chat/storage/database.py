@@ -23,12 +23,14 @@ MIGRATIONS = (
     CREATE TABLE blobs (sha256 TEXT PRIMARY KEY, data BLOB NOT NULL);
     CREATE TABLE blob_uses (chat TEXT NOT NULL, sha256 TEXT NOT NULL, PRIMARY KEY (chat, sha256));
     CREATE TABLE model_options (model TEXT PRIMARY KEY, body TEXT NOT NULL);
+    INSERT INTO search (search) VALUES ('optimize') -- format 1 kept the letters of deleted chats
     """,
 )
 
 BUSY_SECONDS = 5.0
 # Checking takes time in proportion to size. Damage in a larger file is found when it is touched.
 _MAX_CHECKED_BYTES = 32 * 2**20
+_MAX_REWRITTEN_BYTES = 128 * 2**20  # rewriting a larger file would hold up the saving of replies
 _MAX_LOST_ROWS_IN_A_ROW = 20_000
 
 
@@ -73,6 +75,14 @@ def migrate(connection: sqlite3.Connection) -> None:
         for statement in ";".join(MIGRATIONS[format_of(connection) :]).split(";"):
             connection.execute(statement)
         connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def rewrite(connection: sqlite3.Connection) -> None:
+    """`secure_delete` misses the copies of a row that SQLite left behind when it moved it between pages."""
+    query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+    with suppress(sqlite3.DatabaseError):  # as on a full disk; the next deletion tries again
+        if connection.execute(query).fetchone()[0] <= _MAX_REWRITTEN_BYTES:
+            connection.execute("VACUUM")
 
 
 def _prepare(connection: sqlite3.Connection, path: Path) -> None:

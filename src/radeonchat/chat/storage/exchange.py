@@ -37,7 +37,7 @@ class WholeChat(Struct, frozen=True, omit_defaults=True):
 class _File(Struct):
     format: str
     version: int
-    chats: list[msgspec.Raw] = []
+    chats: list[msgspec.Raw] | None = None
 
 
 def write_chats(target: BinaryIO, chats: Iterable[WholeChat]) -> None:
@@ -76,6 +76,8 @@ def read_chats(path: Path) -> Iterator[WholeChat | None]:
         raise failure("bad_import", title, "Nothing was imported.", detail=str(error)) from error
     if file.version > FORMAT_VERSION:
         raise failure("newer_format", f"{path.name} comes from a newer RadeonChat.", "Update RadeonChat.")
+    if file.chats is None:
+        raise failure("bad_import", f"{path.name} has no list of chats.", "Nothing was imported.")
     return map(_checked, file.chats)
 
 

@@ -39,6 +39,7 @@ class Store:
         self.unreadable = 0
         self._loose_chats: set[str] = set()  # they may hold on to blobs that they no longer use
         self._index_has_remains = False
+        self._file_has_remains = False
 
     # ---- Reading. It works on every format ----
 
@@ -167,7 +168,13 @@ class Store:
         if self._index_has_remains:
             # The index only marks a row as deleted, and keeps its letters until its parts are merged.
             self.connection.execute("INSERT INTO search (search) VALUES ('optimize')")
-            self._index_has_remains = False
+            self._index_has_remains, self._file_has_remains = False, True
+
+    def scrub(self) -> None:
+        """Finishes the work of `tidy`, once its transaction has been committed."""
+        if self._file_has_remains:
+            self._file_has_remains = False
+            database.rewrite(self.connection)
 
     def _recount_blobs(self, chat_id: str) -> None:
         # By the text of the rows, so that one which cannot be decoded keeps its pictures.

@@ -1,12 +1,13 @@
 """Exporting and importing. Both wait for the disk, and raise RadeonChatError."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import chain, count
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from radeonchat.base.digest import digest
 from radeonchat.base.files import describe_os_error, replacing
 from radeonchat.base.findings import Finding, RadeonChatError, failure
 from radeonchat.base.text import format_bytes
@@ -20,6 +21,7 @@ from radeonchat.chat.storage.store import Store
 
 # Small transactions, so that a reply being written is still saved on time.
 _BATCH_BYTES, _ROW_BYTES = 2**17, 200
+_COPY_MARK = "+"  # a copy's id is its original's, this, and a number
 
 
 class Export:
@@ -64,6 +66,7 @@ class Export:
                 size = target.tell()
         except OSError as error:
             raise RadeonChatError(describe_os_error(error, path)) from error
+        self._gaps |= dict.fromkeys(loss.title for loss in self._archive.losses)
         if self._gaps:
             title = f"{path.name} was written with {_chats(len(chats))}, but it is not complete."
             raise failure("export_incomplete", title, " ".join(self._gaps))
@@ -113,27 +116,38 @@ class Import(Struct):
 
     def run(self, archive: Archive, path: Path) -> Finding:
         wholes = exchange.read_chats(path)
+        try:
+            self._bring_in(wholes, archive)
+        except RadeonChatError as error:
+            if not self.added:
+                raise
+            title = f"The import stopped after {_chats(len(self.added))}. {error.finding.title}"
+            raise failure(error.finding.cause, title, f"{error.finding.fix} Then import it again.") from error
+        if self.damaged and not (self.added or self.already_here):
+            raise failure("bad_import", f"Every chat in {path.name} is damaged.", "Nothing was imported.")
+        return self._report()
+
+    def _bring_in(self, wholes: Iterable[WholeChat | None], archive: Archive) -> None:
         taken = archive.use(Store.taken_ids).result()
+        versions = defaultdict[str, list[str]](list)  # the listed chats, by their original's id
+        for chat_id in filter(taken.get, taken):
+            versions[_original(chat_id)].append(chat_id)
         batch = _Batch(archive, self.added)
         for whole in wholes:
             if whole is None:
                 self.damaged += 1
                 continue
-            # The id of a copy follows from its original's, so the next import finds it.
-            chat_id = whole.chat.id
-            while chat_id in taken or not chat_id:
-                if taken.get(chat_id) and batch.holds(chat_id, whole):
-                    self.already_here += 1
-                    break
-                chat_id = digest("copy of", chat_id)
-            else:
-                taken[chat_id] = True
-                self.lost_pictures += len(whole.needed_blobs - whole.blobs.keys())
-                batch.add(replace(whole, chat=replace(whole.chat, id=chat_id)))
+            original = _original(whole.chat.id)
+            if any(batch.holds(chat_id, whole) for chat_id in versions[original]):
+                self.already_here += 1
+                continue
+            ids = chain([whole.chat.id], (f"{original}{_COPY_MARK}{number}" for number in count(1)))
+            chat_id = next(each for each in ids if each and each not in taken)
+            taken[chat_id] = True
+            versions[original].append(chat_id)
+            self.lost_pictures += len(whole.needed_blobs - whole.blobs.keys())
+            batch.add(replace(whole, chat=replace(whole.chat, id=chat_id)))
         batch.write()
-        if self.damaged and not (self.added or self.already_here):
-            raise failure("bad_import", f"Every chat in {path.name} is damaged.", "Nothing was imported.")
-        return self._report()
 
     def _report(self) -> Finding:
         counts = {
@@ -141,7 +155,7 @@ class Import(Struct):
             "Damaged, and left out": self.damaged,
             "Pictures that were missing or damaged": self.lost_pictures,
         }
-        notes = " ".join(f"{label}: {count}." for label, count in counts.items() if count)
+        notes = " ".join(f"{label}: {number}." for label, number in counts.items() if number)
         title = f"Imported {_chats(len(self.added))}."
         return Finding("imported", title, notes, "warning" if self.damaged or self.lost_pictures else "info")
 
@@ -194,10 +208,14 @@ class _Batch:
             store.put_chat(chat)
 
 
+def _original(chat_id: str) -> str:
+    return chat_id.partition(_COPY_MARK)[0]
+
+
 def _content(message: ChatMessage) -> Hashable:
     files = tuple((each.name, each.text, each.blob) for each in message.attachments)
     return message.id, message.role, message.text, message.reasoning, message.tool_calls, files
 
 
-def _chats(count: int) -> str:
-    return "1 chat" if count == 1 else f"{count:,} chats"
+def _chats(number: int) -> str:
+    return "1 chat" if number == 1 else f"{number:,} chats"

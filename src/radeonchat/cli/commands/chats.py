@@ -60,13 +60,13 @@ def export_chats(file: Path, as_json: bool) -> None:
 @json_option
 def import_chats(file: Path, as_json: bool) -> None:
     """Add the chats of an exported FILE. Nothing is overwritten."""
-    bringing = Import()
+    importing = Import()
     with _archive() as (archive, findings):
-        report = bringing.run(archive, file)
+        report = importing.run(archive, file)
     counts = {
-        "imported": len(bringing.added),
-        "already_here": bringing.already_here,
-        "damaged": bringing.damaged,
+        "imported": len(importing.added),
+        "already_here": importing.already_here,
+        "damaged": importing.damaged,
     }
     _print(report, dict(counts), findings, as_json)
 
