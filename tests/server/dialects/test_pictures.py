@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from radeonchat.base.load_options import LoadOptions
-from radeonchat.server.dialects import attached
+from radeonchat.server.dialects import attachments
 from tests.documents.samples import at, pdf
 from tests.support.api import PATIENCE, Api, picture_base64, user
 from tests.support.vision import write_seeing_model
@@ -135,5 +135,5 @@ def test_a_data_url_that_is_not_in_base64_is_not_decoded_as_if_it_were(scripted)
 
 
 def test_a_picture_does_not_wait_for_somebody_elses_document():
-    with attached._one_document:
-        assert attached.picture(picture_base64("teal"), "here").media_type == "image/png"
+    with attachments._one_document:
+        assert attachments.picture(picture_base64("teal"), "here").media_type == "image/png"
