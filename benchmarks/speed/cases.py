@@ -22,6 +22,8 @@ from tests.support.vision import write_projector
 
 GPU_THREADS = 4  # what the planner takes when the GPU does everything
 DEEP = 12_000
+SHORT_CONTEXT = 4096
+TURNS = 3
 THREE_IN_FOUR = 0.78  # the head's hit rate at which about so many drafts are kept
 MTP = ("--spec-type", "draft-mtp", "--spec-draft-n-max", 3)
 
@@ -48,7 +50,6 @@ def whole(options):
             "with a tool on offer": writing(url, runs, tools=[client.TOOL]),
             "reading": reading(url, runs),
             "four clients, in all": together(url, runs, 4),
-            "writing after all that": writing(url, runs),
         }
 
     def first_token(server):
@@ -61,9 +62,11 @@ def whole(options):
         app, peer = partial(radeonchat, model), partial(llama_server, options.peers, model, GPU_THREADS)
         with app() as url:
             ours = rates(url)
-        with peer() as url:
-            for name, theirs in rates(url).items():
-                row(f"{case}, {name}", ours[name], "llama-server", theirs)
+        tuned = (*flags_like(our_plan(model)), "--backend-sampling")
+        for label, flags in {"llama-server": (), "given our settings": tuned}.items():
+            with peer(*flags) as url:
+                for name, theirs in rates(url).items():
+                    row(f"{case}, {name}", ours[name], label, theirs)
         row(f"{case}, with a tool on offer", ours["with a tool on offer"], "our plain speed", ours["writing"])
         if options.baseline:
             with app(source=options.baseline) as url:
@@ -86,11 +89,11 @@ def hybrid(options):
             row("Hybrid 9B, a new question under 4,000 tokens", ours, "llama-server", waits(url), "s")
 
 
-def _drafting(options, case, model, with_peer):
+def _drafting(options, case, model, *flags, with_peer=False):
     def greedy(url):
         return replies(url, options.runs, temperature=0, tokens=192)
 
-    with radeonchat(model) as url:
+    with radeonchat(model, *flags) as url:
         ours = greedy(url)
     with radeonchat(model, "--no-speculation") as url:
         row(f"{case}, {kept(ours)}", speeds(ours), "our plain speed", speeds(greedy(url)))
@@ -107,7 +110,12 @@ def mtp(options):
 
 def misses(options):
     with generated(options, "qwen3.8-27b", partial(write_with_head, hit_rate=0)) as model:
-        _drafting(options, "Hybrid 27B with a useless head", model, with_peer=False)
+        _drafting(options, "Hybrid 27B with a useless head", model)
+
+
+def draft(options):
+    with generated(options, "llama-8b-q4") as model, generated(options, "llama-1b") as small:
+        _drafting(options, "8B with a useless 1B draft model", model, "--draft", small)
 
 
 def _split(options, name, case, free_gib, deep):
@@ -140,27 +148,39 @@ def dense(options):
     _split(options, "mistral-24b", "24B in 11.5 GiB", 11.5, deep=True)
 
 
+def _in_turns(measures):
+    """Each one's samples. They take turns, since a shared processor drifts."""
+    samples = {name: [] for name in measures}
+    for _ in range(TURNS):
+        for name, measure in measures.items():
+            samples[name] += measure()
+    return samples
+
+
+def _served_writing(options, server, *arguments, **keywords):
+    with server(*arguments, **keywords) as url:
+        return writing(url, options.runs)
+
+
 def prose(options):
-    rates = {(): [], ("--no-speculation",): []}
-    for _ in range(2):  # interleaved, since a shared processor drifts
-        for flags, found in rates.items():
-            with radeonchat(options.real, *flags, context=4096) as url:
-                found += writing(url, options.runs)
-    ours, plain = rates.values()
-    row(f"{options.real.stem}, free prose", ours, "our plain speed", plain)
+    app = partial(_served_writing, options, radeonchat, options.real, context=SHORT_CONTEXT)
+    rates = _in_turns({"ours": app, "plain": partial(app, "--no-speculation")})
+    row(f"{options.real.stem}, free prose", rates["ours"], "our plain speed", rates["plain"])
 
 
 def cpu(options):
-    model, case, runs = options.real, f"CPU only, {options.real.stem}", options.runs
-    threads = our_plan(model, 4096)["threads"]
-    with radeonchat(model, "--backend", "cpu", context=4096) as url:
-        ours = writing(url, runs)
-    row(
-        case, ours, "llama-bench", llama_bench(options.peers, model, threads, runs, "-dev", "none", read=1)[1]
-    )
+    model, served = options.real, partial(_served_writing, options)
+    threads = our_plan(model, SHORT_CONTEXT, "--layers", 0)["threads"]
+    measures = {
+        "ours": partial(served, radeonchat, model, "--backend", "cpu", context=SHORT_CONTEXT),
+        "llama-bench": partial(llama_bench, options.peers, model, threads, options.runs),
+    }
     if options.ollama:
-        with ollama(options.ollama, model, threads) as url:
-            row(case, ours, "Ollama", writing(url, runs))
+        measures["Ollama"] = partial(served, ollama, options.ollama, model, threads)
+    rates = _in_turns(measures)
+    ours = rates.pop("ours")
+    for peer, theirs in rates.items():
+        row(f"CPU only, {model.stem}", ours, peer, theirs)
 
 
 def picture(options):
@@ -184,4 +204,6 @@ def picture(options):
     row("Hybrid 9B, first token after a picture", ours, "llama-server", theirs, "s")
 
 
-CASES = {case.__name__: case for case in (whole, hybrid, mtp, misses, experts, dense, prose, cpu, picture)}
+CASES = {
+    case.__name__: case for case in (whole, hybrid, picture, mtp, misses, draft, experts, dense, prose, cpu)
+}

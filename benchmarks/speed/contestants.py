@@ -55,18 +55,18 @@ def ollama(program, model, threads):
             yield url
 
 
-def llama_bench(folder, model, threads, runs, *flags, read=2048):
-    """Reading and writing, by its own timings. It samples nothing."""
-    command = [folder / "llama-bench", "-m", model, "-t", threads, "-p", read, "-n", WRITTEN, "-r", runs + 1]
+def llama_bench(folder, model, threads, runs):
+    """Writing on the CPU, by its own timings. It samples nothing."""
+    command = [folder / "llama-bench", "-m", model, "-t", threads, "-p", 0, "-n", WRITTEN, "-r", runs + 1]
     output = subprocess.run(
-        [*map(str, command), "-o", "json", *flags], capture_output=True, check=True
-    ).stdout
-    return [test["samples_ts"][1:] for test in json.loads(output)]
+        [*map(str, command), "-dev", "none", "-o", "json"], capture_output=True, check=True
+    )
+    return json.loads(output.stdout)[0]["samples_ts"][1:]
 
 
-def our_plan(model, context=CONTEXT):
-    command = [sys.executable, "-m", "radeonchat", "plan", str(model), "--context", str(context), "--json"]
-    return json.loads(subprocess.check_output(command))
+def our_plan(model, context=CONTEXT, *flags):
+    command = [sys.executable, "-m", "radeonchat", "plan", model, "--context", context, "--json", *flags]
+    return json.loads(subprocess.check_output(list(map(str, command))))
 
 
 def flags_like(plan):
@@ -79,11 +79,11 @@ def flags_like(plan):
         "-ub": plan["micro_batch"],
         "-ctk": plan["kv_type"],
         "-ctv": plan["kv_type"],
-        "-np": 1,
+        "-np": plan["slots"],
         "--fit": "off",
         "--load-mode": "mmap" if plan["mmap"] else "none",
     }
-    return [word for flag, value in flags.items() if value for word in (flag, value)]
+    return ["--kv-unified", *(word for flag, value in flags.items() if value for word in (flag, value))]
 
 
 def _free_port():
