@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from radeonchat.ui.transcript.markup import markdown
 from radeonchat.ui.transcript.markup.blocks import Code, Paragraph, Span, TableRow, words_of
 from radeonchat.ui.transcript.markup.markdown import MarkdownStream
+from radeonchat.ui.transcript.markup.typed import split_code
 
 
 def parse(text):
@@ -178,3 +179,11 @@ def test_pictures_and_bare_addresses_become_links():
         ("cat", "https://example.org/c.png"),
         ("https://example.org/a_(b)", "https://example.org/a_(b)"),
     ]
+
+
+def test_code_that_the_user_begins_beside_its_fence_is_all_shown():
+    assert split_code("See:\n```def f(): # why?\n    pass\n```") == [
+        "See:",
+        Code("def f(): # why?\n    pass"),
+    ]
+    assert split_code("```c++\nint a;\n```") == [Code("int a;", "c++")]

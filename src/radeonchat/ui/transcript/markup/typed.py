@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 INLINE_CODE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
+_LANGUAGE = re.compile(r"[\w+#.-]{0,30}")
 
 
 @cache
@@ -30,7 +31,14 @@ def split_code(text: str) -> list[str | Code]:
         # A line of tildes is more often an underline, in a pasted log, than the start of code.
         if token.type == "fence" and token.map and (token.markup[0] == "`" or len(token.markup) == 3):
             parts.append("\n".join(lines[done : token.map[0]]).strip("\n"))
-            parts.append(Code(token.content.rstrip("\n"), next(iter(token.info.split()), "")))
+            parts.append(_code(token.info.strip(), token.content))
             done = token.map[1]
     parts.append("\n".join(lines[done:]).strip("\n"))
     return [part for part in parts if part]
+
+
+def _code(beside_fence: str, lines: str) -> Code:
+    """People often begin their code on the line of its fence."""
+    if _LANGUAGE.fullmatch(beside_fence):
+        return Code(lines.rstrip("\n"), beside_fence)
+    return Code(f"{beside_fence}\n{lines}".rstrip("\n"))
