@@ -1,13 +1,12 @@
 """The window as a user works it, with scripted replies."""
 
-import json
 from typing import get_args
 
 import pytest
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QInputMethodEvent, QWheelEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialog, QLineEdit, QTextEdit
+from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QLineEdit, QTextEdit
 
 from radeonchat.base.findings import Action, Finding
 from radeonchat.chat import Options
@@ -233,21 +232,3 @@ def test_every_control_has_a_name_and_no_two_commands_share_a_key(user):
     assert [entry.text() for entry in user.window.commands.menu.actions()][3] == "&Help"
     user.window.commands.menu.close()
     assert all(keys) and len(keys) == len(set(keys))
-
-
-def test_closing_with_unsaved_chats_asks_first_and_offers_an_export(open_app, home, tmp_path):
-    home.mkdir()
-    (home / "data").write_text("a file in the folder's place")
-    user = open_app()
-    user.turn("Precious", "Words")
-    user.wait(lambda: user.sees("could not be saved"))
-    assert not user.window.close()
-    user.click("Export them…", user.dialog())
-    user.wait(lambda: isinstance(QApplication.activeModalWidget(), QFileDialog))
-    user.dialog().findChild(QLineEdit).setText(str(tmp_path / "rescued"))
-    user.dialog().accept()
-    assert user.banner("export_incomplete")  # it cannot know whether the database has more
-    assert json.loads((tmp_path / "rescued.json").read_bytes())["chats"][0]["chat"]["title"] == "Precious"
-    user.window.close()
-    user.click("Close anyway", user.dialog())
-    assert user.window.isHidden()

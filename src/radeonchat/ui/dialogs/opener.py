@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QDialog, QWidget
+from PySide6.QtWidgets import QBoxLayout, QDialog, QWidget
 
 from radeonchat.base import folders
 from radeonchat.base.findings import Finding
 from radeonchat.chat import ChatSession
 from radeonchat.ui.background import RuntimeBridge, on_gui_thread, run_in_background, when_done
+from radeonchat.ui.unsaved_settings import UnsavedSettings
+from radeonchat.ui.widgets import BannerSlot
 
 if TYPE_CHECKING:
     from radeonchat.server import ApiService
@@ -31,10 +33,19 @@ class Dialogs(QObject):
         self._window, self._bridge, self._session = window, bridge, session
         self._app, self._settings, self._history = bridge.app, bridge.app.settings, session.history
         self._watching_api = False
+        self.unsaved_settings = UnsavedSettings(self._settings, self)
 
     def close_all(self) -> None:
         for dialog in self._window.findChildren(QDialog):
             dialog.close()
+
+    def _warn_while_unsaved(self, dialog: QDialog) -> None:
+        """For one that changes settings, since it hides the window's banner."""
+        slot = BannerSlot()
+        cast(QBoxLayout, dialog.layout()).insertWidget(0, slot)
+        slot.show_finding(self.unsaved_settings.finding)
+        self.unsaved_settings.changed.connect(slot.show_finding)
+        self.unsaved_settings.check()  # a file that could not be read is never written
 
     # ---- Those that are kept, since a download or a build goes on after they close ----
 
@@ -45,6 +56,7 @@ class Dialogs(QObject):
         dialog = ModelsDialog(self._bridge, self._settings, self._window)
         dialog.model_chosen.connect(self.model_chosen)
         dialog.model_to_adjust.connect(self.model_to_adjust)
+        self._warn_while_unsaved(dialog)
         return dialog
 
     @cached_property
@@ -92,6 +104,7 @@ class Dialogs(QObject):
         dialog = SettingsDialog(self._app, self._window)
         dialog.markdown.toggled.connect(on_markdown)
         dialog.tray.toggled.connect(self.tray_toggled)
+        self._warn_while_unsaved(dialog)
         _show_once(dialog)
 
     def show_templates(self) -> None:
@@ -128,7 +141,9 @@ class Dialogs(QObject):
             from radeonchat.ui.api.dialog import ApiDialog
 
             self._watch_api(service)
-            _show_once(ApiDialog(service, self._settings, self._window))
+            dialog = ApiDialog(service, self._settings, self._window)
+            self._warn_while_unsaved(dialog)
+            _show_once(dialog)
 
         run_in_background(self, lambda: self._app.api, show, self._history.report)
 

@@ -131,4 +131,6 @@ class ToolsDialog(QDialog):
         self._follow(self._toolbox.add(configs))
 
     def _open_file(self) -> None:
-        QDesktopServices.openUrl(QUrl.fromLocalFile(config_path()))
+        if not QDesktopServices.openUrl(QUrl.fromLocalFile(config_path())):
+            advice = f"Open {config_path()} in a text editor."
+            self._failure = (Finding("file_error", advice, severity="info"),)

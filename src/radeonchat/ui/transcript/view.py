@@ -38,7 +38,7 @@ class Transcript(Scroller):
         self._editing: set[str] = set()
         self._controls = Controls(self, call_of, read_blob)
         self._seeking: int | None = None  # the row of a match that is not yet in view
-        self._controls.edited.connect(self.edited)
+        self._controls.edited.connect(self._submit_edit)
         self._controls.regenerate.connect(self.regenerate)
         self._controls.resume.connect(self.resume)
         self._controls.switch_branch.connect(self._flip)
@@ -191,6 +191,13 @@ class Transcript(Scroller):
         for index in list(self.rows):
             self.drop_row(index)
         self.arrange()
+
+    def _submit_edit(self, message_id: str, text: str) -> None:
+        """An edit that is refused, and so does not replace its message, stays in its editor."""
+        self.edited.emit(message_id, text)
+        if all(message.id != message_id for message in self._messages):
+            del self._controls.edits[message_id]
+            self._on_reader_change()
 
     def _confirm_deletion(self, message_id: str) -> None:
         question = "Delete this message for good? The messages after it stay."

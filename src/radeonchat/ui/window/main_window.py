@@ -113,10 +113,7 @@ class MainWindow(QWidget):
     def start(self, model: str = "") -> None:
         """Brings back the last chat, and opens `model` or else the last one."""
         QApplication.setWindowIcon(theme.app_icon())  # only now, since SVG is slow to load
-        settings, report = self.app.settings, self.session.history.report
-        settings.on_problem = on_gui_thread(self, report)
-        if settings.problem:
-            report(settings.problem)
+        self.notices.follow_settings()
         self.session.start()
         self._on_state(self.bridge.state)
         self.bridge.runtime.set_readings_visible(self.isVisible())

@@ -1,4 +1,4 @@
-"""Which findings the window shows, what their buttons do, and when one has become old news."""
+"""Which findings the window shows, what their buttons do, and when each goes away."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from radeonchat.base.findings import Action, Finding
 from radeonchat.chat import ChatSession
+from radeonchat.ui.background import on_gui_thread
 from radeonchat.ui.dialogs.opener import Dialogs
 from radeonchat.ui.window.frame import Frame
 
@@ -21,6 +22,8 @@ class Notices:
     def __init__(self, frame: Frame, dialogs: Dialogs, session: ChatSession) -> None:
         self._bridge, self._session, self._banners = frame.bridge, session, frame.view.banners
         self._state: State | None = None
+        self._unsaved = dialogs.unsaved_settings
+        self._not_saved: Finding | None = None
         models = frame.bridge.app.models
         self.fixes: dict[Action, Callable[[], object]] = {
             "retry": models.reload,
@@ -40,6 +43,26 @@ class Notices:
         self._banners.action_clicked.connect(self._apply_fix)
         frame.view.composer.action_clicked.connect(lambda action: self.fixes[action]())
         self._banners.dismissed.connect(self._dismiss)
+
+    def follow_settings(self) -> None:
+        """Shows what was wrong with their file, and each failure to save them while it lasts."""
+        settings, history = self._bridge.app.settings, self._session.history
+
+        def on_problem(problem: Finding) -> None:
+            was_repaired = problem.cause == "settings_damaged"
+            (history.report if was_repaired else self._unsaved.note)(problem)
+
+        def on_saving(problem: Finding | None) -> None:
+            before, self._not_saved = self._not_saved, problem
+            if before:
+                history.dismiss(before)
+            if problem:
+                history.report(problem)
+
+        self._unsaved.changed.connect(on_saving)
+        settings.on_problem = on_gui_thread(self._banners, on_problem)
+        if settings.problem:
+            history.report(settings.problem)
 
     def refresh(self) -> None:
         findings = (*self._bridge.state.findings, *self._session.findings)

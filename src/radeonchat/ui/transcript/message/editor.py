@@ -72,9 +72,7 @@ class Editor(QWidget):
 
     def _submit(self) -> None:
         if self._save.isEnabled():
-            text = self.box.toPlainText()
-            self._close()
-            self._controls.edited.emit(self._message.id, text)
+            self._controls.edited.emit(self._message.id, self.box.toPlainText())
 
     def _close(self) -> None:
         del self._controls.edits[self._message.id]
