@@ -6,7 +6,8 @@ import pytest
 
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.tools import ServerConfig, Toolbox, config_path, other_apps, parse_servers
-from tests.tools.servers import add
+from radeonchat.tools.client.launching import expanded
+from tests.tools.servers import add, write_config
 
 ENTRY = '{"command": "uvx", "args": ["größe", "https://h/*x*/", "a,]"]}'
 CLAUDE = "Claude/claude_desktop_config.json"
@@ -68,6 +69,9 @@ def test_a_file_that_cannot_be_read_says_why(content, words):
         ('{"command": "x", "args": ["D:\\notes"]}', "backslashes"),
         ('{"command": "x", "args": "-y server"}', "`args`"),
         ('{"command": "x", "env": {"KEY": "${input:key}"}}', "write the value"),
+        ('{"url": "http://h/${input:key}"}', "${input:key}"),
+        ('{"command": "x", "args": ["${workspaceFolder}/src"]}', "${workspaceFolder}"),
+        ('{"command": "x", "envFile": ".env"}', "envFile"),
         ('{"url": "file:///x"}', "http://"),
         ('{"command": "x", "url": "http://h"}', "both"),
         ('{"url": "http://h", "headers": {"Authorization": "Bearer\xa0key"}}', "headers"),
@@ -82,6 +86,48 @@ def test_a_bad_server_is_named_and_hides_no_other(entry, words):
         and "“bad”" in finding.title
         and words in finding.title
     )
+
+
+@pytest.mark.parametrize(
+    ("entry", "sse"),
+    [
+        ({"url": "http://h/sse?key=1"}, True),
+        ({"url": "http://h", "transport": "sse"}, True),
+        ({"url": "http://h/sse", "type": "streamable-http"}, False),
+        ({"url": "${env:ADDRESS}"}, False),
+    ],
+)
+def test_the_transport_is_the_named_one_or_that_of_the_address_and_is_saved(entry, sse):
+    [server], _ = parse_servers(json.dumps({"a": entry}), "it")
+    assert server.sse == sse
+    assert parse_servers(json.dumps({"a": server.as_entry()}), "it") == ([server], [])
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (f'{WHOLE[:-1]}, "git": {ENTRY}}}', "“git” in it is not read"),
+        (f'{WHOLE[:-1]}, "servers": {{"git": {ENTRY}}}}}', "“servers” in it is not read"),
+        (f'{{"time": {ENTRY}, "time ": {ENTRY}}}', "also called “time”"),
+    ],
+)
+def test_no_server_is_passed_over_in_silence(content, words):
+    [server], [finding] = parse_servers(content, "it")
+    assert server.name == "time" and words in finding.title
+
+
+def test_variables_are_filled_in_as_editors_do(monkeypatch):
+    monkeypatch.setenv("ONE", "1")
+    assert expanded("${env:ONE} ${ONE:-2} ${UNSET:-3} ${UNSET}${env:UNSET}") == "1 1 3 ${UNSET}"
+    assert expanded("${userHome}${/}notes") == str(Path.home() / "notes")
+
+
+def test_a_server_too_many_is_refused_and_the_others_stay():
+    write_config(**{str(number): {"command": "x"} for number in range(100)})
+    with closing(Toolbox()) as toolbox:
+        with pytest.raises(RadeonChatError, match="100 servers"):
+            add(toolbox, another={"command": "x"})
+        assert len(toolbox.servers) == 100
 
 
 def test_text_that_looks_like_a_comment_or_a_comma_survives():

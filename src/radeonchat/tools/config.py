@@ -22,7 +22,8 @@ _STRING = r'"(?:\\.|[^"\\\n])*+"?'
 _PADDING = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)|```\w*|\xa0", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+(?:[\]}}]|\Z))")
 _CONTROL = re.compile("[\0-\x1f\ud800-\udfff]")
-_PATH_WITH_ESCAPE = re.compile(r"^[A-Za-z]:.*[\b\f\n\r\t]|^[A-Za-z]:[\b\f\n\r\t]")
+_PATH_WITH_ESCAPE = re.compile(r"^[A-Za-z]:.*[\b\f\n\r\t]")
+_EDITOR_VARIABLE = re.compile(r"\$\{(input:|workspace(Folder|Root)|config:|command:)[^}]{0,100}\}")
 
 
 class ServerConfig(Struct, frozen=True):
@@ -57,22 +58,29 @@ class ServerConfig(Struct, frozen=True):
         return replace(self, env=dict.fromkeys(self.env, "..."), headers=dict.fromkeys(self.headers, "..."))
 
     def as_entry(self) -> dict[str, Any]:
-        entry = msgspec.to_builtins(self) | {"type": "sse" * self.sse, "timeoutSeconds": self.seconds}
+        kind = "sse" if self.sse else "http" if _looks_like_sse(self.url) else ""
+        entry = msgspec.to_builtins(self) | {"type": kind, "timeoutSeconds": self.seconds}
         return {key: value for key, value in entry.items() if value and key not in ("name", "sse", "seconds")}
+
+
+_Value = str | int | float | bool
 
 
 class _Entry(Struct, rename="camel"):
     """The keys of the apps that people copy from. Null stands for an absent key."""
 
     command: str | list[str] = ""
-    args: list[str | int | float] = []
-    env: dict[str, str | int | float | bool] = {}
+    args: list[_Value] = []
+    env: dict[str, _Value] = {}
+    environment: dict[str, _Value] = {}
+    env_file: str = ""
     cwd: str = ""
     url: str = ""
     server_url: str = ""
     http_url: str = ""
     headers: dict[str, str | int] = {}
     type: str = ""
+    transport: Any = ""  # some apps keep an object here
     disabled: bool = False
     enabled: bool = True
     active: bool = True
@@ -85,19 +93,27 @@ def bad_config(title: str, fix: str = "") -> RadeonChatError:
 
 def parse_servers(content: str | bytes, source: str) -> tuple[list[ServerConfig], list[Finding]]:
     """The usable servers, and a finding for each other one. Raises RadeonChatError if it is not JSON."""
-    entries = entries_of(parse_json(content, source), source)
+    document = parse_json(content, source)
+    entries = entries_of(document, source)
     if len(entries) > MAX_SERVERS:
         raise bad_config(f"{source} names more than {MAX_SERVERS} servers.", "Remove some.")
-    servers, findings = [], []
+    servers: dict[str, ServerConfig] = {}
+    findings = [
+        bad_config(f"“{key}” in {source} is not read.", "Keep all servers in one “mcpServers”.").finding
+        for key, value in (() if entries is document else document.items())
+        if value and value is not entries and (_is_entry(value) or key in ("mcpServers", "servers"))
+    ]
     for name, entry in entries.items():
         try:
-            servers.append(_server(name, entry))
+            server = _server(name, entry)
+            if servers.setdefault(server.name, server) is not server:
+                raise ValueError(f"another is also called “{server.name}”")
         except (ValueError, msgspec.ValidationError) as error:
             reason = str(error).replace("`$.", "`").rstrip(".")
             findings.append(
                 bad_config(f"The tool server “{name}” in {source} is not usable: {reason}.").finding
             )
-    return servers, findings
+    return list(servers.values()), findings
 
 
 def parse_json(content: str | bytes, source: str) -> dict[str, Any]:
@@ -136,6 +152,15 @@ def entries_of(document: dict[str, Any], source: str) -> dict[str, Any]:
     raise bad_config(f"{source} names no server.", fix)
 
 
+def server_name(key: str) -> str:
+    return key.strip().replace("/", "-")  # a slash parts a server from its tool
+
+
+def _looks_like_sse(url: str) -> bool:
+    """Cursor's and LM Studio's files name no transport."""
+    return url.partition("?")[0].rstrip("/").endswith("/sse")
+
+
 def _is_entry(value: object) -> bool:
     keys = ("command", "url", "serverUrl", "httpUrl")
     return isinstance(value, dict) and any(isinstance(value.get(key), str | list) for key in keys)
@@ -154,19 +179,22 @@ def _server(name: str, value: object) -> ServerConfig:
     entry = msgspec.convert(given, _Entry, strict=False)
     command, *leading = [entry.command] if isinstance(entry.command, str) else entry.command or [""]
     url = (entry.url or entry.server_url or entry.http_url).strip()
-    if command and url and entry.type not in ("stdio", "http", "sse", "streamable-http", "streamableHttp"):
+    kind = (entry.type or str(entry.transport)).lower()
+    if entry.env_file:
+        raise ValueError("its envFile is not read; write those variables under env")
+    if command and url and kind not in ("stdio", "http", "sse", "streamable-http", "streamablehttp"):
         raise ValueError("it has both a command and a url")
     if command and url:
-        command, url = (command, "") if entry.type == "stdio" else ("", url)
+        command, url = (command, "") if kind == "stdio" else ("", url)
     config = ServerConfig(
-        name.strip().replace("/", "-"),  # a slash parts a server from its tool
+        server_name(name),
         command.strip(),
         (*leading, *map(_as_text, entry.args)),
-        {key: _as_text(item) for key, item in entry.env.items()},
+        {key: _as_text(item) for key, item in (entry.environment | entry.env).items()},
         entry.cwd,
         url,
         {key: _as_text(item) for key, item in entry.headers.items()},
-        entry.type == "sse",
+        kind == "sse" or ("http" not in kind and _looks_like_sse(url)),
         entry.disabled or not entry.enabled or not entry.active,
         entry.timeout_seconds,
     )
@@ -183,12 +211,16 @@ def _check(config: ServerConfig) -> None:
         raise ValueError("it needs a plain name")
     if not config.command and not config.url:
         raise ValueError("it has neither a command nor a url")
-    if config.url and urlsplit(config.url).scheme not in ("http", "https"):
+    if (
+        config.url
+        and not config.url.startswith("${")
+        and urlsplit(config.url).scheme not in ("http", "https")
+    ):
         raise ValueError("its url does not begin with http:// or https://")
     values = (*config.args, *config.env.values(), *config.headers.values())
     if _CONTROL.search(config.command + config.cwd) or any(map(_PATH_WITH_ESCAPE.search, values)):
         raise ValueError("a path in it has single backslashes; write each as \\\\")
     if not all(text.isascii() and text.isprintable() for pair in config.headers.items() for text in pair):
         raise ValueError("one of its headers has a character that HTTP does not allow")
-    if any("${input:" in value for value in values):
-        raise ValueError("it asks for ${input:…}; write the value in its place")
+    if found := _EDITOR_VARIABLE.search("\n".join((config.command, config.cwd, config.url, *values))):
+        raise ValueError(f"only an editor knows {found[0]}; write the value in its place")

@@ -12,7 +12,14 @@ from platformdirs import user_config_path, user_data_path
 from radeonchat.base import folders
 from radeonchat.base.files import describe_os_error, write_atomically
 from radeonchat.base.findings import Finding, RadeonChatError
-from radeonchat.tools.config import MAX_CONFIG_BYTES, ServerConfig, entries_of, parse_json, parse_servers
+from radeonchat.tools.config import (
+    MAX_CONFIG_BYTES,
+    ServerConfig,
+    entries_of,
+    parse_json,
+    parse_servers,
+    server_name,
+)
 
 
 def config_path() -> Path:
@@ -66,7 +73,7 @@ def switch_server(name: str, *, on: bool) -> None:
 
 
 def _key(entries: dict[str, Any], name: str) -> str:
-    return next((key for key in entries if key.strip().replace("/", "-") == name), name)
+    return next((key for key in entries if server_name(key) == name), name)
 
 
 def _edit(change: Callable[[dict[str, Any]], object]) -> None:
@@ -75,11 +82,12 @@ def _edit(change: Callable[[dict[str, Any]], object]) -> None:
     content = _content(path)
     document = parse_json(content, str(path)) or {"mcpServers": {}}
     change(entries_of(document, str(path)))
+    edited = (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
+    parse_servers(edited, f"With this change, {path.name}")  # past a limit, every server would be lost
     try:
         if re.search(rb"(?<!:)//|/\*", content.replace(b"\0", b"")):
             write_atomically(path.with_name(f"{path.name}.bak"), content)  # comments do not survive
-        text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
-        write_atomically(path, text.encode(errors="backslashreplace"))
+        write_atomically(path, edited)
     except OSError as error:
         raise RadeonChatError(describe_os_error(error, path)) from error
 

@@ -28,8 +28,15 @@ _HOW_TO_GET = {"npx": _NODE, "node": _NODE, "uvx": _UV, "uv": _UV, "docker": "In
 
 def expanded(text: str) -> str:
     """With this computer's variables in place of ${env:NAME}, and of ${NAME} where there is one."""
-    pattern = r"\$\{(env:)?(\w+)\}"
-    return re.sub(pattern, lambda found: os.environ.get(found[2], "" if found[1] else found[0]), text)
+    editors = {"userHome": str(Path.home()), "pathSeparator": os.sep, "/": os.sep}
+
+    def value(found: re.Match[str]) -> str:
+        prefix, name, default = found.groups()
+        if default is not None:
+            return os.environ.get(name) or default
+        return os.environ.get(name, "" if prefix else editors.get(name, found[0]))
+
+    return re.sub(r"\$\{(env:)?(\w+|/)(?::-([^{}]*))?\}", value, text)
 
 
 @asynccontextmanager

@@ -51,7 +51,7 @@ async def connect_to(config: ServerConfig) -> AsyncIterator[tuple[Any, Any]]:
 def unreachable(config: ServerConfig, error: BaseException) -> Finding | None:
     if not isinstance(error.__cause__ or error, httpx2.HTTPError) and not isinstance(error, httpx2.HTTPError):
         return None
-    what = f"cannot be reached at {urlsplit(config.url).hostname}"
+    what = f"cannot be reached at {urlsplit(expanded(config.url)).hostname or config.url}"
     return server_fault("tool_server_unreachable", config.name, what, "Check its address, and that it runs.")
 
 

@@ -28,10 +28,13 @@ def as_result(result: CallToolResult) -> ToolResult:
             texts.append(part.text)
         elif isinstance(part, ResourceLink):
             texts.append(f"{part.name}: {part.uri}")
-        elif isinstance(part, ImageContent):
-            pictures.append(base64.b64decode(part.data))
-        elif isinstance(part, BlobResourceContents) and (part.mime_type or "").startswith("image/"):
-            pictures.append(base64.b64decode(part.blob))
+        elif (part.mime_type or "").startswith("image/") or isinstance(part, ImageContent):
+            encoded = part.blob if isinstance(part, BlobResourceContents) else part.data
+            try:
+                # Some servers send a whole data URL, or no padding.
+                pictures.append(base64.b64decode(encoded.rpartition(",")[2] + "=="))
+            except ValueError:
+                texts.append("[Left out: a picture that is not valid base64.]")
         else:
             texts.append(f"[Left out: data of the type {part.mime_type}.]")
     if not texts and result.structured_content is not None:
