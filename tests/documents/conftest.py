@@ -4,7 +4,7 @@ import pytest
 
 from radeonchat.documents import read_attachment
 from radeonchat.documents.formats import child
-from radeonchat.documents.formats.messages import Order
+from radeonchat.documents.formats.protocol import Order
 
 
 @pytest.fixture

@@ -1,4 +1,6 @@
 import datetime
+import io
+import zipfile
 
 import docx
 import openpyxl
@@ -63,6 +65,19 @@ def test_a_list_restarts_where_word_restarts_it(parse):
     )
     body = "".join(f'<p><pPr><numPr><numId val="{n}"/></numPr></pPr>{run("x")}</p>' for n in (1, 1, 2, 2))
     assert parse(word_package(body, numbering=numbering)).text == "1. x\n2. x\n7. x\n8. x"
+
+
+def test_a_list_style_and_legal_numbering_give_the_labels_that_word_shows(parse):
+    numbering = (
+        '<abstractNum abstractNumId="1"><numStyleLink val="Law"/></abstractNum>'
+        '<abstractNum abstractNumId="2"><styleLink val="Law"/>'
+        '<lvl><numFmt val="upperRoman"/><lvlText val="Article %1"/></lvl>'
+        '<lvl><numFmt val="decimalZero"/><isLgl/><lvlText val="Section %1.%2"/></lvl></abstractNum>'
+        '<num numId="1"><abstractNumId val="1"/></num>'
+    )
+    clause = '<p><pPr><numPr><ilvl val="{}"/><numId val="1"/></numPr></pPr><r><t>x</t></r></p>'
+    body = "".join(map(clause.format, (0, 1)))
+    assert parse(word_package(body, numbering=numbering)).text == "Article I x\n  Section 1.01 x"
 
 
 RAISED, LOWERED = '<vertAlign val="superscript"/>', '<vertAlign val="subscript"/>'
@@ -201,6 +216,32 @@ def test_a_workbook_keeps_dates_units_formulas_and_columns(parse):
         ("10⁶ reads as 106", "without their results", "Secret"), attachment.notes, strict=True
     ):
         assert words in note
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "shown"),
+    [
+        (15, r"0\%", "15 %"),
+        (15, r"0\ \k\g", "15 kg"),
+        (-3, '0 "Cr";0 "Dr"', "-3 Dr"),
+        (-5, r'_("$"* #,##0_);_("$"* \(#,##0\);_("$"* "-"_)', "-5 $"),
+        (0, '"Yes";"Yes";"No"', "0 No"),
+        (5551234, '000"-"0000', "5551234"),
+        (5, '[<1]0.0"mg";0"g"', "5"),
+        ("one_x000D_\ntwo", "@", "one two"),
+    ],
+)
+def test_a_cell_has_the_unit_that_excel_shows(parse, value, number_format, shown):
+    book = openpyxl.Workbook()
+    book.active.cell(1, 1, value).number_format = number_format
+    assert parse(saved(book)).text.splitlines()[1] == f"| {shown} |"
+
+
+def test_a_strict_workbook_is_refused_by_name(parse):
+    usual, strict = b"schemas.openxmlformats.org/spreadsheetml/2006", b"purl.oclc.org/ooxml/spreadsheetml"
+    with zipfile.ZipFile(io.BytesIO(saved(openpyxl.Workbook()))) as book:
+        content = zipped({name: book.read(name).replace(usual, strict) for name in book.namelist()})
+    assert "Strict Open XML" in refusal(parse, content).title
 
 
 def test_slides_come_in_the_order_of_the_show_with_their_notes(parse):

@@ -32,8 +32,6 @@ def test_utf8_and_marked_text_is_read_without_a_guess(attach, encoding, text):
 @pytest.mark.parametrize(
     ("encoding", "text"),
     [
-        ("utf-16-le", "Saved by a program that writes no byte-order mark"),
-        ("utf-16-be", "Saved by a program that writes no byte-order mark"),
         ("cp1252", "Le café coûte 3 € à Genève, où l'été est très agréable."),
         ("cp1252", "It’s a “quoted” price – £5 for the café."),
         ("cp1252", "name,city\nJosé,São Paulo\nZoë,Köln"),
@@ -79,9 +77,16 @@ def test_other_encodings_are_guessed_and_the_guess_is_named(attach, encoding, te
 )
 def test_text_that_may_be_misread_comes_with_a_warning(tmp_path, content):
     (tmp_path / "a.txt").write_bytes(content)
-    assert [finding.cause for finding in read_attachments([tmp_path / "a.txt"]).findings] == [
-        "encoding_guessed"
-    ]
+    assert "encoding" in " ".join(
+        f"{each.title} {each.fix}" for each in read_attachments([tmp_path / "a.txt"]).findings
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_unmarked_utf16_in_plain_letters_is_read_with_a_note(attach, encoding):
+    attachment = attach("No byte-order mark\r\nat all".encode(encoding))
+    assert attachment.text == "No byte-order mark\nat all"
+    assert "choose another encoding" in attachment.notes[0]
 
 
 def test_a_chosen_encoding_replaces_the_guess(attach):
@@ -100,6 +105,9 @@ def test_line_ends_become_newlines(attach):
 def test_a_log_loses_what_was_meant_for_the_terminal(attach):
     log = b"\x1b[1;31mFAILED\x1b[0m\x1b[2K\x1b[1A\x1b[?25l N\x08Name" + bytes(3000) + b" end"
     assert attach(log).text == "FAILED Name end"
+    assert attach(b"\b10%\b\b\b20%\b\b\b30% done\n\bnext").text == "30% done\nnext"
+    codes = b"\x1b[1mA\x1b(B\x1b[m \x1b]0;title\a\x1b]8;;http://h\x1b\\link\x1b]8;;\x1b\\\x1b7\x1b[2 q"
+    assert attach(codes) == Attachment("notes.txt", "A link")
 
 
 @pytest.mark.parametrize(

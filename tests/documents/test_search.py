@@ -11,7 +11,7 @@ from radeonchat.base.findings import Cancelled, failure
 from radeonchat.base.jobs import Job
 from radeonchat.documents import Attachment, delete_index, read_attachment, retrieve, with_attachments
 from radeonchat.documents.reading import Reader
-from radeonchat.documents.search import index
+from radeonchat.documents.search import index, places
 from radeonchat.documents.search.passages import PASSAGE_BYTES, passages_of
 from radeonchat.inference import Message, ModelRef, Request, Vectors
 from tests.documents.samples import at, pdf, png, refusal
@@ -217,6 +217,12 @@ def test_an_index_goes_with_its_chat(ask):
     for left, chat in ((2, "one"), (1, ""), (0, "../two")):
         delete_index(chat)
         assert len(stored_indexes()) == left
+
+
+def test_an_index_that_cannot_be_deleted_is_reported():
+    places.index_path("chat").mkdir(parents=True)
+    with pytest.raises(OSError, match="chat-"):
+        delete_index("chat")
 
 
 def test_a_damaged_or_unwritable_index_does_not_stop_the_search(ask):

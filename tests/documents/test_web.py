@@ -18,6 +18,14 @@ from tests.documents.samples import refusal, zipped
             "| North | 1 | 2 |\n| North |  | 3 |\n| Sum |  | 5 |",
         ),
         ("<ol><li>One<li><p>Two<li>Three</ol>", "1. One\n2. Two\n3. Three"),
+        ("<ol type=I start=4><li>A<li value=9>B<ul><li>C</ul></ol>", "IV. A\nIX. B\n    - C"),
+        ("<ol reversed><li>A<li>B</ol>", "2. A\n1. B"),
+        ("<select><option>10<option selected>20</select><button>1</button>", "[20][1]"),
+        ("<header>1</header><main>2</main><footer>3</footer>", "1\n\n2\n\n3"),
+        ('<p style="DISPLAY: NONE">a<p>b<ul><li hidden>c<li>d</ul>', "b\n\n- d"),
+        ('<table><tr hidden><td>0<tr><td style="text-decoration: line-through">9<td>7', "| ~~9~~ | 7 |"),
+        ("<table><tr><td><p>1</p><p>200</p><td>3</table>", "| 1; 200 | 3 |"),
+        ("<p>One\rtwo</p>\r<p><ruby>漢<rt>kan</rt></ruby></p>", "One\ntwo\n\n漢"),
         ("<table><tr><td>1<br>200<td>3</table>", "| 1; 200 | 3 |"),
         ("<math><msup><mfenced><mi>a</mi></mfenced><mn>2</mn></msup></math>", "${(a)}^{2}$"),
         ('<input type=checkbox checked> Paid <input value="40">', "☒ Paid [40]"),
@@ -26,6 +34,17 @@ from tests.documents.samples import refusal, zipped
 )
 def test_a_page_keeps_its_meaning(parse, html, expected):
     assert parse(html.encode(), "html").text == expected
+
+
+def test_a_long_table_without_end_tags_keeps_its_rows(parse):
+    page = "<table>" + "<tr><td>1<td>2" * 600 + "<tfoot><tr><th>Long<td>" + "x" * 3000
+    assert parse(page.encode(), "html").text.splitlines() == ["| 1 | 2 |"] * 600 + [
+        f"| Long | {'x' * 3000} |"
+    ]
+
+
+def test_a_page_is_read_in_the_encoding_that_it_declares(parse):
+    assert parse('<meta charset="koi8-r"><p>да'.encode("koi8-r"), "html").text == "да"
 
 
 def test_a_page_of_only_scripts_is_read_as_source(attach):

@@ -20,9 +20,10 @@ from radeonchat.base.program import READER_FLAG
 from radeonchat.base.text import MIB, format_bytes
 from radeonchat.documents import limits
 from radeonchat.documents.attachment import Reading
-from radeonchat.documents.formats.messages import News, Order, Task
+from radeonchat.documents.formats.protocol import Answer, Order, Task
 
 _POLL_SECONDS = 0.02
+_OUT_OF_MEMORY_BYTES = 200 * MIB  # a reader that dies above this size met the system's own limit
 _STALLED_SECONDS = 600  # on the clock, for a drive that has stopped answering
 
 
@@ -45,13 +46,13 @@ class ReaderProcess:
         order, file_size = Order(os.fsencode(path), name, task, encoding, pages), path.stat().st_size
         child = self._child = self._child or self._start()
         try:
-            news = self._watch(child, order, file_size)
+            answer = self._watch(child, order, file_size)
         except BaseException:
             self.close()
             raise
-        if news.refusal:
-            raise RadeonChatError(news.refusal)
-        return cast(Reading, news.reading)
+        if answer.refusal:
+            raise RadeonChatError(answer.refusal)
+        return cast(Reading, answer.reading)
 
     def close(self) -> None:
         if child := self._child:
@@ -74,7 +75,7 @@ class ReaderProcess:
         threading.Thread(target=listen, name="reader", daemon=True).start()
         return child
 
-    def _watch(self, child: "subprocess.Popen[bytes]", order: Order, file_size: int) -> News:
+    def _watch(self, child: "subprocess.Popen[bytes]", order: Order, file_size: int) -> Answer:
         import psutil
 
         allowed, deadline = limits.seconds_to_read(file_size), time.monotonic() + _STALLED_SECONDS
@@ -89,16 +90,16 @@ class ReaderProcess:
                 with suppress(queue.Empty):
                     if not (line := self._lines.get(timeout=_POLL_SECONDS)).endswith(b"\n"):
                         break
-                    if (news := msgspec.json.decode(line, type=News)) != News():
-                        return news
+                    if (answer := msgspec.json.decode(line, type=Answer)) != Answer():
+                        return answer
                     allowed = limits.MAX_READING_SECONDS
                 if (peak := max(peak, process.memory_info().rss)) > limits.MAX_READING_BYTES:
                     break
                 if sum(process.cpu_times()[:2]) - before > allowed or time.monotonic() > deadline:
-                    raise limits.too_large(order.name, f"it unpacks to over {allowed:.0f} seconds of work")
+                    raise limits.too_large(order.name, f"it takes over {allowed:.0f} seconds to read")
         if self._cancelling.is_set():
             raise Cancelled
-        if peak > 200 * MIB:  # also when the system's own limit ended it first
+        if peak > _OUT_OF_MEMORY_BYTES:
             raise limits.too_large(
                 order.name, f"it needs over {format_bytes(limits.MAX_READING_BYTES)} to unpack"
             )

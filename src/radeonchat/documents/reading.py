@@ -1,7 +1,6 @@
 """Opens files as attachments, and refuses what no model could read."""
 
 import io
-import re
 import stat
 import threading
 from collections.abc import Sequence
@@ -14,12 +13,10 @@ from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.text import without_surrogates
 from radeonchat.documents import limits
 from radeonchat.documents.attachment import Attachment, Reading
-from radeonchat.documents.decoding import check_encoding, decode
-from radeonchat.documents.kinds import has_many_controls, kind_of, not_text
+from radeonchat.documents.decoding import check_encoding
+from radeonchat.documents.kinds import kind_of, not_text
 from radeonchat.documents.pictures import picture_with_notes
-
-# What a terminal would act on, in saved logs: colours, cursor moves, struck-over letters, and padding.
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-?]{0,32}[@-~]|[^\n\x08]?\x08|[\0\a]+")
+from radeonchat.documents.plain_text import read_text
 
 
 def read_attachments(
@@ -106,7 +103,7 @@ class Reader:
                 reading = self._process.read(path, name, kind, encoding)
                 if kind != "html" or reading.attachments[0].text:  # a page of only scripts is source code
                     return reading
-            return Reading((_text(file.read(limit), name, encoding),))
+            return Reading((read_text(file.read(limit), name, encoding),))
 
 
 def _name_of(path: Path) -> str:
@@ -128,14 +125,3 @@ def _folder(root: Path) -> Attachment:
         title = f"{name} has no files that can be read."
         raise failure("attachment_empty", title, "Choose another folder.", detail="\n".join(listing.notes))
     return Attachment(name, "", notes=listing.notes, folder=str(root))
-
-
-def _text(data: bytes, name: str, encoding: str | None) -> Attachment:
-    decoded = decode(data, encoding)
-    if decoded.guessed and has_many_controls(decoded.text):
-        raise not_text(name)
-    text = re.sub("\r\r?\n|\r", "\n", _TERMINAL_CODES.sub("", without_surrogates(decoded.text)))
-    limits.check_length(name, len(text))
-    is_ill_fitting = encoding and "\ufffd" in text
-    notes = (f"Some of its bytes mean nothing in {encoding}, and stand as \ufffd.",) if is_ill_fitting else ()
-    return Attachment(name, text.rstrip().lstrip("\n"), notes=notes, encoding=decoded.guessed)

@@ -14,17 +14,17 @@ import psutil
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.documents import limits
 from radeonchat.documents.attachment import Attachment, Reading
-from radeonchat.documents.formats.messages import News, Order
 from radeonchat.documents.formats.output import Output
 from radeonchat.documents.formats.package import Package
+from radeonchat.documents.formats.protocol import Answer, Order
 from radeonchat.documents.kinds import not_text
 
-_DEEPEST_NESTING = 20_000  # a page that never closes its paragraphs nests them all
+_DEEPEST_NESTING = 20_000  # a page that never closes its tags nests them all
 
 
 def serve_orders() -> int:
-    def send(news: News) -> None:
-        channel.write(msgspec.json.encode(news) + b"\n")
+    def send(answer: Answer) -> None:
+        channel.write(msgspec.json.encode(answer) + b"\n")
         channel.flush()
 
     channel, sys.stdout = sys.stdout.buffer, sys.stderr
@@ -33,9 +33,9 @@ def serve_orders() -> int:
     sys.setrecursionlimit(_DEEPEST_NESTING)
     for line in sys.stdin.buffer:
         try:
-            send(News(read(msgspec.json.decode(line, type=Order), lambda: send(News()))))
+            send(Answer(read(msgspec.json.decode(line, type=Order), lambda: send(Answer()))))
         except RadeonChatError as error:
-            send(News(refusal=error.finding))
+            send(Answer(refusal=error.finding))
     return 0
 
 
@@ -69,7 +69,7 @@ def _read(order: Order, path: Path, on_measured: Callable[[], None]) -> Reading:
 
         read_pdf(path, out, on_measured)
     elif order.task == "html":
-        from radeonchat.documents.formats.web import read_page
+        from radeonchat.documents.formats.web.reader import read_page
 
         out.note("It is read as a page, without its markup, scripts and styles.")
         read_page(path.read_bytes(), out, order.encoding)
@@ -82,7 +82,7 @@ def _read(order: Order, path: Path, on_measured: Callable[[], None]) -> Reading:
 def _read_package(package: Package, path: Path, out: Output) -> None:
     main = next(iter(package.related("", "officeDocument")), "")
     if "meta-inf/container.xml" in package.parts:
-        from radeonchat.documents.formats.web import read_book
+        from radeonchat.documents.formats.web.reader import read_book
 
         read_book(package, out)
     elif main.startswith("xl/") and main.endswith(".xml"):

@@ -21,10 +21,10 @@ _DETAILED_FILES = 200
 
 
 class FolderFiles:
-    """What is amiss with files is told when some were read anew, or every time with `repeats`."""
+    """Warns of skipped or incomplete files when any was read anew, or every time with `repeats`."""
 
     def __init__(self, work: Work, index: Index, *, repeats: bool) -> None:
-        self._work, self._index, self._has_news = work, index, repeats
+        self._work, self._index, self._gives_remarks = work, index, repeats
         self._reader = Reader(work.cancelling)
         self._stamps: set[str] = set()
 
@@ -32,7 +32,7 @@ class FolderFiles:
         with closing(self._reader):
             folders = {root: self._files_in(Path(root)) for root in dict.fromkeys(roots)}
         self._index.keep_files(self._stamps)
-        if self._has_news:
+        if self._gives_remarks:
             self._work.findings += _remarks([file for files in folders.values() for file in files])
         return {root: tuple(file for file in files if file.text) for root, files in folders.items()}
 
@@ -53,7 +53,7 @@ class FolderFiles:
     def _read(self, name: str, path: Path, fraction: float) -> Attachment:
         """A file that is refused has no text, and the reason as its note."""
         self._work.report("Reading the folder", fraction)
-        self._has_news = True
+        self._gives_remarks = True
         try:
             return replace(self._reader.read(path).attachments[0], name=name)
         except RadeonChatError as error:

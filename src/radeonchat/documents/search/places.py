@@ -19,17 +19,16 @@ def index_path(chat: str, attachments: Sequence[Attachment] = ()) -> Path:
 
 
 def delete_index(chat: str) -> None:
-    """With no chat, those of the command line."""
+    """With no chat, those of the command line. Raises OSError if one stays."""
     path = index_path(chat)
-    with suppress(OSError):
-        for each in [path] if chat else list(path.parent.glob("ask-*.sqlite")):
-            delete_file(each)
+    for each in [path] if chat else list(path.parent.glob("ask-*.sqlite")):
+        delete_file(each)
 
 
 def delete_file(path: Path) -> None:
     for file in (path, path.with_name(f"{path.name}-journal")):
-        with suppress(OSError):
-            file.unlink()
+        if file.exists():  # on a read-only drive, unlinking fails even where there is no file
+            file.unlink(missing_ok=True)
 
 
 def delete_oldest_without_chat(newest: Path) -> None:

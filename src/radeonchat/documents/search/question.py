@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -49,7 +49,8 @@ class Question:
         except (OSError, sqlite3.Error) as error:
             log.warning("searching without a stored index: %s", error)
             if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
-                places.delete_file(path)
+                with suppress(OSError):
+                    places.delete_file(path)
             found = self._search(None, chat)
         return replace(found, findings=tuple(dict.fromkeys(self._work.findings)))
 

@@ -3,12 +3,8 @@
 import re
 from xml.etree.ElementTree import Element
 
-from radeonchat.documents.formats.package import value
-
-_ROMAN = (
-    (1000, "m"), (900, "cm"), (500, "d"), (400, "cd"), (100, "c"), (90, "xc"), (50, "l"), (40, "xl"),
-    (10, "x"), (9, "ix"), (5, "v"), (4, "iv"), (1, "i"),
-)  # fmt: skip
+from radeonchat.documents.formats.numerals import numeral
+from radeonchat.documents.formats.package import is_on, value
 
 
 class Numbering:
@@ -17,6 +13,7 @@ class Numbering:
         self._formats = {
             item.get("abstractNumId"): item for part in parts for item in part.findall("abstractNum")
         }
+        self._by_style = {value(item, "styleLink"): key for key, item in self._formats.items()}
         self._counts: dict[str, dict[int, int]] = {}  # lists of one format count on from each other
         self._begun: set[tuple[str, int]] = set()
 
@@ -24,6 +21,8 @@ class Numbering:
         if (this := self._lists.get(number)) is None:
             return ""
         shared = value(this, "abstractNumId")
+        if style := value(self._formats.get(shared), "numStyleLink"):
+            shared = self._by_style.get(style) or shared
         levels = dict(enumerate(self._formats.get(shared, Element("")).findall("lvl")))
         levels |= {int(level.get("ilvl", 0)): level for level in this.findall("lvlOverride/lvl")}
         if depth not in levels:
@@ -39,21 +38,12 @@ class Numbering:
         counts[depth] = counts[depth] + 1 if depth in counts and not restart else start
         self._counts[shared] = counts
 
-        def numeral(place: re.Match[str]) -> str:
+        def filled(place: re.Match[str]) -> str:
             level = int(place[1]) - 1
-            return _numeral(counts.get(level, 1), value(levels.get(level), "numFmt"))
+            form = value(levels.get(level), "numFmt")
+            if is_on(levels[depth].find("isLgl")) and form != "decimalZero":
+                form = "decimal"  # Article II has Section 2.01
+            return numeral(counts.get(level, 1), form)
 
-        label = re.sub(r"%(\d)", numeral, value(levels[depth], "lvlText"))
+        label = re.sub(r"%(\d)", filled, value(levels[depth], "lvlText"))
         return f"{'  ' * depth}{label} " if label else ""
-
-
-def _numeral(count: int, form: str) -> str:
-    text = "" if form == "none" else f"{count:02}" if form == "decimalZero" else str(count)
-    if form.endswith("Letter") and 0 < count < 780:
-        text = chr(ord("a") + (count - 1) % 26) * ((count + 25) // 26)
-    elif form.endswith("Roman") and 0 < count < 4000:
-        text = ""
-        for worth, letters in _ROMAN:
-            times, count = divmod(count, worth)
-            text += letters * times
-    return text.upper() if form.startswith("upper") else text

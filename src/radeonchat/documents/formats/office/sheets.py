@@ -10,7 +10,9 @@ from typing import Any
 import openpyxl
 from openpyxl.cell.rich_text import CellRichText
 from openpyxl.utils import range_boundaries
+from openpyxl.utils.escape import unescape
 
+from radeonchat.base.findings import failure
 from radeonchat.documents.formats import output
 from radeonchat.documents.formats.output import Output
 from radeonchat.documents.formats.package import Package
@@ -24,11 +26,15 @@ _LEFT_OUT = {
 _FORMULA = re.compile(rb"<(\w+:)?f[ >]")
 _MERGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _HIDDEN_LINE = re.compile(rb'<(\w+:)?(row|col) [^>]*hidden="(1|true)"')
-# What a number format adds that carries meaning: a currency, or a unit in quotes.
-_UNIT = re.compile(r'\[\$([^-\]]+)[^\]]*\]|\[[^\]]*\]|_.|"([^"]*)"|([$€£¥₹])')
+_SECTION = re.compile(r'(?:"[^"]*"|\\.|[^;])+')
+# What a number format adds that carries meaning: a currency, or a unit in quotes or behind backslashes.
+_UNIT = re.compile(r'\[\$([^-\]]+)[^\]]*\]|\[[^\]]*\]|[_*].|"([^"]*)"|\\(.)|([$€£¥₹])')
 
 
 def read_sheets(package: Package, main: str, path: Path, out: Output) -> None:
+    if b"purl.oclc.org/ooxml/spreadsheetml" in package.read(main):  # openpyxl would find no sheets
+        title = f"{out.name} is a Strict Open XML spreadsheet, which RadeonChat does not read."
+        raise failure("attachment_unreadable", title, "Save it as an Excel Workbook.")
     for prefix, note in _LEFT_OUT.items():
         if any(part.startswith(prefix) for part in package.parts):
             out.note(note)
@@ -90,17 +96,24 @@ def _shown(cell: Any) -> str:
         return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
     if not isinstance(value, int | float):
         runs = value if isinstance(value, CellRichText) else [value]
-        return "".join(_marked(str(run), getattr(run, "font", cell.font)) for run in runs)
-    form = (cell.number_format or "").partition(";")[0]
-    digits, unit = _UNIT.sub("", form), "".join("".join(groups) for groups in _UNIT.findall(form)).strip()
+        return "".join(_marked(unescape(str(run)), getattr(run, "font", cell.font)) for run in runs)
+    return _marked(_number(value, cell.number_format or ""), cell.font)
+
+
+def _number(value: float, number_format: str) -> str:
+    """With all of its digits, and the unit that the format gives it."""
+    sections = _SECTION.findall(number_format) or [""]  # for positive numbers, negative ones, and zero
+    place = 0 if value > 0 else 1 if value < 0 else 2
+    form = sections[place if place < len(sections) else 0]
+    digits, unit = _UNIT.sub("", form), "".join(map("".join, _UNIT.findall(form))).strip(" -()")
     if "%" in digits:
         text = f"{value * 100:.15g}%"
     else:
         text = str(value) if isinstance(value, int) else f"{value:.15g}"
         text = text.zfill(len(digits) if set(digits) == {"0"} else 0)  # as in a postcode
-    # Such a format shows thousands or millions, so its unit does not suit the full value.
-    is_scaled = digits.rstrip(" \\)").endswith(",")
-    return _marked(text if is_scaled else f"{text} {unit}".strip(), cell.font)
+    # The unit does not suit the full value if the format shows thousands, or chooses its unit by size.
+    is_scaled = digits.rstrip(" )").endswith(",") or re.search(r"\[[<>=]", number_format)
+    return text if is_scaled else f"{text} {unit}".strip()
 
 
 def _marked(text: str, font: Any) -> str:

@@ -105,7 +105,9 @@ def _columns(rows: list[Line]) -> list[_Column]:
 
 def _rejoined(columns: list[_Column], walls: list[float]) -> list[_Column]:
     """Joins neighbours that are one column: a heading at its left over numbers at its right, say."""
-    heading = min((row for column in columns for row in column.cells), key=lambda row: _poverty(columns, row))
+    heading = min(
+        (row for column in columns for row in column.cells), key=lambda row: _heading_order(columns, row)
+    )
 
     def can_join(left: _Column, right: _Column) -> bool:
         is_walled = any(left.right - 1 < wall < right.left + 1 for wall in walls)
@@ -114,7 +116,7 @@ def _rejoined(columns: list[_Column], walls: list[float]) -> list[_Column]:
         is_ruled = any(columns[0].right < wall < columns[-1].left for wall in walls)
         return is_ruled or any(set(one.cells) == {heading} for one in (left, right))
 
-    def doubt(left: _Column, right: _Column) -> tuple[bool, bool, float]:
+    def joining_order(left: _Column, right: _Column) -> tuple[bool, bool, float]:
         """Values with one heading beside them go first. Numbers that end alike have none to the right."""
         values = right if heading in left.cells else left
         has_choice = values is columns[0] or sum(values in pair for pair in pairs) > 1
@@ -123,12 +125,12 @@ def _rejoined(columns: list[_Column], walls: list[float]) -> list[_Column]:
         return has_choice, is_numeric and ends_alike, right.left - left.right
 
     while pairs := [pair for pair in pairwise(columns) if can_join(*pair)]:
-        left, right = min(pairs, key=lambda pair: doubt(*pair))
+        left, right = min(pairs, key=lambda pair: joining_order(*pair))
         left.take(right)
         columns = [column for column in columns if column is not right]
     return columns
 
 
-def _poverty(columns: list[_Column], row: int) -> tuple[bool, int]:
+def _heading_order(columns: list[_Column], row: int) -> tuple[bool, int]:
     """Orders rows so that the heading comes first: the top one with a cell in most columns."""
     return sum(row in column.cells for column in columns) * 2 < len(columns), row

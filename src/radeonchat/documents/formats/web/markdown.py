@@ -1,19 +1,18 @@
-"""Web pages as Markdown, and EPUB books, which are made of them."""
+"""Writes a page as Markdown, in the notation that every format shares."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from bs4 import BeautifulSoup, Declaration, ProcessingInstruction, Tag
+from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
-from radeonchat.base.findings import failure
 from radeonchat.documents import limits
-from radeonchat.documents.decoding import decode
 from radeonchat.documents.formats import output
+from radeonchat.documents.formats.numerals import numeral
 from radeonchat.documents.formats.output import Output
-from radeonchat.documents.formats.package import Package, beside
 
-_HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden")
+_LIST_FORMS = {"a": "lowerLetter", "A": "upperLetter", "i": "lowerRoman", "I": "upperRoman"}
 _MATHML = {
     "mfrac": r"\frac{{{0}}}{{{1}}}",
     "mroot": r"\sqrt[{1}]{{{0}}}",
@@ -25,42 +24,11 @@ _MATHML = {
     "munderover": "{0}_{{{1}}}^{{{2}}}",
     "semantics": "{0}",
 }
-_LONGEST_CELL = 2000  # beyond this, the table only lays the page out
+_LONGEST_CELL = 2000  # beyond this, a table without headings only lays the page out
 
 
-def read_page(data: bytes, out: Output, encoding: str | None = None) -> None:
-    decoded = decode(data, encoding)
-    out.encoding = out.encoding or decoded.guessed
-    soup = BeautifulSoup(decoded.text, "html.parser")
-    for remark in soup.find_all(string=lambda text: isinstance(text, ProcessingInstruction | Declaration)):
-        remark.extract()
-    for tag in soup.find_all(True):
-        is_hidden = tag.has_attr("hidden") or _HIDING_STYLE.search(str(tag.get("style", "")))
-        if is_hidden and tag.get_text(strip=True):
-            out.note(output.HIDDEN_LEFT_OUT)
-        if is_hidden or tag.name in ("script", "style", "template"):
-            tag.extract()
-    for item in soup.find_all("li"):  # one with no end tag has swallowed the next
-        if (outer := item.find_parent(["li", "ol", "ul"])) and outer.name == "li":
-            outer.insert_after(item)
-    markdown = _Converter(out).convert_soup(soup).replace("\r", "").strip()
-    out.add(re.sub(r"\n{3,}", "\n\n", markdown), apart=True)
-
-
-def read_book(package: Package, out: Output) -> None:
-    listing = next(package.xml("meta-inf/container.xml").iter("rootfile")).attrib["full-path"]
-    book = package.xml(listing)
-    paths = {item.get("id"): beside(listing, item.attrib["href"]) for item in book.iter("item")}
-    chapters = [paths[entry.get("idref")] for entry in book.iter("itemref")]
-    if "meta-inf/encryption.xml" in package.parts:
-        locked = {
-            entry.get("URI") for entry in package.xml("meta-inf/encryption.xml").iter("CipherReference")
-        }
-        if locked.intersection(chapters):
-            title = f"{out.name} is locked against copying (DRM)."
-            raise failure("attachment_unreadable", title, "Use a copy that is not locked.")
-    for path in chapters:
-        read_page(package.read(path), out)
+def as_markdown(page: BeautifulSoup, out: Output) -> str:
+    return re.sub(r"\n{3,}", "\n\n", _Converter(out).convert_soup(page).strip())
 
 
 class _Converter(MarkdownConverter):
@@ -68,6 +36,7 @@ class _Converter(MarkdownConverter):
         super().__init__(heading_style="atx", bullets="-", escape_asterisks=False, escape_underscores=False)
         self._out = out
         self._cells: dict[int, str] = {}
+        self._labels: dict[int, Iterator[str]] = {}
 
     def convert_title(self, el: Tag, text: str, parent_tags: Any) -> str:
         return f"\n\n{text}\n\n"
@@ -82,10 +51,22 @@ class _Converter(MarkdownConverter):
         return output.struck(text)
 
     def convert_span(self, el: Tag, text: str, parent_tags: Any) -> str:
-        style = str(el.get("style", "")).replace(" ", "")
-        text = output.raised(text) if "vertical-align:super" in style else text
-        text = output.lowered(text) if "vertical-align:sub" in style else text
-        return output.struck(text) if "line-through" in style else text
+        return _styled(el, text)
+
+    convert_font = convert_span
+
+    def convert_p(self, el: Tag, text: str, parent_tags: Any) -> str:
+        """In a cell too, where Markdownify would make 1 200 of 1 above 200."""
+        return f"\n\n{_styled(el, text.strip())}\n\n" if text.strip() else ""
+
+    convert_div = convert_p
+
+    def convert_li(self, el: Tag, text: str, parent_tags: Any) -> str:
+        label = "- "
+        if el.parent and el.parent.name == "ol":
+            label = next(self._labels.setdefault(id(el.parent), _labels(el.parent)))
+        indented = re.sub(r"\n(?=.)", "\n" + " " * len(label), _styled(el, text.strip()))
+        return f"{label}{indented}\n" if indented else ""
 
     def convert_a(self, el: Tag, text: str, parent_tags: Any) -> str:
         if "#" in str(el.get("href")) and text.strip().isdecimal() and "sup" not in parent_tags:
@@ -103,6 +84,13 @@ class _Converter(MarkdownConverter):
             return "☒" if el.has_attr("checked") else "☐"
         return f"[{el['value']}]" if el.get("value") and el.get("type") not in ("hidden", "password") else ""
 
+    def convert_select(self, el: Tag, text: str, parent_tags: Any) -> str:
+        chosen = el.find_all("option", selected=True) or el.find_all("option", limit=1)
+        return "".join(f"[{option.get_text(strip=True)}]" for option in chosen)
+
+    def convert_button(self, el: Tag, text: str, parent_tags: Any) -> str:
+        return f"[{text.strip()}]" if text.strip() else ""
+
     def convert_br(self, el: Tag, text: str, parent_tags: Any) -> str:
         return f"\n{text}"
 
@@ -111,8 +99,8 @@ class _Converter(MarkdownConverter):
 
     # Cells are collected and laid out by their table, since Markdownify shifts those beside a `rowspan`.
     def convert_td(self, el: Tag, text: str, parent_tags: Any) -> str:
-        self._cells[id(el)] = text.strip()
-        return "" if "table" in parent_tags else text
+        self._cells[id(el)] = _styled(el.parent or el, _styled(el, text.strip()))
+        return "" if "table" in parent_tags else f"{text} "
 
     convert_th = convert_td
 
@@ -135,15 +123,36 @@ class _Converter(MarkdownConverter):
                 merged[column + offset] = len(rows) + _span(tag, "rowspan"), output.from_above(cell)
         grid = [[row.get(column, "") for column in range(max(row) + 1)] for row in rows if row]
         cells = [cell for row in grid for cell in row]
-        is_layout = len(cells) == len(grid) or any(
-            len(cell) > _LONGEST_CELL or "\n|" in cell for cell in cells
-        )
+        has_long_cell = any(len(cell) > _LONGEST_CELL for cell in cells) and not el.find("th")
+        is_layout = len(cells) == len(grid) or has_long_cell or any("\n|" in cell for cell in cells)
         return "\n".join(["\n", text.strip(), *(cells if is_layout else map(output.table_row, grid)), "\n"])
 
 
+def _styled(element: Tag, text: str) -> str:
+    style = str(element.get("style", "")).replace(" ", "").lower()
+    if element.name in ("span", "font"):
+        text = output.raised(text) if "vertical-align:super" in style else text
+        text = output.lowered(text) if "vertical-align:sub" in style else text
+    return output.struck(text) if "line-through" in style else text
+
+
+def _labels(ordered_list: Tag) -> Iterator[str]:
+    items = ordered_list.find_all("li", recursive=False)
+    step = -1 if ordered_list.has_attr("reversed") else 1
+    count = _number(ordered_list, "start", len(items) if step < 0 else 1)
+    for item in items:
+        count = _number(item, "value", count)
+        yield f"{numeral(count, _LIST_FORMS.get(str(ordered_list.get('type')), 'decimal'))}. "
+        count += step
+
+
 def _span(cell: Tag, name: str) -> int:
-    count = str(cell.get(name, "")).strip()
-    return max(1, min(int(count), 1000)) if count.isdecimal() else 1
+    return max(1, min(_number(cell, name, 1), 1000))
+
+
+def _number(element: Tag, attribute: str, default: int) -> int:
+    found = re.match(r"\s*(-?[0-9]{1,9})", str(element.get(attribute, "")))
+    return int(found[1]) if found else default
 
 
 def _latex(element: Tag) -> str:

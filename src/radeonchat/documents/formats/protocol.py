@@ -18,7 +18,7 @@ class Order(Struct, frozen=True):
     pages: tuple[int, int] | None = None
 
 
-class News(Struct, frozen=True):
+class Answer(Struct, frozen=True):
     """With neither field, it says that the document is of a sound size, and only needs more time."""
 
     reading: Reading | None = None
