@@ -32,7 +32,7 @@ from radeonchat.models import read_model
 from radeonchat.planning import plan_model
 from radeonchat.runtime.loading.attempt import load_spec
 from radeonchat.runtime.loading.setups import EngineSetup, find_setups
-from radeonchat.runtime.machine_cache import MachineCache
+from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.process.worker_process import WorkerProcess
 from radeonchat.worker import protocol
 from tests.support.shapes import write_shape

@@ -17,7 +17,7 @@ from radeonchat.runtime.loading.attempt import dry_run
 from radeonchat.runtime.loading.budgets import budget_for
 from radeonchat.runtime.loading.setups import EngineSetup, find_setups, survey_budget
 from radeonchat.runtime.loading.starter import with_settings
-from radeonchat.runtime.machine_cache import MachineCache
+from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.pool.pool import Pool
 from radeonchat.runtime.state import HostState
 

@@ -32,7 +32,7 @@ from radeonchat.hardware import (
 )
 from radeonchat.runtime import Device
 from radeonchat.runtime.loading.setups import find_setups
-from radeonchat.runtime.machine_cache import MachineCache
+from radeonchat.runtime.learned.machine_cache import MachineCache
 
 _GPU_BACKENDS: tuple[Backend, ...] = ("vulkan", "rocm")
 _SEVERITIES = ("error", "warning", "info")

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from radeonchat.base import folders
 from radeonchat.base.load_options import Backend, LoadOptions
-from radeonchat.runtime.machine_cache import LearnedFile
+from radeonchat.runtime.learned.machine_cache import LearnedFile
 from radeonchat.worker.protocol import Device
 
 

@@ -23,8 +23,8 @@ from radeonchat.runtime.learned.records import TuningRecords
 from radeonchat.runtime.loading.running import Running, stamps_of
 from radeonchat.runtime.loading.self_test import note_passed
 from radeonchat.runtime.loading.setups import LISTING_SECONDS, EngineSetup, Target
-from radeonchat.runtime.loading.workers import SpareWorker
-from radeonchat.runtime.machine_cache import MachineCache
+from radeonchat.runtime.loading.spare_worker import SpareWorker
+from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.process.worker_process import SILENT_SECONDS, WorkerProcess
 from radeonchat.runtime.state import Loaded, Phase
 from radeonchat.worker import protocol

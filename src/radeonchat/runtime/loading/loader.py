@@ -27,7 +27,7 @@ from radeonchat.runtime.loading.room import Crowded, Neighbour, beside, who_must
 from radeonchat.runtime.loading.running import Running
 from radeonchat.runtime.loading.self_test import switches_needed, workaround_finding
 from radeonchat.runtime.loading.setups import EngineSetup, find_setups
-from radeonchat.runtime.machine_cache import MachineCache
+from radeonchat.runtime.learned.machine_cache import MachineCache
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from radeonchat.hardware import Gpu, Machine, backend_obstacle, detect, match_gp
 from radeonchat.models import ModelInfo
 from radeonchat.planning import Budget, GpuBudget
 from radeonchat.runtime.loading.budgets import budget_for, cpu_budget, device_budget, estimate_budget
-from radeonchat.runtime.machine_cache import MachineCache
+from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.process.worker_process import WorkerProcess
 from radeonchat.worker.protocol import Device, Devices, ListDevices
 

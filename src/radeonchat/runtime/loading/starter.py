@@ -23,8 +23,8 @@ from radeonchat.runtime.loading.attempt import Context, LoadAttempt, OnPhase
 from radeonchat.runtime.loading.loader import Loader, Order
 from radeonchat.runtime.loading.room import Crowded, Neighbour
 from radeonchat.runtime.loading.running import Running
-from radeonchat.runtime.loading.workers import SpareWorker
-from radeonchat.runtime.machine_cache import MachineCache
+from radeonchat.runtime.loading.spare_worker import SpareWorker
+from radeonchat.runtime.learned.machine_cache import MachineCache
 
 
 class Start(NamedTuple):

@@ -19,7 +19,7 @@ from radeonchat.models import read_model
 from radeonchat.runtime.loading.attempt import prompt_cache_folder
 from radeonchat.runtime.pool.host import Host
 from radeonchat.runtime.pool.pool import Pool
-from radeonchat.runtime.pool.replying import ReplyRecorder
+from radeonchat.runtime.pool.recorder import ReplyRecorder
 from radeonchat.runtime.pool.requests import checked, estimated_tokens
 from radeonchat.runtime.pool.turns import Ticket
 from radeonchat.worker import protocol

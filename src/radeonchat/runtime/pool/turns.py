@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from radeonchat.base.findings import failure
 from radeonchat.base.jobs import Job
-from radeonchat.runtime.pool.replying import ReplyRecorder
+from radeonchat.runtime.pool.recorder import ReplyRecorder
 from radeonchat.worker.protocol import Complete, Embed
 
 MAX_QUEUED = 32  # for each client and model
