@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 import psutil
@@ -11,10 +12,12 @@ import pytest
 from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
+from radeonchat.inference import Message, Reply, Request
 from radeonchat.runtime import Runtime
 from radeonchat.runtime.process import worker_process as process
-from radeonchat.worker.protocol import Devices, ListDevices
+from radeonchat.worker.protocol import Complete, Devices, ListDevices
 from tests.support.running import WAIT, chat, is_gone, running, start_reply, wait_until, workers
+from tests.support.vision import picture
 
 ENDLESS = chat("Hi", max_tokens=None)
 ON_CPU = LoadOptions(backend="cpu")
@@ -98,3 +101,16 @@ def test_a_worker_that_freezes_before_its_first_answer_is_given_up(monkeypatch):
     ):
         psutil.Process(worker.pid).suspend()
         worker.call(ListDevices(), Devices)
+
+
+def test_a_stop_that_waits_for_a_picture_ends_the_worker_only_once_nobody_else_needs_it():
+    with process.WorkerProcess(os.environ) as worker:
+        psutil.Process(worker.pid).suspend()  # it takes no step, as while a GPU encodes
+        other = worker.submit(Complete(ENDLESS), Reply, stop_seconds=0)
+        seeing = worker.submit(Complete(Request((Message("user", (picture(),)),))), Reply, stop_seconds=0)
+        seeing.cancel()
+        time.sleep(0.5)
+        assert worker.alive
+        other.cancel()
+        wait_until(lambda: other.done() and seeing.done(), 60)
+        assert not worker.alive

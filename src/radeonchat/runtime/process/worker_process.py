@@ -29,6 +29,7 @@ FROZEN_SECONDS = 20.0  # without a heartbeat
 STARTING_SECONDS = 90.0  # the same, while loading libraries can hold the heartbeat up
 SILENT_SECONDS = 900.0  # with heartbeats but no progress
 STOP_SECONDS = 8.0  # without progress after a cancel
+PICTURE_SECONDS = 120.0  # the same, where a kill would cost others their replies
 
 Answer = TypeVar("Answer")
 log = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ class _Pending:
     on_event: Callable[[ReplyEvent], None] | None
     patience: float
     stop_seconds: float
+    has_pictures: bool
     silent: float = 0.0  # since the worker last got on with anything, or since the cancel
     stopping: bool = False
 
@@ -98,7 +100,9 @@ class WorkerProcess:
         """Returns at once. The job ends exactly once, also when the worker dies."""
         job: Job[Answer] = Job()
         job.begin()
-        number, pending = next(self._ids), _Pending(job, on_event, patience, stop_seconds)
+        messages = command.request.messages if isinstance(command, protocol.Complete) else ()
+        has_pictures = any(message.images for message in messages)
+        number, pending = next(self._ids), _Pending(job, on_event, patience, stop_seconds, has_pictures)
         try:
             frame = protocol.encode(number, command)
         except (UnicodeError, OverflowError, RecursionError):
@@ -184,11 +188,17 @@ class WorkerProcess:
             time.sleep(_POLL_SECONDS)
             self._frozen += _POLL_SECONDS
             hung = self._frozen > (FROZEN_SECONDS if self._has_answered else STARTING_SECONDS)
-            for each in self._pending.copy().values():
+            pending = self._pending.copy().values()
+            # A GPU encodes a picture in one step, which nothing can interrupt and a slow one takes long over.
+            is_needed = any(not each.job.cancelling.is_set() for each in pending)
+            least_patience = (
+                PICTURE_SECONDS if is_needed and any(each.has_pictures for each in pending) else 0
+            )
+            for each in pending:
                 if each.job.cancelling.is_set() and not each.stopping:
                     each.stopping, each.silent, each.patience = True, 0.0, each.stop_seconds
                 each.silent += _POLL_SECONDS
-                hung |= each.silent > each.patience
+                hung |= each.silent > max(each.patience, least_patience)
             if hung:
                 fix = "Try again. If it repeats, update the graphics driver."
                 self._finish(
