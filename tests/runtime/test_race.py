@@ -1,10 +1,12 @@
 import pytest
 
+from radeonchat.base import folders
 from radeonchat.base.findings import failure
 from radeonchat.base.load_options import LoadOptions
+from radeonchat.models import read_model
 from radeonchat.runtime import Race, race_table
-from radeonchat.runtime.learned.records import Winner
-from radeonchat.runtime.learned.winners import with_winner
+from radeonchat.runtime.learned.records import TuningRecords, Winner
+from radeonchat.runtime.learned.winners import Outlook, store_winner, with_winner
 from radeonchat.runtime.tuning.race import Entrant, Racecourse, Sample
 
 VULKAN, ROCM, CPU = (Entrant(backend, True) for backend in ("vulkan", "rocm", "cpu"))
@@ -75,3 +77,13 @@ def test_the_table_has_tokens_per_joule_only_where_power_was_read():
         ["CPU, flash attention on", "500", "20.0", "17.0 s", ""],
     ]
     assert "Tokens/J" not in race_table(Race((runs[CPU],), runs[CPU], False))
+
+
+def test_a_winner_that_cannot_be_saved_is_reported_until_it_can(tiny):
+    records, model = TuningRecords(), read_model(tiny())
+    (obstacle := folders.data_dir() / "tuning.json").mkdir(parents=True)
+    for _ in range(2):
+        assert "could not be saved" in store_winner(records, model, Outlook(), Winner("cpu")).title
+    obstacle.rmdir()
+    assert store_winner(records, model, Outlook(), Winner("cpu")) is None
+    assert list(TuningRecords().read().winners.values()) == [Winner("cpu")]

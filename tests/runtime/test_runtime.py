@@ -12,10 +12,10 @@ from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.inference import Delta, Progress, Sampling
 from radeonchat.runtime import read_speeds
+from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.learned.records import TuningRecords
 from radeonchat.runtime.learned.speeds import add_samples, new_record
 from radeonchat.runtime.loading.attempt import prompt_cache_folder
-from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.process.worker_process import WorkerProcess
 from radeonchat.worker.protocol import Load
 from tests.support.running import WAIT, chat, endless, running, start_reply, wait_until

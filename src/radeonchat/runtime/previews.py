@@ -12,12 +12,12 @@ from radeonchat.base.load_options import LoadOptions
 from radeonchat.hardware import Machine
 from radeonchat.models import ModelInfo, read_model, with_chosen_files
 from radeonchat.planning import Budget, DryRunResult, Plan, plan_model
+from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.learned.winners import with_winner
 from radeonchat.runtime.loading.attempt import dry_run
 from radeonchat.runtime.loading.budgets import budget_for
 from radeonchat.runtime.loading.setups import EngineSetup, find_setups, survey_budget
 from radeonchat.runtime.loading.starter import with_settings
-from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.pool.pool import Pool
 from radeonchat.runtime.state import HostState
 

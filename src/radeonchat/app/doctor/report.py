@@ -31,8 +31,8 @@ from radeonchat.hardware import (
     vulkan_files,
 )
 from radeonchat.runtime import Device
-from radeonchat.runtime.loading.setups import find_setups
 from radeonchat.runtime.learned.machine_cache import MachineCache
+from radeonchat.runtime.loading.setups import find_setups
 
 _GPU_BACKENDS: tuple[Backend, ...] = ("vulkan", "rocm")
 _SEVERITIES = ("error", "warning", "info")

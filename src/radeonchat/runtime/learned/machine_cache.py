@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from radeonchat.base import folders
-from radeonchat.base.files import write_atomically
+from radeonchat.base.files import describe_os_error, write_atomically
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import Backend
 from radeonchat.diagnosis import has_trait
@@ -36,12 +36,13 @@ class Learned(Struct):
 
 
 class LearnedFile(Generic[T]):
-    """A JSON file in the cache folder. One that is damaged or cannot be written costs only what it knew."""
+    """A JSON file. One that is damaged or cannot be written costs only what it knew."""
 
     def __init__(self, path: Path, kind: type[T]) -> None:
         self._path, self._kind = path, kind
         self._lock = threading.RLock()
         self._learned, self._stamp = kind(), 0
+        self.unsaved: Finding | None = None  # why the latest change is not on the disk
 
     def read(self) -> T:
         """Reads the file again if another process, such as `radeonchat bench`, has written it."""
@@ -56,9 +57,12 @@ class LearnedFile(Generic[T]):
         with self._lock:
             before = msgspec.json.encode(learned := self.read())
             yield learned
-            if (after := msgspec.json.encode(learned)) != before:
-                with suppress(OSError):
+            if (after := msgspec.json.encode(learned)) != before or self.unsaved:
+                try:
                     write_atomically(self._path, after)
+                    self.unsaved = None
+                except OSError as error:
+                    self.unsaved = describe_os_error(error, self._path)
 
 
 class MachineCache(LearnedFile[Learned]):

@@ -43,10 +43,16 @@ def with_winner(options: LoadOptions, winner: Winner | None, backend: Backend) -
     return replace(options, **found)
 
 
-def store_winner(records: TuningRecords, model: ModelInfo, outlook: Outlook, winner: Winner) -> None:
+def store_winner(
+    records: TuningRecords, model: ModelInfo, outlook: Outlook, winner: Winner
+) -> Finding | None:
+    """Why it could not be saved, if so."""
     with records.editing() as tuning:
         tuning.winners[digest(model.fingerprint, outlook.setup)] = winner
         tuning.race_offers.add(outlook.setup)
+    if problem := records.unsaved:
+        return replace(problem, title=f"The winner could not be saved for later. {problem.title}")
+    return None
 
 
 def race_offer(records: TuningRecords, outlook: Outlook, unusable: dict[Backend, str]) -> Finding | None:

@@ -19,12 +19,12 @@ from radeonchat.hardware import read_once
 from radeonchat.inference import Progress, ReplyEvent
 from radeonchat.models import ModelInfo
 from radeonchat.planning import DraftPlan, DryRunResult, Plan, ProjectorPlan
+from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.learned.records import TuningRecords
 from radeonchat.runtime.loading.running import Running, stamps_of
 from radeonchat.runtime.loading.self_test import note_passed
 from radeonchat.runtime.loading.setups import LISTING_SECONDS, EngineSetup, Target
 from radeonchat.runtime.loading.spare_worker import SpareWorker
-from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.process.worker_process import SILENT_SECONDS, WorkerProcess
 from radeonchat.runtime.state import Loaded, Phase
 from radeonchat.worker import protocol

@@ -15,6 +15,7 @@ from radeonchat.engines import find_engines
 from radeonchat.hardware import Machine, preferred_gpu
 from radeonchat.models import ModelInfo
 from radeonchat.planning import Budget, DryRunResult, Plan, knows_architecture, plan_model, smaller_plan
+from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.learned.records import Winner
 from radeonchat.runtime.learned.speeds import SpeedHistory
 from radeonchat.runtime.learned.winners import with_winner
@@ -27,7 +28,6 @@ from radeonchat.runtime.loading.room import Crowded, Neighbour, beside, who_must
 from radeonchat.runtime.loading.running import Running
 from radeonchat.runtime.loading.self_test import switches_needed, workaround_finding
 from radeonchat.runtime.loading.setups import EngineSetup, find_setups
-from radeonchat.runtime.learned.machine_cache import MachineCache
 
 log = logging.getLogger(__name__)
 

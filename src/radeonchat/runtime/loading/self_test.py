@@ -17,8 +17,8 @@ from radeonchat.base.load_options import BACKEND_NAMES
 from radeonchat.diagnosis import finding_for, has_trait
 from radeonchat.engines.launching.environment import tuning_of
 from radeonchat.engines.launching.observations import Observation, note
-from radeonchat.runtime.loading.setups import EngineSetup, Target
 from radeonchat.runtime.learned.machine_cache import MachineCache
+from radeonchat.runtime.loading.setups import EngineSetup, Target
 from radeonchat.runtime.process.worker_process import WorkerProcess
 from radeonchat.worker.protocol import Load, LoadSpec, Logits, Placement, Probe
 

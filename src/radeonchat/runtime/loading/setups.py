@@ -20,8 +20,8 @@ from radeonchat.engines.launching.observations import Observation, note
 from radeonchat.hardware import Gpu, Machine, backend_obstacle, detect, match_gpu, preferred_gpu
 from radeonchat.models import ModelInfo
 from radeonchat.planning import Budget, GpuBudget
-from radeonchat.runtime.loading.budgets import budget_for, cpu_budget, device_budget, estimate_budget
 from radeonchat.runtime.learned.machine_cache import MachineCache
+from radeonchat.runtime.loading.budgets import budget_for, cpu_budget, device_budget, estimate_budget
 from radeonchat.runtime.process.worker_process import WorkerProcess
 from radeonchat.worker.protocol import Device, Devices, ListDevices
 

@@ -16,6 +16,7 @@ from radeonchat.base.text import MIB
 from radeonchat.engines import STATE_NAMES, backend_statuses
 from radeonchat.hardware import Gpu, Machine, preferred_gpu, vulkan_files
 from radeonchat.models import ModelInfo
+from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.learned.records import TuningRecords
 from radeonchat.runtime.learned.speeds import Slowdown, SpeedHistory, add_samples, new_record
 from radeonchat.runtime.learned.winners import Outlook, outlook_for
@@ -24,7 +25,6 @@ from radeonchat.runtime.loading.loader import Loader, Order
 from radeonchat.runtime.loading.room import Crowded, Neighbour
 from radeonchat.runtime.loading.running import Running
 from radeonchat.runtime.loading.spare_worker import SpareWorker
-from radeonchat.runtime.learned.machine_cache import MachineCache
 
 
 class Start(NamedTuple):

@@ -61,6 +61,7 @@ class Tuner:
                     host.options = replace(host.options, backend=None, flash_attention=None)
                     self._selection.remember(host.model.path, host.options)
                     await self._selection.load_claimed(host, cancel)
+                    host.findings += (race.unsaved,) if race.unsaved else ()
                 return race
 
     def _race(self, host: Host, holder: Running, on_progress: OnProgress, cancel: threading.Event) -> Race:
@@ -106,12 +107,13 @@ class Tuner:
         # "On" is stored as the engine's own choice, which is on wherever the device supports it.
         decided = replace(best.changes, flash_attention=None if best.flash_attention else False)
         on_gpus = [start for backend, start in starts.items() if backend != "cpu"]
-        store_winner(self._starter.tuning, model, outlook, Winner(best.backend, decided, bool(on_gpus)))
+        winner = Winner(best.backend, decided, bool(on_gpus))
+        unsaved = store_winner(self._starter.tuning, model, outlook, winner)
         before = replace(outlook.winner.options, flash_attention=None) if outlook.winner else LoadOptions()
         changed = best[:2] != in_use[:2] or best.changes != before
         where = next((f"{each.loaded.device_name} ({each.driver})" for each in on_gpus), "the CPU")
         about = f"{model.name}, context {plan.context:,}, on {where.removesuffix(' ()')}."
-        return Race(tuple(runs.values()), runs[best], changed, f"{about} {APP_NAME} {__version__}.")
+        return Race(tuple(runs.values()), runs[best], changed, f"{about} {APP_NAME} {__version__}.", unsaved)
 
     async def retest(self, cancel: threading.Event) -> None:
         async with self._pool.arrivals:

@@ -72,6 +72,7 @@ class Race(Struct, frozen=True):
     winner: Run
     changed: bool
     about: str = ""  # the model, the GPU, its driver and the context
+    unsaved: Finding | None = None  # why the winner holds only until the program ends
 
 
 class Racecourse:
