@@ -30,9 +30,9 @@ from radeonchat.hardware import detect, read_once
 from radeonchat.inference import Message, Reply, Request
 from radeonchat.models import read_model
 from radeonchat.planning import plan_model
+from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.loading.attempt import load_spec
 from radeonchat.runtime.loading.setups import EngineSetup, find_setups
-from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.process.worker_process import WorkerProcess
 from radeonchat.worker import protocol
 from tests.support.shapes import write_shape

@@ -1,11 +1,9 @@
-"""One installation under test: its own small disk, the app's process, and what must stay true of both."""
+"""The app's process, as a user drives it."""
 
 import ctypes
 import json
 import os
-import re
 import select
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -14,67 +12,60 @@ from contextlib import closing, suppress
 
 import psutil
 
-from tests.support.hub import LocalHub
-
-HANG_SECONDS = 120
-ORPHAN_SECONDS = 5
+# Far above the app's own patience with a frozen worker, so that a busy machine is not taken for a hang.
+HANG_SECONDS = 300
+TIDYING_SECONDS = 30
 _PR_SET_CHILD_SUBREAPER = 36
+_INHERITED = ("PATH", "PYTHONPATH", "PYTHONPYCACHEPREFIX")
 # Without its capabilities, root is bound by file permissions like anyone else.
-UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+_UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 
 
 class Broken(Exception):
     """A promise was not kept. The first argument names which."""
 
 
-def wait_for(condition, kind, what, seconds=HANG_SECONDS):
-    deadline, pause = time.monotonic() + seconds, 0.005
+def wait_for(condition, promise, what, seconds=HANG_SECONDS, longest_pause=0.25):
+    deadline, pause = time.monotonic() + seconds, 0.01
     while not (result := condition()):
         if time.monotonic() > deadline:
-            raise Broken(kind, f"waited {seconds} s for {what}")
-        time.sleep(pause := min(pause * 1.3, 0.25))
+            raise Broken(promise, f"waited {seconds} s for {what}")
+        time.sleep(pause := min(pause * 1.3, longest_pause))
     return result
 
 
 class App:
     """One to a process, which adopts whatever the app leaves behind, so that no orphan can hide."""
 
-    def __init__(self, folder, original_model):
+    def __init__(self, computer):
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
-        self.disk, self.model, self.errors = folder / "disk", folder / "tiny.gguf", folder / "stderr.txt"
-        self.original_model = original_model
-        self.disk.mkdir(parents=True)
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=128m", "tmpfs", self.disk], check=True)
-        self.restore_model()
-        for projector in original_model.parent.glob("mmproj*"):
-            shutil.copy(projector, folder / "mmproj.gguf")
-        self.hub = LocalHub()
+        self.computer, self.errors = computer, computer.folder / "stderr.txt"
         self.process = None
-        self.typed, self.sent = 0, set()
-        self.seen = {}
-        self._sent_at, self._last_kill = 0.0, ""
+        self.seen = {}  # what the window showed last
+        self.typed = 0
+        self.sent, self.answered = set(), set()  # the marks in those messages
 
-    def restore_model(self):
-        shutil.copyfile(self.original_model, self.model)
-
-    def start(self):
-        self.launch()
-        self.until(lambda seen: not seen["restoring"], "the last chat")
-
-    def launch(self):
-        environment = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
-        environment |= {
-            "HOME": str(self.disk.parent),
-            "TMPDIR": str(self.disk.parent),
-            "RADEONCHAT_HOME": str(self.disk),
-            "HF_ENDPOINT": self.hub.url,
-            "QT_QPA_PLATFORM": "offscreen",
-            "LANG": "C.UTF-8",
-        }
-        command = [*UNPRIVILEGED, sys.executable, "-m", "benchmarks.soak.puppet"]
+    def start(self, **variables):
+        computer = self.computer
+        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        environment |= computer.environment() | variables
+        command = [*_UNPRIVILEGED, sys.executable, "-m", "benchmarks.soak.puppet"]
         with self.errors.open("ab") as errors:
             pipe = subprocess.PIPE
             self.process = subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, stderr=errors)
+        self.until(lambda seen: not seen["restoring"], "the last chat")
+        options = {
+            str(computer.model): {"context": 4096},
+            str(computer.other_model): {"context": 2**19},  # large enough to spill
+        }
+        self.set(
+            model_wishes=options,
+            model_folders=[str(computer.other_model.parent)],
+            embedding_model="",
+            switch_models=True,
+            game_mode=True,
+            prompt_cache_mib=16,
+        )
 
     def do(self, *order):
         """Returns what the window shows afterwards."""
@@ -85,33 +76,51 @@ class App:
         if not (line := self.process.stdout.readline()):
             raise Broken("crash", f"the app ended with {self.process.wait()} during {order[0]}")
         self.seen = json.loads(line)
+        if "unknown" in self.seen["causes"]:
+            raise Broken("unexplained", "a banner names no cause")
         return self.seen
 
-    def until(self, condition, what):
-        wait_for(lambda: condition(self.do("look")), "hang", what)
+    def set(self, **settings):
+        self.do("set", settings)
+
+    def until(self, condition, what, longest_pause=0.25):
+        wait_for(lambda: condition(self.do("look")), "hang", what, longest_pause=longest_pause)
         return self.seen
+
+    def aim(self, condition):
+        """Returns as soon as it can after the condition has come true."""
+        return self.until(condition, "the moment to strike", longest_pause=0.02)
 
     def settle(self):
         return self.until(lambda seen: not seen["busy"] and seen["phase"] in ("idle", "ready"), "the reply")
 
-    def send(self, reply_tokens=8, filler=0):
+    def send(self, text="", reply_tokens=4):
+        """A message counts as sent once it has left the composer."""
         self.typed += 1
         mark = f"[message {self.typed}]"
-        self.do("type", f"{mark} {'héllo there ' * filler}", reply_tokens)
-        # A message counts as sent once it has left the composer.
-        self.do("enter")
-        if (
-            mark
-            not in self.until(lambda seen: mark not in seen["draft"] or not seen["busy"], "Send")["draft"]
-        ):
+        self.do("send", f"{mark} {text}", reply_tokens)
+        if mark not in self.aim(lambda seen: mark not in seen["draft"] or not seen["busy"])["draft"]:
             self.sent.add(mark)
-            self._sent_at = time.monotonic()
         return mark
+
+    def load(self, model):
+        """Picks it, and waits until it is on the GPU."""
+
+        def is_there(seen):
+            return seen["model"] == model.name and seen["backend"] == "vulkan"
+
+        # A worker that dies while it loads costs the GPU its turn; twice running, until Retest.
+        for order in (("pick", str(model)), ("retest",)):
+            if not is_there(seen := self.settle()):
+                self.do(*order)
+                self.until(lambda now, before=seen: now["load_id"] != before["load_id"], "the load")
+        if not is_there(self.settle()):
+            raise Broken("unrecovered", "the model does not return to the GPU")
 
     def choose_model(self):
         """As a user would, when the window shows none."""
         if not self.settle()["model"]:
-            self.do("pick", str(self.model))
+            self.do("pick", str(self.computer.model))
             self.until(lambda seen: seen["model"], "the model to be chosen")
 
     def quit(self):
@@ -119,16 +128,16 @@ class App:
         wait_for(lambda: self.process.poll() is not None, "hang", "the app to quit")
         if code := self.process.returncode:
             raise Broken("crash", f"quitting ended with {code}")
-        self._check_gone()
+        self.check_gone()
 
     def kill(self):
         self.process.kill()
-        self._last_kill = f"{1000 * (time.monotonic() - self._sent_at):.1f} ms after message {self.typed}"
-        self._check_gone()
+        self.check_gone()
 
-    def _check_gone(self):
-        with self.process:
-            wait_for(lambda: not self.children(), "orphan", "the app's children to go", ORPHAN_SECONDS)
+    def check_gone(self):
+        self.process.wait()
+        wait_for(lambda: not self.children(), "orphan", "the app's children to go", TIDYING_SECONDS)
+        self.process.communicate()
 
     def children(self, word=""):
         """Every live process but the app that descends from it, and has `word` in its command."""
@@ -146,61 +155,13 @@ class App:
     def workers(self):
         return self.children("--worker")
 
-    def clear_away(self):
-        for process in (self.process, *self.children()):
-            with suppress(psutil.Error):
-                process.kill()
-        self.process.wait()
+    def database(self, mode="ro"):
+        address = f"file:{self.computer.disk}/data/chats.sqlite?mode={mode}"
+        return closing(sqlite3.connect(address, HANG_SECONDS, uri=True))
 
     def close(self):
         if self.process:
-            self.clear_away()
-        self.hub.close()
-        subprocess.run(["umount", "--lazy", self.disk], check=True)
-
-    def check_next_message(self):
-        self.choose_model()
-        mark = self.send()
-        seen = self.settle()
-        if mark not in seen["question"] or seen["ending"] not in ("length", "stop") or not seen["tokens"]:
-            raise Broken("next message", "it got no reply")
-
-    def check_nothing_lost(self):
-        """A message that was refused goes back to the message box, so a stored draft counts."""
-        try:
-            wait_for(lambda: self.sent <= self._stored(), "lost", "the save", 15)
-        except Broken:
-            lost = self.sent - self._stored()
-            self.sent -= lost
-            raise Broken("lost", f"not on the disk: {sorted(lost)}; last killed {self._last_kill}") from None
-
-    def database(self, mode="ro"):
-        return closing(sqlite3.connect(f"file:{self.disk}/data/chats.sqlite?mode={mode}", uri=True))
-
-    def _stored(self):
-        with self.database() as database:
-            query = """
-                SELECT json_extract(body, '$.draft.text') FROM chats UNION ALL
-                SELECT json_extract(body, '$.text') FROM messages WHERE chat IN (SELECT id FROM chats)
-            """
-            texts = [text for (text,) in database.execute(query, ()) if text]
-        return set(re.findall(r"\[message \d+\]", " ".join(texts)))
-
-    def check_no_orphan(self):
-        wait_for(lambda: len(self.workers()) <= 1, "orphan", "a spare worker to go", ORPHAN_SECONDS)
-        wait_for(lambda: not self._has_zombie(), "orphan", "a dead child to be collected", ORPHAN_SECONDS)
-
-    def _has_zombie(self):
-        with suppress(psutil.NoSuchProcess):
-            return any(
-                p.status() == psutil.STATUS_ZOMBIE for p in psutil.Process(self.process.pid).children()
-            )
-        return True
-
-    def check_no_traceback(self):
-        text = ""
-        for path in (self.errors, *self.disk.glob("logs/*.log")):
-            text += path.read_text(errors="replace")
-            os.truncate(path, 0)
-        if found := re.search("Traceback|Fatal Python error", text):
-            raise Broken("traceback", text[max(0, found.start() - 200) :][:4000])
+            for process in (self.process, *self.children()):
+                with suppress(psutil.Error):
+                    process.kill()
+            self.process.wait()

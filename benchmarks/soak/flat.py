@@ -2,7 +2,9 @@
 
 import psutil
 
-MIB = 2**20
+from benchmarks.soak.promises import check_next_message, check_no_traceback, check_nothing_lost
+from radeonchat.base.text import MIB
+
 MESSAGES_IN_A_CHAT = 20
 # After the first fifth, in which code and caches warm up.
 ALLOWED_GROWTH = {"app MiB": 10, "worker MiB": 10, "app files": 2, "worker files": 2, "app threads": 3}
@@ -21,20 +23,19 @@ def _sample(app):
 
 def _load(app, number):
     app.do("menu", "unload")
-    app.until(lambda seen: not seen["loaded"], "the unload")
-    app.do("pick", str(app.model))
-    app.until(lambda seen: seen["loaded"] and seen["phase"] == "ready", "the load")
+    app.until(lambda seen: not seen["running"], "the unload")
+    app.load(app.computer.model)
 
 
 def _message(app, number):
     if number % MESSAGES_IN_A_CHAT == 0:
         app.do("menu", "new_chat")
-    app.check_next_message()
+    check_next_message(app)
 
 
 def stays_flat(app, loads, messages):
     app.start()
-    app.check_next_message()
+    check_next_message(app)
     flat = True
     for name, step, count in (("loads", _load, loads), ("messages", _message, messages)):
         samples = []
@@ -47,7 +48,7 @@ def stays_flat(app, loads, messages):
             if (growth := samples[-1][measure] - samples[0][measure]) > allowed:
                 print(f"NOT FLAT: {measure} grew by {growth:.1f} over the {name}")
                 flat = False
-    app.check_nothing_lost()
+    check_nothing_lost(app)
     app.quit()
-    app.check_no_traceback()
+    check_no_traceback(app)
     return flat

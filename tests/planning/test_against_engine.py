@@ -12,9 +12,9 @@ from radeonchat.hardware import detect
 from radeonchat.models import read_model
 from radeonchat.planning import knows_architecture, plan_model
 from radeonchat.runtime import dry_run_on_cpu
+from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.loading.attempt import load_spec
 from radeonchat.runtime.loading.setups import find_setups
-from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.process.worker_process import WorkerProcess
 from radeonchat.worker.protocol import Load, Placement
 from tests.support.planning import budget

@@ -169,7 +169,7 @@ def compile_stand_in(
     """Adds a "rocm" or "vulkan" backend that plays `gpu` to an engine made by `link_engine`.
 
     `rocm` is a loadable `lay_rocm` to link to. `fault` is abort, segfault, segfault_if_overridden, hang,
-    no_device, hidden_by_layer, computes_nothing, slow_flash_attention or slow_plain_attention.
+    no_device, hidden_by_layer, computes_nothing, unhurried, slow_flash_attention or slow_plain_attention.
     On Linux, Vulkan's name, heaps and largest buffer are those that Mesa's RADV gives.
     """
     journal = Journal(folder / f"{backend}.journal")

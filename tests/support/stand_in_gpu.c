@@ -105,6 +105,7 @@ static enum ggml_status compute(ggml_backend_t backend, struct ggml_cgraph *grap
     if (!started++) note("compute");
     fail_like_rocm(); /* loading goes well; it is the first sum that kills */
     if (is(FAULT, "computes_nothing")) return GGML_STATUS_SUCCESS;
+    if (is(FAULT, "unhurried")) usleep(20000);
     int flash = 0, soft_max = 0;
     for (int i = 0; i < ggml_graph_n_nodes(graph); i++) {
         flash |= ggml_graph_node(graph, i)->op == GGML_OP_FLASH_ATTN_EXT;
