@@ -5,7 +5,7 @@ import re
 import sys
 import sysconfig
 from collections.abc import Iterator
-from importlib.metadata import distributions
+from importlib.metadata import Distribution, PackagePath, distributions
 from pathlib import Path
 
 import wine
@@ -18,7 +18,9 @@ Notice = tuple[str, str]
 NOT_SHIPPED = {"altgraph", "pip", "pywin32-ctypes", "qtpy", "setuptools", "tk", "ucrt", "wheel"}
 LICENCE_FILE = re.compile(r"licen[cs]e|copying|notice", re.IGNORECASE)
 COMMON_LICENCES = Path("/usr/share/common-licenses")
-FONTS = ("fonts-dejavu-core", "fonts-stix")
+COMMON_TEXTS = ("Apache-2.0", "LGPL-3", "GPL-3", "MPL-1.1", "MPL-2.0")
+# Two fonts, and the C libraries in PyYAML and zstandard: the wheels that hold them lack their notices.
+INSIDE_WHEELS = ("fonts-dejavu-core", "fonts-stix", "libyaml-0-2", "libzstd1")
 LINUX_LIBRARIES = ("libicu72", *(name.replace(".so.", "") for name in CARRIED_FROM_SYSTEM))
 WINDOWS_LIBRARIES = ("gcc-mingw-w64-base", "mingw-w64-common")
 
@@ -26,10 +28,10 @@ WINDOWS_LIBRARIES = ("gcc-mingw-w64-base", "mingw-w64-common")
 def write_notices(system: str, folder: Path) -> None:
     notices = [
         *_engine(),
-        *_python_packages(packages(system)),
+        *python_packages(packages(system)),
         *(_windows_python() if system == "windows" else _linux_python()),
-        *_debian(*FONTS, *(WINDOWS_LIBRARIES if system == "windows" else LINUX_LIBRARIES)),
-        *((name, _read(COMMON_LICENCES / name)) for name in ("Apache-2.0", "LGPL-3", "GPL-3", "MPL-1.1")),
+        *_debian(*INSIDE_WHEELS, *(WINDOWS_LIBRARIES if system == "windows" else LINUX_LIBRARIES)),
+        *((name, _read(COMMON_LICENCES / name)) for name in COMMON_TEXTS),
     ]
     sections = [f"{'=' * 78}\n{title}\n{'=' * 78}\n{text.strip()}\n" for title, text in notices]
     text = "\n".join([_read(RESOURCES / "notices.txt"), *sections])
@@ -46,16 +48,38 @@ def _engine() -> Iterator[Notice]:
     yield "llama.cpp and ggml", _read(source() / "vendor" / "llama.cpp" / "LICENSE")
     for file in sorted(source().glob("vendor/llama.cpp/vendor/hash/*/LICENSE*")):
         yield f"{file.parent.name}, in the engine", _read(file)
-    yield "stb_image, miniaudio and subprocess.h, in the engine", "Their authors offer them as public domain."
+    yield (
+        "sha1, stb_image, miniaudio and subprocess.h, in the engine",
+        "Their authors offer them as public domain.",
+    )
 
 
-def _python_packages(folder: Path) -> Iterator[Notice]:
+def python_packages(folder: Path) -> Iterator[Notice]:
     for package in sorted(distributions(path=[str(folder)]), key=lambda found: found.name.lower()):
         if package.name.lower() not in NOT_SHIPPED:
-            files = [file for file in package.files or () if LICENCE_FILE.search(str(file))]
-            texts = [_read(Path(file.locate())) for file in files if file.parts[0].endswith(".dist-info")]
+            files = [Path(file.locate()) for file in package.files or () if _is_licence(file)]
+            texts = dict.fromkeys(_read(file) for file in files if file.is_file())
             declared = package.metadata["License-Expression"] or package.metadata["License"]
+            if not (texts or declared):
+                sys.exit(f"{package.name} states no licence, so it cannot be bundled.")
             yield f"{package.name} {package.version}", "\n\n".join(texts) or f"Licence: {declared}"
+            if crates := sorted(set(_rust_crates(package))):
+                yield f"Rust crates in {package.name}", "\n".join(crates)
+
+
+def _is_licence(file: PackagePath) -> bool:
+    """Qt's wheels also offer commercial terms, which are not the ones that apply."""
+    return bool(LICENCE_FILE.search(str(file))) and file.suffix != ".py" and "Commercial" not in file.name
+
+
+def _rust_crates(package: Distribution) -> Iterator[str]:
+    """From the wheel's CycloneDX bill of materials, since its licence file leaves them out."""
+    for file in package.files or ():
+        if file.match("*.dist-info/sboms/*.json"):
+            for part in json.loads(file.read_text()).get("components", ()):
+                if part.get("purl", "").startswith("pkg:cargo/"):
+                    terms = ", ".join(one["expression"] for one in part.get("licenses", ()))
+                    yield f"{part['name']} {part['version']}: {terms}. {part.get('author', '')}".strip()
 
 
 def _linux_python() -> Iterator[Notice]:

@@ -1,4 +1,5 @@
 import configparser
+import json
 import os
 import shutil
 import subprocess
@@ -6,6 +7,7 @@ import sys
 
 import build_engine
 import build_windows
+import notices
 import pytest
 import toolbox
 from frozen import launcher
@@ -16,6 +18,7 @@ from hypothesis import strategies as st
 
 from radeonchat import engines
 from tests.support import downloads
+from tests.support.fake_engines import write_files
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="about the Linux bundle")
 FOLDER = r"C:\Users\Zoë\AppData\Local\Programs\RadeonChat"
@@ -85,6 +88,30 @@ def test_the_uninstaller_names_each_file_before_its_folder(tmp_path):
         r'RMDir "$INSTDIR\a\b"',
         r'RMDir "$INSTDIR\a"',
     ]
+
+
+def lay_package(folder, files):
+    files = files | {"fast-1.0.dist-info/METADATA": b"Name: fast\nVersion: 1.0\n"}
+    write_files(
+        folder, files | {"fast-1.0.dist-info/RECORD": "".join(f"{name},,\n" for name in files).encode()}
+    )
+
+
+def test_notices_hold_licences_from_anywhere_in_a_wheel_and_the_crates_compiled_into_it(tmp_path):
+    crate = {"name": "memchr", "version": "2.7", "author": "Its author", "purl": "pkg:cargo/memchr@2.7"}
+    parts = [crate | {"licenses": [{"expression": "MIT"}]}, {"name": "a build tool"}]
+    bill = json.dumps({"components": parts}).encode()
+    lay_package(tmp_path, {"fast/license.txt": b"The terms.", "fast-1.0.dist-info/sboms/fast.json": bill})
+    assert [text for _title, text in notices.python_packages(tmp_path)] == [
+        "The terms.",
+        "memchr 2.7: MIT. Its author",
+    ]
+
+
+def test_a_package_with_no_licence_stops_the_build(tmp_path):
+    lay_package(tmp_path, {})
+    with pytest.raises(SystemExit, match="fast states no licence"):
+        list(notices.python_packages(tmp_path))
 
 
 def test_the_scripts_and_the_tests_share_one_cache():
