@@ -7,16 +7,17 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from build_engine import source
-from build_linux import ARCHIVE, DEB, NAME
-from openai import OpenAI
+from build_linux import ARCHIVE, DEB
 from toolbox import CACHE, cached, emptied, require_debian_packages, run
 
 from checks import using
-from checks.features import call_a_tool, use_commands
+from checks.features import use_every_feature
+from checks.upgrades import files_in, previous_release, upgrade_keeps_chats
 from radeonchat.hardware import detect
 from tests.support import downloads, fake_engines, machines
 
@@ -25,7 +26,9 @@ USER = 1000
 USER_HOME = "/home/zoë"
 MODEL = f"{USER_HOME}/{using.MODEL_NAME}"
 BUNDLE = "/usr/lib/radeonchat"
+UNPACKED = f"{USER_HOME}/Мои $программы, 100%"
 MENU_ENTRY = "/usr/share/applications/radeonchat.desktop"
+OWN_MENU_ENTRY = f"{USER_HOME}/.local/share/applications/radeonchat.desktop"
 
 
 def outside(path: str) -> Path:
@@ -40,8 +43,10 @@ def inside(*command: object, user: int = USER, **variables: str) -> list[str]:
     return [*switch, "env", "--ignore-environment", *settings, *map(str, command)]
 
 
-def radeonchat(*arguments: object, **variables: str) -> str:
-    return using.result_of(inside("radeonchat", *arguments, **variables))
+def app(program: str = "radeonchat", **variables: str) -> using.App:
+    home = outside(USER_HOME)
+    folders = home, home / ".local/share/radeonchat", home / ".config/radeonchat"
+    return using.App(inside(program, **variables), *folders, lambda path: f"/{path.relative_to(SYSTEM)}")
 
 
 def apt(*arguments: str) -> None:
@@ -49,9 +54,20 @@ def apt(*arguments: str) -> None:
     using.result_of(inside(*command, user=0, DEBIAN_FRONTEND="noninteractive"))
 
 
+def install(deb: Path) -> None:
+    apt("install", f"/tmp/{Path(shutil.copy(deb, outside('/tmp'))).name}")
+
+
+def unpack(archive: Path) -> None:
+    """Over whatever is there."""
+    outside(UNPACKED).mkdir(exist_ok=True)
+    run("tar", "--extract", "--strip-components=1", "--file", archive, "-C", outside(UNPACKED))
+
+
 def as_new_user() -> None:
     for folder in (".cache/radeonchat", ".config", ".local"):
         shutil.rmtree(outside(f"{USER_HOME}/{folder}"), ignore_errors=True)
+    using.result_of(inside("mkdir", "--parents", f"{USER_HOME}/.config/radeonchat"))
 
 
 @contextmanager
@@ -59,10 +75,15 @@ def answering_window(name: str, entry: str = MENU_ENTRY, **variables: str) -> It
     """Opens the model with a desktop entry and chats. Gives the files that the worker has loaded."""
     with using.desktop(), using.leaving_nothing_running():
         subprocess.run(inside("gio", "launch", entry, MODEL, DISPLAY=os.environ["DISPLAY"], **variables))
-        using.chat_in_window(outside(f"{USER_HOME}/.local/share/radeonchat"), f"linux-{name}")
+        using.chat_in_window(app().data, f"linux-{name}")
         (worker,) = using.workers()
         yield {path.removeprefix(str(SYSTEM)) for path in using.mapped_files(worker)}
         using.kill_app()
+
+
+def chat(name: str, entry: str = MENU_ENTRY) -> None:
+    with answering_window(name, entry):
+        pass
 
 
 def installs() -> None:
@@ -72,16 +93,14 @@ def installs() -> None:
     base = cached(CACHE / "debian-12", "minbase", bootstrap)
     run("cp", "--archive", "--one-file-system", f"{base}/.", emptied(SYSTEM))
     shutil.copy("/etc/hosts", outside("/etc"))
-    shutil.copy(DEB, outside("/tmp"))
     apt("update")
-    apt("install", f"/tmp/{DEB.name}")
+    install(DEB)
     assert not list(outside("/usr/bin").glob("python*"))
     libraries = [file for file in outside(BUNDLE).rglob("*.so*") if file.name != "libggml-vulkan.so"]
     links = using.result_of(inside("ldd", *(f"/{file.relative_to(SYSTEM)}" for file in libraries)))
     assert "not found" not in links, links
-    apt(
-        "install", "libglib2.0-bin", "shared-mime-info", "desktop-file-utils"
-    )  # what a desktop opens files with
+    # What a desktop opens files with.
+    apt("install", "libglib2.0-bin", "shared-mime-info", "desktop-file-utils")
     using.result_of(inside("useradd", "--badname", f"--uid={USER}", "-md", USER_HOME, "zoe", user=0))
     outside(MODEL).parent.mkdir()
     shutil.copy(downloads.smol_model(), outside(MODEL))
@@ -100,35 +119,16 @@ def answers_without_vulkan() -> None:
     assert logs and "France" not in logs and "Paris" not in logs
 
 
-def has_every_command() -> None:
-    use_commands(radeonchat, MODEL, outside("/tmp"), "/tmp")
-    settings = outside(f"{USER_HOME}/.config/radeonchat")
-    settings.mkdir(parents=True, exist_ok=True)
-    run("chown", "--recursive", USER, settings.parent)
-    call_a_tool(radeonchat, MODEL, settings)
-    with using.leaving_nothing_running():
-        command = inside("radeonchat", "serve", MODEL, "--port=0", "--context=512", "--json")
-        server = subprocess.Popen(command, stdout=subprocess.PIPE)
-        url = json.loads(server.stdout.readline())["url"]
-        with OpenAI(base_url=url, api_key="unused") as client:
-            messages = [{"role": "user", "content": using.QUESTION}]
-            reply = client.chat.completions.create(
-                model="any", messages=messages, temperature=0, max_tokens=12
-            )
-        assert "Paris" in reply.choices[0].message.content
+def has_every_feature() -> None:
+    as_new_user()
+    use_every_feature(app())
 
 
 def downloads_a_model() -> None:
     """On this machine, not the new one, since it may need this network's proxy and certificates."""
-    program, settings = (
-        outside(f"{BUNDLE}/radeonchat"),
-        {"RADEONCHAT_HOME": str(emptied(outside("/tmp/pull")))},
-    )
-
-    def here(*arguments: object) -> str:
-        return using.result_of([program, *arguments], env=os.environ | settings)
-
-    using.ask(here, json.loads(here("pull", downloads.SMOL_REPO, "--json"))["path"])
+    variables = os.environ | {"RADEONCHAT_HOME": str(emptied(outside("/tmp/pull")))}
+    here = replace(app(), program=[outside(f"{BUNDLE}/radeonchat")], env=variables)
+    using.ask(here, model=json.loads(here("pull", downloads.SMOL_REPO, "--json"))["path"])
 
 
 def installs_a_rocm_engine() -> None:
@@ -146,8 +146,8 @@ def installs_a_rocm_engine() -> None:
     journal = emptied(outside(str(engine)))  # the stand-in writes where it was compiled
     run("chmod", "-R", "a+rwX", outside("/dev/kfd"), outside("/dev/dri"), journal)
     try:
-        print(radeonchat("engines", "install", "rocm", "--from", f"/tmp/{wheel.name}"))
-        assert using.ask(radeonchat, MODEL, "--backend=rocm", "--strict")["backend"] == "rocm"
+        print(app()("engines", "install", "rocm", "--from", f"/tmp/{wheel.name}"))
+        assert using.ask(app(), "--backend=rocm", "--strict")["backend"] == "rocm"
     finally:
         for folder in (outside("/sys"), outside("/opt"), outside("/dev/dri")):
             emptied(folder)
@@ -175,7 +175,7 @@ def answers_without_avx2() -> None:
 def answers_on_lavapipe() -> None:
     apt("install", "mesa-vulkan-drivers")
     as_new_user()
-    reply = using.ask(partial(radeonchat, **using.LAVAPIPE), MODEL, "--backend=vulkan", "--strict")
+    reply = using.ask(app(**using.LAVAPIPE), "--backend=vulkan", "--strict")
     assert (reply["backend"], reply["layers"]) == ("vulkan", 31), reply
     with answering_window("lavapipe", **using.LAVAPIPE) as loaded:
         for library in ("libvulkan_lvp.so", "libvulkan.so", "libstdc++.so", "libgcc_s.so", "libdrm.so"):
@@ -183,33 +183,61 @@ def answers_on_lavapipe() -> None:
             assert folders == {"/usr/lib/x86_64-linux-gnu"}, (library, folders)
 
 
-def archive_answers_from_the_menu() -> None:
-    as_new_user()
-    folder = f"{USER_HOME}/Мои $программы, 100%"
-    outside(folder).mkdir(exist_ok=True)
-    run("tar", "--extract", "--file", ARCHIVE, "-C", outside(folder))
-    entry = f"{USER_HOME}/.local/share/applications/radeonchat.desktop"
-    using.result_of(inside(f"{folder}/{NAME}/add-to-menu.sh"))
-    with answering_window("archive", entry) as loaded:
-        assert f"{folder}/{NAME}/radeonchat" in loaded, loaded
-    using.result_of(inside(f"{folder}/{NAME}/add-to-menu.sh", "--remove"))
-    assert not outside(entry).exists()
-
-
 def uninstalls() -> None:
     apt("remove", "radeonchat")
     assert not list(outside("/usr").rglob("*radeonchat*"))
-    assert "Paris" in using.saved_chats(outside(f"{USER_HOME}/.local/share/radeonchat"))
+    assert using.answers(app().data)
+
+
+def archive_answers_from_the_menu() -> None:
+    as_new_user()
+    emptied(outside(UNPACKED))
+    unpack(ARCHIVE)
+    using.result_of(inside(f"{UNPACKED}/add-to-menu.sh"))
+    with answering_window("archive", OWN_MENU_ENTRY) as loaded:
+        assert f"{UNPACKED}/radeonchat" in loaded, loaded
+    using.result_of(inside(f"{UNPACKED}/add-to-menu.sh", "--remove"))
+    assert not outside(OWN_MENU_ENTRY).exists()
+
+
+def archive_has_every_feature() -> None:
+    as_new_user()
+    use_every_feature(app(f"{UNPACKED}/radeonchat"))
+
+
+def deb_upgrades_the_previous_release() -> None:
+    """And leaves none of its files."""
+    as_new_user()
+    install(previous_release("linux", "*.deb"))
+    upgrade_keeps_chats(app(), lambda name: chat(f"deb-{name}"), partial(install, DEB))
+    assert files_in(outside(BUNDLE) / "_internal") == files_in(outside(UNPACKED) / "_internal")
+    apt("remove", "radeonchat")
+
+
+def archive_upgrades_the_previous_release() -> None:
+    """Unpacked over it, so the files that only the previous release had are still there."""
+    as_new_user()
+    emptied(outside(UNPACKED))
+    unpack(previous_release("linux", "*.tar.xz"))
+    using.result_of(inside(f"{UNPACKED}/add-to-menu.sh"))
+    portable = app(f"{UNPACKED}/radeonchat")
+    upgrade_keeps_chats(
+        portable, lambda name: chat(f"archive-{name}", OWN_MENU_ENTRY), partial(unpack, ARCHIVE)
+    )
+    use_every_feature(portable)
 
 
 STEPS = (
     installs,
     answers_without_vulkan,
-    has_every_command,
+    has_every_feature,
     downloads_a_model,
     installs_a_rocm_engine,
     answers_without_avx2,
     answers_on_lavapipe,
-    archive_answers_from_the_menu,
     uninstalls,
+    archive_answers_from_the_menu,
+    archive_has_every_feature,
+    deb_upgrades_the_previous_release,
+    archive_upgrades_the_previous_release,
 )

@@ -1,14 +1,14 @@
 """The project installed by pip outside the checkout. PIP_FIND_LINKS can offer a ready llama-cpp-python."""
 
 import os
+import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 from toolbox import CACHE, ROOT, emptied, run
 
 from checks import using
-from checks.features import use_commands
+from checks.features import use_every_feature
 from tests.support import downloads
 
 WORK = CACHE / "check-pip"
@@ -20,13 +20,14 @@ def install_and_ask(requirement: object) -> None:
     run(folder / "venv/bin/pip", "install", "--quiet", "--no-compile", requirement, cwd=folder)
     settings = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     settings |= {"RADEONCHAT_HOME": str(folder / "home")}
-    model = folder / Path(using.MODEL_NAME).name
-    model.write_bytes(downloads.smol_model().read_bytes())
-    program = folder / "venv/bin/radeonchat"
-    use_commands(lambda *words: using.result_of([program, *words], settings, folder), model, folder, ".")
+    program, model = folder / "venv/bin/radeonchat", folder / using.MODEL_NAME
+    model.parent.mkdir()
+    shutil.copy(downloads.smol_model(), model)
+    app = using.App([program], folder, folder / "home/data", folder / "home/config", env=settings)
+    use_every_feature(app)
     with using.desktop(), using.leaving_nothing_running():
         subprocess.Popen([program, model], env=settings | {"DISPLAY": os.environ["DISPLAY"]}, cwd=folder)
-        using.chat_in_window(folder / "home" / "data", "pip")
+        using.chat_in_window(app.data, "pip")
         using.kill_app()
 
 

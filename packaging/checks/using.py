@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,25 @@ SCREENSHOTS = CACHE / "screenshots"
 PATIENCE_S = 900  # an emulated CPU on a busy machine
 PR_SET_CHILD_SUBREAPER = 36
 
-Command = Callable[..., str]
+
+@dataclass(frozen=True)
+class App:
+    """An installed RadeonChat. Calling it runs a command, and gives the output."""
+
+    program: Sequence[object]
+    folder: Path  # the user's, with the model under MODEL_NAME
+    data: Path
+    settings: Path
+    seen: Callable[[Path], str] = str  # a path as the app's system names it
+    env: dict[str, str] | None = None
+    compiler: str = "gcc"  # makes programs for that system
+
+    def __call__(self, *arguments: object) -> str:
+        return result_of([*self.program, *arguments], self.env, self.folder)
+
+    @property
+    def model(self) -> str:
+        return self.seen(self.folder / MODEL_NAME)
 
 
 def wait_for(what: str, found: Callable[[], Any], seconds: float = PATIENCE_S) -> Any:
@@ -41,9 +60,9 @@ def result_of(command: Sequence[object], env: dict[str, str] | None = None, cwd:
     return done.stdout.decode()
 
 
-def ask(radeonchat: Command, model: object, *options: str) -> dict[str, Any]:
+def ask(app: App, *options: str, model: str = "") -> dict[str, Any]:
     exact = ["--temperature=0", "--max-tokens=12", "--context=512", "--json"]
-    reply = json.loads(radeonchat("ask", model, QUESTION, *exact, *options))
+    reply = json.loads(app("ask", model or app.model, QUESTION, *exact, *options))
     print(f"{reply['backend']}, {reply['device']}, {reply['layers']} layers: {reply['text']!r}")
     assert "Paris" in reply["text"], reply
     return reply
@@ -57,9 +76,8 @@ def desktop() -> Iterator[None]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as screen:
         try:
             os.environ["DISPLAY"] = f":{screen.stdout.readline().strip()}"
-            subprocess.Popen(
-                ["openbox"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-            )  # ends with the screen
+            # It ends with the screen.
+            subprocess.Popen(["openbox"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
             yield
         finally:
             screen.terminate()
@@ -84,24 +102,35 @@ def press_enter(picture: str) -> None:
 
 def chat_in_window(data: Path, name: str) -> None:
     """Types the question into the window that is opening, and waits for the answer to be saved."""
+    earlier = len(answers(data))
     try:
         found = window("RadeonChat")
         wait_for("the model to start loading", workers)
         output("xdotool", "windowactivate", "--sync", found, "type", "--delay=40", f"{QUESTION} Be brief.\r")
-        wait_for("an answer", lambda: "Paris" in saved_chats(data))
+        wait_for("an answer", lambda: len(answers(data)) > earlier)
         time.sleep(2)  # for the picture alone
     finally:
         screenshot(name)
 
 
-def saved_chats(data: Path) -> str:
+def answers(data: Path) -> list[str]:
+    """The window samples at random, so a finished reply counts whatever it says."""
+    return [
+        message["text"]
+        for message in saved_messages(data)
+        if message["role"] == "assistant" and message.get("text")
+        if "Paris" in message["text"] or message.get("finish_reason") == "stop"
+    ]
+
+
+def saved_messages(data: Path) -> list[dict[str, Any]]:
     """Reads a copy, which cannot get in the way of the app's locks."""
     with suppress(sqlite3.Error, OSError), tempfile.TemporaryDirectory() as folder:
         for file in data.glob("chats.sqlite*"):
             shutil.copy(file, folder)
         with closing(sqlite3.connect(Path(folder, "chats.sqlite"))) as chats:
-            return str(chats.execute("SELECT body FROM messages").fetchall())
-    return ""
+            return [json.loads(body) for (body,) in chats.execute("SELECT body FROM messages")]
+    return []
 
 
 def processes() -> list[psutil.Process]:
