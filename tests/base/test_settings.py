@@ -109,6 +109,7 @@ DAMAGED_KEYS = [
     b'{"api-key":"secret"}',
     b'{"apiKey":"secret","api_key":""}',
     b'{"api_kye":"secret"}',
+    b'{"apiy":"secret"}',
     b'{"api_kye":"secret",}',
     b'{"API_KEY":"secret","api_key":"",}',
     '{"api_key":"secret","last_model":"\u00fc"}'.encode("cp1252"),

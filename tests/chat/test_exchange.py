@@ -79,7 +79,9 @@ def test_a_damaged_chat_in_the_file_hides_no_other(exported, elsewhere):
     content["chats"][1]["messages"][0]["role"] = 7
     content["chats"][0]["messages"][0]["parent"] = content["chats"][0]["messages"][1]["id"]  # a loop
     exported.write_text(json.dumps(content))
-    assert bring_in(elsewhere, exported).message == "Imported 1 chat. Damaged, and left out: 1."
+    message = bring_in(elsewhere, exported).message
+    assert message.startswith("Imported 1 chat. Damaged, and left out: 1. Chat 2 in the file:")
+    assert "messages[0].role" in message
     elsewhere.open("Other")
     assert elsewhere.texts == ["Other", "B"]
 
@@ -143,7 +145,9 @@ def test_an_import_takes_little_more_memory_than_its_file(app, tmp_path):
 
 def test_bytes_that_are_no_text_cost_only_their_chat(exported, elsewhere):
     exported.write_bytes(exported.read_bytes().replace(b"First", b"F\xe9rst"))
-    assert bring_in(elsewhere, exported).message == "Imported 1 chat. Damaged, and left out: 1."
+    assert bring_in(elsewhere, exported).message == (
+        "Imported 1 chat. Damaged, and left out: 1. Chat 2 in the file: It is not UTF-8."
+    )
 
 
 def test_a_longer_export_of_a_chat_makes_one_copy_however_often_it_is_imported(

@@ -34,6 +34,10 @@ class WholeChat(Struct, frozen=True, omit_defaults=True):
         return blobs_of((*self.messages, self.chat.draft, self.chat.queued))
 
 
+class DamagedChat(Struct, frozen=True):
+    reason: str
+
+
 class _File(Struct):
     format: str
     version: int
@@ -49,8 +53,8 @@ def write_chats(target: BinaryIO, chats: Iterable[WholeChat]) -> None:
     target.write(b"\n]}\n")
 
 
-def read_chats(path: Path) -> Iterator[WholeChat | None]:
-    """The chats of an exported file, decoded one at a time, with None for each damaged one."""
+def read_chats(path: Path) -> Iterator[WholeChat | DamagedChat]:
+    """The chats of an exported file, decoded one at a time."""
     try:
         if not path.is_file() and path.exists():
             raise failure("bad_import", f"{path.name} is not a file.")
@@ -63,7 +67,7 @@ def read_chats(path: Path) -> Iterator[WholeChat | None]:
             content = content.decode(encoding).encode()
         file = msgspec.json.decode(content, type=_File)
         if file.format != FORMAT_NAME:
-            raise ValueError("another program's format")
+            raise ValueError("It has another program's format")
     except OSError as error:
         raise RadeonChatError(describe_os_error(error, path)) from error
     except MemoryError as error:
@@ -73,7 +77,7 @@ def read_chats(path: Path) -> Iterator[WholeChat | None]:
         ) from error
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         title = f"{path.name} is not a complete JSON export from RadeonChat."
-        raise failure("bad_import", title, "Nothing was imported.", detail=str(error)) from error
+        raise failure("bad_import", title, f"{_sentence(error)} Nothing was imported.") from error
     if file.version > FORMAT_VERSION:
         raise failure("newer_format", f"{path.name} comes from a newer RadeonChat.", "Update RadeonChat.")
     if file.chats is None:
@@ -81,11 +85,15 @@ def read_chats(path: Path) -> Iterator[WholeChat | None]:
     return map(_checked, file.chats)
 
 
-def _checked(raw: msgspec.Raw) -> WholeChat | None:
+def _sentence(error: Exception) -> str:
+    return "It is not UTF-8." if isinstance(error, UnicodeError) else f"{as_name(str(error))}."
+
+
+def _checked(raw: msgspec.Raw) -> WholeChat | DamagedChat:
     try:
         whole = msgspec.json.decode(raw, type=WholeChat)
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
-        return None
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        return DamagedChat(_sentence(error))
     tree = MessageTree(map(_plain, _told_apart(whole.messages)), whole.chat.leaf)
     chat = whole.chat.unqueued()
     draft = replace(chat.draft, attachments=tuple(map(as_imported, chat.draft.attachments)))

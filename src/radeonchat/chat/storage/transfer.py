@@ -16,7 +16,7 @@ from radeonchat.chat.records.messages import ChatMessage
 from radeonchat.chat.storage import exchange
 from radeonchat.chat.storage.archive import Archive
 from radeonchat.chat.storage.database import migrate
-from radeonchat.chat.storage.exchange import WholeChat
+from radeonchat.chat.storage.exchange import DamagedChat, WholeChat
 from radeonchat.chat.storage.store import Store
 
 # Small transactions, so that a reply being written is still saved on time.
@@ -112,6 +112,7 @@ class Import(Struct):
     added: list[Chat] = []
     already_here: int = 0
     damaged: int = 0
+    first_damage: str = ""
     lost_pictures: int = 0
 
     def run(self, archive: Archive, path: Path) -> Finding:
@@ -124,18 +125,20 @@ class Import(Struct):
             title = f"The import stopped after {_chats(len(self.added))}. {error.finding.title}"
             raise failure(error.finding.cause, title, f"{error.finding.fix} Then import it again.") from error
         if self.damaged and not (self.added or self.already_here):
-            raise failure("bad_import", f"Every chat in {path.name} is damaged.", "Nothing was imported.")
+            title = f"Nothing was imported: every chat in {path.name} is damaged."
+            raise failure("bad_import", title, self.first_damage)
         return self._report()
 
-    def _bring_in(self, wholes: Iterable[WholeChat | None], archive: Archive) -> None:
+    def _bring_in(self, wholes: Iterable[WholeChat | DamagedChat], archive: Archive) -> None:
         taken = archive.use(Store.taken_ids).result()
         versions = defaultdict[str, list[str]](list)  # the listed chats, by their original's id
         for chat_id in filter(taken.get, taken):
             versions[_original(chat_id)].append(chat_id)
         batch = _Batch(archive, self.added)
-        for whole in wholes:
-            if whole is None:
+        for place, whole in enumerate(wholes, 1):
+            if isinstance(whole, DamagedChat):
                 self.damaged += 1
+                self.first_damage = self.first_damage or f"Chat {place} in the file: {whole.reason}"
                 continue
             original = _original(whole.chat.id)
             if any(batch.holds(chat_id, whole) for chat_id in versions[original]):
@@ -157,6 +160,7 @@ class Import(Struct):
         }
         notes = " ".join(f"{label}: {number}." for label, number in counts.items() if number)
         title = f"Imported {_chats(len(self.added))}."
+        notes = f"{notes} {self.first_damage}".strip()
         return Finding("imported", title, notes, "warning" if self.damaged or self.lost_pictures else "info")
 
 
