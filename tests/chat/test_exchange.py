@@ -146,7 +146,7 @@ def test_an_import_takes_little_more_memory_than_its_file(app, tmp_path):
 def test_bytes_that_are_no_text_cost_only_their_chat(exported, elsewhere):
     exported.write_bytes(exported.read_bytes().replace(b"First", b"F\xe9rst"))
     assert bring_in(elsewhere, exported).message == (
-        "Imported 1 chat. Damaged, and left out: 1. Chat 2 in the file: It is not UTF-8."
+        "Imported 1 chat. Damaged, and left out: 1. Chat 2 in the file: Invalid UTF-8 encoded string."
     )
 
 

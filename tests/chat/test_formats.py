@@ -1,5 +1,6 @@
 """What earlier releases left on the disk. The samples are frozen: add new ones, never edit them."""
 
+import json
 import shutil
 import signal
 import sqlite3
@@ -7,11 +8,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from radeonchat.base import folders
 from radeonchat.base.load_options import LoadOptions
-from radeonchat.chat import Options
+from radeonchat.base.settings import SettingsStore
+from radeonchat.chat import Chat, ChatMessage, Options
 from radeonchat.chat.storage import database as format_of_file
 from radeonchat.documents import Attachment
 from tests.chat.sql import query, run_sql
@@ -152,3 +155,19 @@ def test_the_second_versions_files_open_with_everything_in_them(start, database,
     assert (result.text, result.tool_server, result.tool_outcome) == ("17:40", "time", "done")
     assert (reply.sources[0].page, reply.seconds_to_first_token, reply.speedup) == (2, 0.25, 1.5)
     assert app.search("17:40")
+    table, folder = chat.draft.attachments
+    assert (table.encoding, folder.folder) == ("cp1252", "/trips/maps" if sample == "chats.sql" else "")
+
+
+@pytest.mark.parametrize("samples", [FORMAT_1, FORMAT_2], ids=["first", "second"])
+def test_every_setting_in_a_sample_is_read_as_it_was_written(samples, tmp_path):
+    store = SettingsStore(Path(shutil.copy(samples / "settings.json", tmp_path)))
+    read = json.loads(msgspec.json.encode(store.current)) | {"format": 1}
+    assert json.loads((samples / "settings.json").read_bytes()).items() <= read.items() and not store.problem
+
+
+def test_the_samples_show_every_field_that_is_stored():
+    samples = "".join((folder / "chats.sql").read_text("utf-8") for folder in (FORMAT_1, FORMAT_2))
+    fields = {field for kind in (Chat, ChatMessage, Attachment, Options) for field in kind.__struct_fields__}
+    not_kept = {"branch", "branches", "left_prompt", "deleted"}
+    assert {field for field in fields if f'"{field}":' not in samples} == not_kept

@@ -150,3 +150,19 @@ def test_a_draft_model_is_reported(tiny):
 
 def test_more_than_a_hundred_attachments_are_refused(tiny):
     assert failure_of(tiny(), "Hi", *["--attach", __file__] * 101)["cause"] == "too_many_attachments"
+
+
+@pytest.mark.parametrize(
+    ("stdin", "cause"),
+    [("Hello".encode("utf-16-le"), "invalid_request"), (b"a" * (32 * 2**20 + 1), "prompt_too_long")],
+    ids=["unmarked UTF-16", "too large"],
+)
+def test_a_prompt_on_stdin_that_cannot_be_used_is_refused(tiny, stdin, cause):
+    done = radeonchat("ask", tiny(), "-", "--json", stdin=stdin)
+    assert json.loads(done.stdout)["error"]["cause"] == cause
+
+
+def test_bench_shows_its_table_and_fails_if_the_winner_cannot_be_stored(tiny):
+    (folders.data_dir() / "tuning.json").mkdir(parents=True)
+    done = radeonchat("bench", tiny())
+    assert done.returncode == 1 and b"CPU" in done.stdout and b"tuning.json" in done.stderr

@@ -51,3 +51,8 @@ def test_an_export_that_finds_the_database_damaged_is_no_success(capsys, tmp_pat
     database = folders.data_dir() / "chats.sqlite"
     database.write_bytes(database.read_bytes()[:-5000])
     assert chats(capsys, "export", tmp_path / "all.json", status=1)["error"]["cause"] == "export_incomplete"
+
+
+def test_a_cache_that_cannot_be_cleared_is_no_success(capsys):
+    (folders.cache_dir() / "documents/ask-1.sqlite").mkdir(parents=True)
+    assert "ask-1.sqlite" in chats(capsys, "clear-cache", status=1)["error"]["message"]

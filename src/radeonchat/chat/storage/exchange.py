@@ -86,7 +86,7 @@ def read_chats(path: Path) -> Iterator[WholeChat | DamagedChat]:
 
 
 def _sentence(error: Exception) -> str:
-    return "It is not UTF-8." if isinstance(error, UnicodeError) else f"{as_name(str(error))}."
+    return f"{as_name(str(error))}."
 
 
 def _checked(raw: msgspec.Raw) -> WholeChat | DamagedChat:

@@ -229,4 +229,7 @@ def _read_stdin(encoding: str | None) -> tuple[str, list[Finding]]:
     if len(raw) > MAX_STDIN_BYTES:
         raise failure("prompt_too_long", "The prompt is larger than 32 MiB.", "Send a part of it.")
     decoded = decode(raw, encoding)
+    if not encoding and "\0" in decoded.text[:2]:
+        title = "The prompt looks like UTF-16 without a byte-order mark."
+        raise failure("invalid_request", title, "Name it with --encoding utf-16-le or utf-16-be.")
     return decoded.text, [encoding_guessed("The prompt", decoded.guessed)] if decoded.guessed else []

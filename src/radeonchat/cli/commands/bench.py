@@ -2,6 +2,7 @@
 
 import click
 
+from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.load_options import MAX_CONTEXT, MIN_CONTEXT, LoadOptions
 from radeonchat.cli.output import findings_json, json_option, note, print_json, say
 from radeonchat.cli.running import command_runtime, wait_for
@@ -28,6 +29,9 @@ def command(model: str, context: int | None, as_json: bool) -> None:
         wait_for(runtime.load(path, LoadOptions(context=context)))
         findings = runtime.state.findings
         race = wait_for(runtime.find_fastest(lambda text, fraction: note(f"{fraction:4.0%}  {text}")))
+    if race.unsaved:
+        (note if as_json else say)(race_table(race))
+        raise RadeonChatError(race.unsaved)
     finished = [run for run in race.runs if not run.problem]
     problems = dict.fromkeys([*findings, *(run.problem for run in race.runs if run.problem)])
     if as_json:
