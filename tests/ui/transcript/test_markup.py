@@ -187,3 +187,12 @@ def test_code_that_the_user_begins_beside_its_fence_is_all_shown():
         Code("def f(): # why?\n    pass"),
     ]
     assert split_code("```c++\nint a;\n```") == [Code("int a;", "c++")]
+
+
+@pytest.mark.parametrize(
+    "deep",
+    ["> " * 60 + "okapi", "> " + "- " * 60 + "okapi", "".join(f"{'  ' * n}- okapi\n" for n in range(30))],
+)
+def test_no_text_is_lost_in_or_after_deep_nesting(deep):
+    shown = words_of(spans(f"{deep}\n\nThe end"))
+    assert shown.count("okapi") == deep.count("okapi") and shown.endswith("The end")

@@ -22,7 +22,7 @@ from radeonchat.ui.transcript import FindBar, Transcript
 from radeonchat.ui.transcript.markup import markdown
 from radeonchat.ui.transcript.message.row import Row
 from radeonchat.ui.transcript.rendering import formulas
-from radeonchat.ui.transcript.text import tables
+from radeonchat.ui.transcript.text import bodies, tables
 from radeonchat.ui.transcript.text.text_view import TextView
 
 PATIENCE = 120_000
@@ -272,6 +272,27 @@ def test_a_table_of_too_many_cells_opens_in_a_window_of_its_own(view, monkeypatc
     buttons(view, "Show all 300 rows")[0].click()
     sheet = view.findChild(QTableView).model()
     assert sheet.index(299, 1).data() == "sq89401" and sheet.rowCount() == 300
+
+
+def test_code_and_tables_past_the_limits_of_one_reply_are_shown_as_text(view, monkeypatch):
+    monkeypatch.setattr(bodies, "MAX_BOXES", 3)
+    monkeypatch.setattr(bodies, "MAX_CELLS_IN_ALL", 4)
+    view.set_messages([reply(f"{numbers(1)}\n{numbers(1)}\n```\na\n```\n```\nb\n```")])
+    assert [text.accessibleName() for text in shown(view, TextView)] == [
+        "Table",
+        "Reply text",
+        "Code",
+        "Reply text",
+    ]
+    assert texts(view)[1:] == ["N | Square\n0 | sq0", "a", "b"]
+
+
+@pytest.mark.parametrize("text", ["a\n" * 10_000, "word " * 60_001], ids=["lines", "characters"])
+def test_a_message_too_long_to_unfold_opens_in_a_window(view, text):
+    view.set_messages([question(text)])
+    buttons(view, f"Show all {len(text):,} characters")[0].click()
+    assert view.findChild(QDialog).findChild(QPlainTextEdit).toPlainText() == text
+    assert len(texts(view)[0]) <= 2000
 
 
 def test_the_users_code_looks_like_code_and_the_rest_stays_as_typed(view):

@@ -14,8 +14,10 @@ from radeonchat.ui.transcript.markup.table_syntax import add_tables, cells_of
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.rules_block import StateBlock
     from markdown_it.token import Token
 
+_MAX_NESTING = 40
 _BULLETS = "•◦▪"
 _TASKS = {"[ ] ": "☐", "[x] ": "☑", "[X] ": "☑"}
 _STYLES = {"strong": "bold", "em": "italic", "s": "struck"}
@@ -30,13 +32,23 @@ _MARKUP = re.compile(r"[\n\\`*_~$&<\[]|://")
 def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
-    parser = MarkdownIt("js-default", {"html": False, "maxNesting": 40})
+    parser = MarkdownIt("js-default", {"html": False, "maxNesting": _MAX_NESTING})
     parser.validateLink = lambda url: True  # type: ignore[method-assign]  # `may_open` is stricter
     parser.core.ruler.disable("inline")  # done per paragraph, behind a cache
+    parser.block.ruler.before("table", "too_deep", _too_deep)
     add_maths(parser)
     add_tables(parser)
     allow_emphasis_beside_cjk(parser)
     return parser
+
+
+def _too_deep(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
+    """Lists and quotations end in plain text just before the depth at which markdown-it drops the rest."""
+    if state.level < _MAX_NESTING - 2:
+        return False
+    from markdown_it.rules_block import paragraph
+
+    return paragraph(state, start, end, silent)
 
 
 class _Within(NamedTuple):

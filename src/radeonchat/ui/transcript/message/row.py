@@ -22,7 +22,7 @@ W = TypeVar("W", bound=QWidget)
 # Characters and lines past which a message is folded.
 _QUESTION_FOLD = 2_000, 24
 _REPLY_FOLD = 30_000, 1_000
-MAX_UNFOLDED = 300_000  # characters; a longer message opens in a window of its own
+_MOST_UNFOLDED = 300_000, 10_000  # a longer message opens in a window of its own
 
 
 class Row(QWidget):
@@ -145,9 +145,7 @@ class Row(QWidget):
         message = self.message
         if message.streaming:
             self._controls.shown_whole.add(message.id)
-        if message.streaming or (
-            message.id in self._controls.shown_whole and len(message.text) <= MAX_UNFOLDED
-        ):
+        if message.streaming or (message.id in self._controls.shown_whole and _can_unfold(message.text)):
             return message.text
         characters, lines = _QUESTION_FOLD if message.role == "user" else _REPLY_FOLD
         start = "\n".join(message.text[:characters].split("\n")[:lines])
@@ -159,7 +157,7 @@ class Row(QWidget):
         return _strip(self, None, button) if self.message.role == "user" else _strip(self, button, None)
 
     def _unfold(self) -> None:
-        if len(self.message.text) > MAX_UNFOLDED:
+        if not _can_unfold(self.message.text):
             show_text(self, "Message", self.message.text)
         else:
             self._controls.shown_whole.add(self.message.id)
@@ -209,6 +207,11 @@ class Row(QWidget):
             if match:
                 view.scroll_sideways_to(match)
                 self.match_y = view.mapTo(self, view.cursorRect(match).topLeft()).y()
+
+
+def _can_unfold(text: str) -> bool:
+    characters, lines = _MOST_UNFOLDED
+    return len(text) <= characters and text.count("\n") < lines
 
 
 def _strip(parent: QWidget, *items: widgets.Item) -> QWidget:

@@ -1,21 +1,35 @@
 """What a message shows between its header and its footer. `fit(width)` arranges each and gives its height."""
 
+from collections.abc import Iterator
+
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from radeonchat.ui.look import theme
-from radeonchat.ui.transcript.markup.blocks import Block, Code, Paragraph, TableRow, shared_start
+from radeonchat.ui.transcript.markup.blocks import (
+    Block,
+    Code,
+    Paragraph,
+    Span,
+    TableRow,
+    shared_start,
+    words_of,
+)
 from radeonchat.ui.transcript.markup.markdown import MarkdownStream
 from radeonchat.ui.transcript.text.code import CodeView
 from radeonchat.ui.transcript.text.prose import ProseView, indent_of
-from radeonchat.ui.transcript.text.tables import Table, TableBox
+from radeonchat.ui.transcript.text.tables import MAX_CELLS, Table, TableBox
 from radeonchat.ui.transcript.text.text_view import PlainView
 from radeonchat.ui.widgets import discard
 
 _Section = list[Paragraph] | Code | Table
 _View = ProseView | CodeView | TableBox
 _VIEWS: dict[type, type[_View]] = {list: ProseView, Code: CodeView, Table: TableBox}
+
+# Each block of code or table is a widget, and each cell is laid out. Past these, they are shown as text.
+MAX_BOXES = 200
+MAX_CELLS_IN_ALL = 15_000
 
 
 class MarkdownBody(QWidget):
@@ -71,7 +85,7 @@ class MarkdownBody(QWidget):
 
 def _sections_of(blocks: list[Block]) -> list[_Section]:
     sections: list[_Section] = []
-    for block in blocks:
+    for block in _within_limits(blocks):
         last = sections[-1] if sections else None
         if isinstance(block, Code):
             sections.append(block)
@@ -85,6 +99,21 @@ def _sections_of(blocks: list[Block]) -> list[_Section]:
         else:
             sections.append([block])
     return sections
+
+
+def _within_limits(blocks: list[Block]) -> Iterator[Block]:
+    boxes = cells = own_cells = 0
+    for block in blocks:
+        if isinstance(block, Code) or (isinstance(block, TableRow) and block.head):
+            boxes, cells, own_cells = boxes + 1, cells + min(own_cells, MAX_CELLS), 0
+        if isinstance(block, TableRow):
+            own_cells += len(block.aligns)
+        if isinstance(block, Code) and boxes > MAX_BOXES:
+            yield Paragraph((Span(block.text, code=True),), depth=block.depth)
+        elif isinstance(block, TableRow) and (boxes > MAX_BOXES or cells >= MAX_CELLS_IN_ALL):
+            yield Paragraph((Span(" | ".join(map(words_of, block.cells))),), depth=block.depth)
+        else:
+            yield block
 
 
 def _fill(view: _View, section: _Section, *, complete: bool) -> None:
