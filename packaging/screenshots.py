@@ -83,9 +83,9 @@ Two more things are worth a look:
 
 1. **No timeout.** A stalled server hangs `send` for ever.
 2. **Retries can duplicate rows.** Give each batch an id that the server can recognise."""
-EARLY_PAYMENT = r"""Paying 200 more each month shortens the 30-year loan to
+EARLY_PAYMENT = """Paying 200 more each month shortens the 30-year loan to
 
-$$n = \frac{-\ln(1 - rP/M)}{\ln(1+r)} \approx 274 \text{ months}$$
+$$n = \\frac{-\\ln(1 - rP/M)}{\\ln(1+r)} \\approx 274 \\text{ months}$$
 
 That is just under **23 years**, and it saves about 48,000 in interest. You can also stop in a lean month, \
 which the 20-year loan does not allow."""

@@ -33,7 +33,7 @@ class Pending(Protocol[T_co]):
     def add_done_callback(self, callback: Callable[[Any], None], /) -> None: ...
 
 
-class _Courier(QObject):
+class _Dispatcher(QObject):
     posted = Signal(object)
 
     def deliver(self, call: Callable[[], None]) -> None:
@@ -41,15 +41,15 @@ class _Courier(QObject):
 
 
 @cache
-def _courier() -> _Courier:
-    courier = _Courier(QCoreApplication.instance())
-    courier.posted.connect(courier.deliver, Qt.ConnectionType.QueuedConnection)
-    return courier
+def _dispatcher() -> _Dispatcher:
+    dispatcher = _Dispatcher(QCoreApplication.instance())
+    dispatcher.posted.connect(dispatcher.deliver, Qt.ConnectionType.QueuedConnection)
+    return dispatcher
 
 
 def on_gui_thread(parent: QObject, callback: Callable[P, object]) -> Callable[P, None]:
     """A stand-in for `callback` that any thread may call, for progress, say. Silent once `parent` is gone."""
-    courier = _courier()
+    dispatcher = _dispatcher()
 
     def call_if_alive(*args: P.args, **kwargs: P.kwargs) -> None:
         if isValid(parent):
@@ -57,7 +57,7 @@ def on_gui_thread(parent: QObject, callback: Callable[P, object]) -> Callable[P,
 
     def post(*args: P.args, **kwargs: P.kwargs) -> None:
         with suppress(RuntimeError):  # the application has ended
-            courier.posted.emit(partial(call_if_alive, *args, **kwargs))
+            dispatcher.posted.emit(partial(call_if_alive, *args, **kwargs))
 
     return post
 
@@ -118,7 +118,7 @@ def when_done(
 
 
 class RuntimeBridge(QObject):
-    """The runtime's news as signals on the GUI thread. The runtime starts when it is first asked for."""
+    """The runtime's states and readings, as signals on the GUI thread. It starts the runtime on first use."""
 
     state_changed = Signal(object)  # State
     reading = Signal(object)  # Reading

@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QLabel
+from PySide6.QtWidgets import QLabel, QScrollArea
 
 from radeonchat.base.jobs import start_job
 from radeonchat.runtime import Race, Run, State, race_table
@@ -21,3 +21,14 @@ def test_a_variant_and_its_efficiency_are_shown_and_can_be_copied(qtbot):
     }
     dialog.copy_button.click()
     assert QGuiApplication.clipboard().text() == race_table(race)
+
+
+def test_a_long_result_scrolls_and_leaves_the_buttons_on_the_screen(qtbot):
+    runs = tuple(Run("vulkan", True, 1000, 60, 6.0, variant=f"variant {n}") for n in range(30))
+    race = Race(runs, runs[0], False)
+    runtime = SimpleNamespace(state=State(), find_fastest=lambda on_progress: start_job(lambda cancel: race))
+    dialog = RaceDialog(SimpleNamespace(runtime=runtime))
+    qtbot.addWidget(dialog)
+    dialog.show()
+    qtbot.waitUntil(lambda: dialog.findChild(QScrollArea).verticalScrollBar().maximum() > 0, timeout=60_000)
+    assert dialog.copy_button.isVisible() and dialog.height() < dialog.screen().availableSize().height()

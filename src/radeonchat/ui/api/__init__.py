@@ -1,1 +1,1 @@
-"""The page that shares the model with other programs."""
+"""The API server's dialog."""

@@ -36,7 +36,6 @@ class ApiDialog(QDialog):
         layout.addWidget(self.tabs, 1)
         layout.addLayout(row(None, button("Close", self.accept)))
         self.setLayout(layout)
-        self.setMinimumSize(theme.px(660), theme.px(540))
         self.resize(theme.px(800), theme.px(640))
         timer = QTimer(self, interval=_REFRESH_MS)
         timer.timeout.connect(self._refresh)

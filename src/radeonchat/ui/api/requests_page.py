@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QHeaderView, QStackedWidget, QTreeWidget, QTreeWid
 
 from radeonchat.server import Exchange
 from radeonchat.ui.look import theme
-from radeonchat.ui.widgets import column, empty_state, label, tooltip
+from radeonchat.ui.widgets import column, empty_state, label, quote_commands, tooltip
 
 _COLUMNS = ("Time", "Request", "Result", "Tokens in", "Reused", "Tokens out", "Seconds")
 _RESULT, _FIRST_NUMBER = _COLUMNS.index("Result"), _COLUMNS.index("Tokens in")
@@ -71,7 +71,8 @@ class RequestsPage(QStackedWidget):
 
 
 def _notes(exchange: Exchange) -> str:
-    return " ".join([f"Model: {exchange.model}."] * bool(exchange.model) + list(exchange.notes))
+    model = [f"Model: {exchange.model}."] if exchange.model else []
+    return quote_commands(" ".join([*model, *exchange.notes]))
 
 
 def _row(exchange: Exchange) -> QTreeWidgetItem:

@@ -1,4 +1,4 @@
-"""One line under the files, on what sending them will do: be refused as pictures, or be searched."""
+"""The line under a draft's files: that the model cannot see them, or that they will be searched."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ from radeonchat.base.findings import Finding
 from radeonchat.chat import ChatSession
 from radeonchat.ui.background import RuntimeBridge, on_gui_thread, run_in_background, when_done
 from radeonchat.ui.unsaved_settings import UnsavedSettings
-from radeonchat.ui.widgets import BannerSlot
+from radeonchat.ui.widgets import BannerSlot, resize_within_screen
 
 if TYPE_CHECKING:
     from radeonchat.server import ApiService
@@ -163,7 +163,7 @@ class Dialogs(QObject):
 
 def _fit_to_screen(dialog: QDialog) -> None:
     if dialog.testAttribute(Qt.WidgetAttribute.WA_Resized):  # the others Qt sizes itself
-        dialog.resize(dialog.size().boundedTo(dialog.screen().availableSize() * 0.92))
+        resize_within_screen(dialog, dialog.size())
 
 
 def _bring_up(dialog: QDialog) -> None:

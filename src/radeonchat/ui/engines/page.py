@@ -58,8 +58,7 @@ class EnginesDialog(QDialog):
         layout.addWidget(self.activity)
         layout.addLayout(row(self.retest_button, None, button("Close", self.close)))
         self.setLayout(layout)
-        self.setMinimumWidth(theme.px(640))
-        self.resize(theme.px(680), min(theme.px(620), self.screen().availableSize().height() - 48))
+        self.resize(theme.px(680), theme.px(620))
 
     # ---- Showing ----
 

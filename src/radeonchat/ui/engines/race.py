@@ -1,7 +1,8 @@
 """“Find the fastest”: runs the race, shows how far it is, and draws the result."""
 
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QDialog, QLayout, QWidget
+from PySide6.QtWidgets import QDialog, QWidget
 
 from radeonchat.base.findings import Finding
 from radeonchat.runtime import Race, race_table
@@ -27,19 +28,21 @@ class RaceDialog(QDialog):
         self._table = ""
         self._close_button = button("Close", self.accept)
         self._result = column()
+        self._scroll = widgets.scrolling(self._result)
+        self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAsNeeded)
         heading = column(label("Find the fastest", "title"), spacing=4)
         if model:
             heading.addWidget(widgets.ElidedLabel(model.name, "muted"))
         buttons = row(self.again_button, self.copy_button, None, self._close_button)
-        layout = column(heading, self.words, self._result, self.activity, buttons, spacing=16, margin=24)
-        layout.addStrut(theme.px(600))
-        layout.setSizeConstraint(QLayout.SizeConstraint.SetFixedSize)
-        self.setLayout(layout)
+        self._layout = column(
+            heading, self.words, self._scroll, self.activity, buttons, spacing=16, margin=24
+        )
+        self._layout.setStretchFactor(self._scroll, 1)
+        self.setLayout(self._layout)
         self.finished.connect(lambda: self._job.cancel())
         self._start()
 
     def _start(self) -> None:
-        widgets.clear(self._result)
         self._show_running(True)
         self.words.setText(
             "This model runs on each backend in turn, with and without flash attention (a shortcut that "
@@ -47,6 +50,7 @@ class RaceDialog(QDialog):
             "That can take a few minutes, during which the model cannot answer."
         )
         self.activity.start("Getting ready")
+        self._show_result(None)
         self._job = self._runtime.find_fastest(on_gui_thread(self, self.activity.advance))
         when_done(self, self._job, self._show_race, self._show_problem, self._show_stopped)
 
@@ -59,9 +63,25 @@ class RaceDialog(QDialog):
     def _end(self, words: str, result: QWidget | None) -> None:
         self._show_running(False)
         self.words.setText(words)
+        self._show_result(result)
+        widgets.announce(self, words)
+
+    def _show_result(self, result: QWidget | None) -> None:
+        """The dialog grows to hold it, as far as the screen allows. The rest scrolls."""
+        widgets.clear(self._result)
+        self._scroll.hide()
+        needed = result.sizeHint() + QSize(0, self._layout.spacing()) if result else QSize(0, 0)
+        width = max(needed.width(), theme.px(600)) + 2 * self._layout.contentsMargins().left()
+        self._layout.activate()
+        size = QSize(width, self._layout.totalHeightForWidth(width) + needed.height())
         if result:
             self._result.addWidget(result)
-        widgets.announce(self, words)
+            self._scroll.show()
+        before = self.size()
+        widgets.resize_within_screen(self, size)
+        if self.isVisible():  # its middle stays where it was
+            grown = (self.size() - before) / 2
+            self.move(self.x() - grown.width(), self.y() - grown.height())
 
     def _show_race(self, race: Race) -> None:
         winner = describe_run(race.winner)

@@ -48,7 +48,7 @@ class RaceChart(QFrame):
         grid = QGridLayout(self)
         grid.setContentsMargins(16, 16, 16, 16)
         grid.setHorizontalSpacing(24)
-        grid.setVerticalSpacing(16 if len(race.runs) <= 6 else 6)
+        grid.setVerticalSpacing(16 if len(race.runs) <= 6 else 12)
         columns = 4 if any(run.tokens_per_joule for run in race.runs) else 3
         for place, (heading, unit) in enumerate(_HEADINGS[:columns], 1):
             grid.addLayout(column(label(heading, "strong"), label(unit, "caption"), spacing=0), 0, place)

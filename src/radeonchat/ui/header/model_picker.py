@@ -64,8 +64,8 @@ class ModelPicker(QFrame):
         self.move(window.mapToGlobal(QPoint(min(place.x(), window.width() - self.width()), place.y())))
         self.show()
         self.filter.setFocus()
-        settings = self._bridge.app.settings.current
-        run_in_background(self, lambda: _models(settings), self._scanned, self._not_scanned)
+        settings, selected = self._bridge.app.settings.current, self._bridge.state.selected
+        run_in_background(self, lambda: _models(settings, selected), self._scanned, self._not_scanned)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in (Qt.Key.Key_Down, Qt.Key.Key_Up):
@@ -126,10 +126,10 @@ class ModelPicker(QFrame):
             (self.model_to_adjust if adjust else self.model_chosen).emit(Path(key))
 
 
-def _models(settings: Settings) -> tuple[LibraryEntry, ...]:
-    """The usable models of the library, and files elsewhere that were opened before."""
+def _models(settings: Settings, selected: Path | None) -> tuple[LibraryEntry, ...]:
+    """The usable models of the library, and files elsewhere that are or were chosen."""
     entries = {entry.path: entry for entry in scan_library(settings) if not entry.problem}
-    for path in map(Path, settings.model_wishes):
+    for path in filter(None, (*map(Path, settings.model_wishes), selected)):
         with suppress(RadeonChatError):
             model = cached_model(path)
             entry = LibraryEntry(model.name, model.path, str(path.parent), model.bytes, model.quantisation)

@@ -1,4 +1,4 @@
-"""A repository's model card, as inert as a reply."""
+"""A repository's model card, shown as a reply is: it loads nothing."""
 
 import re
 

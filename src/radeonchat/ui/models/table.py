@@ -44,7 +44,9 @@ def fit_cells(fit: Fit | None) -> tuple[Cell, Cell]:
     if fit is None:
         return Cell("", len(LEVELS)), Cell("")
     speed = Cell(
-        fit.speed, fit.tokens_per_second if fit.speed else 0, hint="An estimate. A token is about a word."
+        fit.speed,
+        fit.tokens_per_second if fit.speed else 0,
+        hint="An estimate. 4 tokens are about 3 words.",
     )
     return Cell(fit.text, LEVELS.index(fit.level), FIT_ICONS[fit.level]), speed
 

@@ -1,4 +1,4 @@
-"""Showing what a model, a server or a snippet wrote, so that nothing in it can hide."""
+"""Shows text from a model, a server or a snippet with its invisible characters spelled out."""
 
 import json
 

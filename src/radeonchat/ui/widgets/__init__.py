@@ -17,6 +17,7 @@ from radeonchat.ui.widgets.layouts import (
     discard,
     empty_state,
     hairline,
+    resize_within_screen,
     row,
     scrolling,
 )
@@ -37,5 +38,6 @@ __all__ = [
     "Banner", "BannerSlot", "CopyButton", "ElidedLabel", "FoldButton", "IconButton", "IconLabel", "Item",
     "Role", "SmallButton", "announce", "ask_name", "button", "card", "clear", "code_box", "column",
     "confirm", "discard", "empty_state", "hairline", "label", "literal", "primary_button",
-    "quote_commands", "row", "scrolling", "set_bare", "set_role", "set_surface", "set_tooltip", "tooltip",
+    "quote_commands", "resize_within_screen", "row", "scrolling", "set_bare", "set_role",
+    "set_surface", "set_tooltip", "tooltip",
 ]  # fmt: skip

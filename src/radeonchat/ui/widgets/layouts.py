@@ -1,6 +1,6 @@
 """Rows, columns, and the frames that pages are made of."""
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import (
     QApplication,
     QBoxLayout,
@@ -71,6 +71,10 @@ def scrolling(content: QWidget | QLayout) -> QScrollArea:
     area.setWidget(content)
     content.setAutoFillBackground(False)
     return area
+
+
+def resize_within_screen(window: QWidget, size: QSize) -> None:
+    window.resize(size.boundedTo(window.screen().availableSize() * 0.92))  # the title bar comes on top
 
 
 def card(*items: Item) -> QFrame:

@@ -176,7 +176,7 @@ class MainWindow(QWidget):
         if models := [path for path in paths if path.suffix.lower() == ".gguf"]:
             self.app.models.open(models[0])
 
-    # ---- News ----
+    # ---- Changes in the chat, the runtime and the API ----
 
     def _on_change(self, change: Change) -> None:
         self.view.show_change(change)
