@@ -8,10 +8,11 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from radeonchat.base.findings import Cancelled, RadeonChatError
+from radeonchat.base.findings import Cancelled
 from radeonchat.engines import build_engine, find_engines, prepare_build, store
 from radeonchat.engines.building.build import build_log
 from tests.support.fake_engines import lay_rocm_sdk, pin_source_release, write_files
+from tests.support.model_files import refusal
 
 pytestmark = [
     pytest.mark.usefixtures("pip_engine"),
@@ -72,12 +73,6 @@ def build(backend, machine, archive, on_line=lambda _: None, cancel=None):
     seen = []
     build_engine(prepare(backend, machine), seen.append, on_line, cancel or threading.Event(), archive)
     return seen
-
-
-def refusal(work, *arguments):
-    with pytest.raises(RadeonChatError) as caught:
-        work(*arguments)
-    return caught.value.finding
 
 
 def test_a_build_downloads_its_source_and_ignores_what_was_left_in_the_shell_and_the_folder(

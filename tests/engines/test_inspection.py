@@ -2,6 +2,7 @@ import importlib.util
 import io
 import struct
 import tarfile
+import zipfile
 import zlib
 from pathlib import Path
 
@@ -145,3 +146,43 @@ def test_limits(tmp_path, monkeypatch):
     assert refusal(make_wheel(tmp_path, engine_files())).cause == "too_large"
     monkeypatch.setattr(archives, "MAX_FILES", 3)
     assert refusal(lay_engine(tmp_path / "engine")).cause == "too_large"
+
+
+@pytest.mark.parametrize("limit", ["MAX_FILES", "MAX_UNPACKED_BYTES", "MAX_ZIP_INDEX_BYTES"])
+def test_a_zip_past_a_limit_is_refused_before_a_file_is_read(tmp_path, monkeypatch, limit):
+    wheel = make_wheel(tmp_path, engine_files(), others={f"notes/{n}": b"1234" for n in range(3000)})
+    monkeypatch.setattr(archives, limit, {"MAX_FILES": 3000, "MAX_UNPACKED_BYTES": 9000}.get(limit, 99_000))
+    monkeypatch.delattr(zipfile.ZipFile, "open")
+    assert refusal(wheel).cause == "too_large"
+
+
+def tar_header(kind, size=0):
+    entry = tarfile.TarInfo("x")
+    entry.type, entry.size = kind, size
+    return entry.tobuf(tarfile.GNU_FORMAT)
+
+
+def test_folders_in_a_tar_count_as_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "MAX_FILES", 3)
+    write_files(tmp_path, {"a.tar": tar_header(tarfile.DIRTYPE) * 4 + bytes(1024)})
+    assert refusal(tmp_path / "a.tar").cause == "too_large"
+
+
+@pytest.mark.parametrize("kind", [tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE, b"Z"])
+def test_a_huge_tar_entry_that_is_no_file_is_not_read(tmp_path, kind):
+    write_files(tmp_path, {"a.tar": tar_header(kind, 2**40) + bytes(1024)})
+    assert "no file claims" in refusal(tmp_path / "a.tar").detail
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_zip_that_would_be_unpacked_without_a_bound_is_refused(tmp_path, method):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as archive:
+        archive.writestr("libllama.so", b"")
+    assert "unusual way" in refusal(tmp_path / "a.zip").title
+
+
+def test_a_zip_with_a_garbled_name_or_offset_is_damaged(tmp_path):
+    whole = write_zip(tmp_path / "a.zip", {"é/libllama.so": b"x"}).read_bytes()
+    for content in (whole.replace("é".encode(), b"\xff\xff"), whole[:-6] + b"\xff\xff\0\0\0\0"):
+        (tmp_path / "a.zip").write_bytes(content)
+        assert "damaged" in refusal(tmp_path / "a.zip").title

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from radeonchat.base.findings import Cancelled, RadeonChatError
+from radeonchat.base.findings import Cancelled
 from radeonchat.engines import find_engines, install_engine, install_from_file, launches, remove_engine, store
 from radeonchat.engines.installing.index import ROCM_RUNTIME_VERSION
 from tests.support.fake_engines import (
@@ -21,6 +21,7 @@ from tests.support.fake_engines import (
     write_files,
     write_zip,
 )
+from tests.support.model_files import refusal
 
 pytestmark = [
     pytest.mark.usefixtures("pip_engine"),
@@ -46,12 +47,6 @@ def from_file(file, backend, machine):
     install_from_file(file, backend, machine, lambda _: None, threading.Event())
 
 
-def refusal(work, *arguments):
-    with pytest.raises(RadeonChatError) as caught:
-        work(*arguments)
-    return caught.value.finding
-
-
 def stored_files():
     return sorted(
         file.name for file in store.engines_root().rglob("*") if file.is_file() and file.name != "lock"
@@ -71,6 +66,14 @@ def test_it_takes_the_pinned_version_for_this_platform_and_keeps_only_the_librar
     assert stored_files() == sorted([*engine_files("vulkan"), "libpadding.so"])
     finished = [progress.label for progress in seen if progress.done == progress.total]
     assert finished == ["Downloading the Vulkan engine", "Unpacking"]
+
+
+@pytest.mark.parametrize("junk", ['<a href="http://[x">', "<![x y>", "&#" + "9" * 5000 + ";<p>"], ids=len)
+def test_broken_html_on_the_index_does_not_hide_the_wheel(index, wheel, radeon, junk):
+    index.publish("vulkan/llama-cpp-python", wheel)
+    index.pages["/vulkan/llama-cpp-python/"] += junk
+    install("vulkan", radeon)
+    assert find_engines()[0].origin == "installed"
 
 
 def test_a_cut_connection_is_resumed(index, wheel, radeon):

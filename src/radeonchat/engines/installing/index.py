@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from html.parser import HTMLParser
 from urllib.parse import parse_qs, unquote, urldefrag, urljoin, urlsplit
 
@@ -102,9 +103,13 @@ def _links(index: str, project: str) -> list[Link]:
         if error.status == 404:
             return []
         raise
-    anchors = _Anchors()
-    anchors.feed(page.decode(errors="replace"))
-    return [_link(urljoin(str(response.url), href)) for href in anchors.addresses]
+    anchors, links = _Anchors(), []
+    with suppress(AssertionError, ValueError):  # how html.parser gives up; the links before that still count
+        anchors.feed(page.decode(errors="replace"))
+    for href in anchors.addresses:
+        with suppress(ValueError):
+            links.append(_link(urljoin(str(response.url), href)))
+    return links
 
 
 def _link(address: str) -> Link:

@@ -19,7 +19,7 @@ _SYSTEM_NAMES = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}
 
 
 def is_engine_file(name: PurePosixPath) -> bool:
-    return name.parts[:2] == LIBRARY_FOLDER.parts or name.parts[0].endswith(".libs")
+    return name.parts[:2] == LIBRARY_FOLDER.parts or str(name).partition("/")[0].endswith(".libs")
 
 
 def check_wheel(wheel: Path, backend: Backend, system: str) -> None:
