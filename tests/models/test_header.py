@@ -139,6 +139,19 @@ def test_absurd_claims_in_a_huge_file_are_refused_after_one_read(what):
     assert peak < 2**20
 
 
+def test_the_limit_on_a_header_is_exact(tmp_path, monkeypatch):
+    content = start(0, 1) + text(b"k") + struct.pack("<II", 4, 1)
+    monkeypatch.setattr(header, "MAX_HEADER_BYTES", len(content))
+    assert parse(content).metadata == {"k": 1}
+    content = start(0, 1) + text(b"k" * 64) + struct.pack("<II", 4, 1)
+    monkeypatch.setattr(header, "MAX_HEADER_BYTES", len(content) - 1)
+    assert "a header of more than" in refusal(parse, content).title
+
+
+def test_a_count_past_its_limit_names_the_limit():
+    assert "16,385 properties, and the limit is 16,384" in refusal(parse, start(0, 2**14 + 1)).title
+
+
 def test_long_values_cannot_fill_the_memory():
     def strings(length):
         return start(0, 5) + b"".join(

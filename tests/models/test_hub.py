@@ -200,6 +200,26 @@ def test_each_refusal_has_its_cause(hub, status, headers, cause):
     assert refusal(repository).cause == cause
 
 
+@pytest.mark.parametrize(
+    ("limit", "cause"),
+    [
+        ("MAX_LISTING_PAGES", "too_large"),
+        ("MAX_LISTING_ENTRIES", "too_large"),
+        ("MAX_ANSWER_BYTES", "bad_answer"),
+    ],
+)
+def test_a_listing_past_a_limit_is_refused(hub, monkeypatch, limit, cause):
+    hub.add("a/b", {f"m{number}.gguf": b"x" for number in range(9)})
+    assert len(repository().variants) == 9
+    monkeypatch.setattr(f"radeonchat.models.hub.client.{limit}", 3)
+    assert refusal(repository).cause == cause
+
+
+def test_a_name_that_claims_absurdly_many_parts_is_one_file(hub):
+    hub.add("a/b", {"m-00001-of-99999.gguf": b"x"})
+    assert [variant.missing for variant in repository().variants] == [()]
+
+
 def test_a_repository_without_a_model_says_what_to_search_for(hub):
     hub.add("a/b", {"README.md": b"x", "mmproj.gguf": b"x"})
     finding = refusal(repository)

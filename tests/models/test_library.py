@@ -152,6 +152,15 @@ def test_broken_settings_of_other_programs_hide_nothing(linux, junk):
     assert listed() == {"kept": "LM Studio"}
 
 
+@pytest.mark.parametrize("line", ["a: !!bool maybe", "a: !!timestamp soon", r'model_path: "\ud800"'])
+def test_an_odd_record_of_jans_hides_no_other_model(linux, line):
+    data = Path.home() / ".local/share/Jan/data"
+    add_jan(data, "kept")
+    put(data / "llamacpp/models/odd/model.yml", line)
+    put(data.parent / "settings.json", {"data_folder": "/\ud800"})
+    assert listed()["kept"] == "Jan"
+
+
 def test_ollama_names_lists_and_damage(tmp_path):
     store, v2 = Path.home() / ".ollama/models", "manifests-v2/ollama.com/library"
     old = add_ollama(store, "both:1", tmp_path, rows=1)

@@ -11,7 +11,7 @@ from radeonchat.base import folders
 from radeonchat.base.download import Progress, require_space, sha256_of
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.settings import Settings
-from radeonchat.base.text import MIB
+from radeonchat.base.text import MIB, format_bytes
 from radeonchat.models.conversion.recipe import cannot_convert, read_config, read_recipe
 from radeonchat.models.gguf.architectures import is_supported_architecture, unsupported_architecture
 from radeonchat.models.gguf.names import repo_in_path
@@ -166,7 +166,8 @@ def _download_and_convert(
     description = [file for file in files if file.path in DESCRIPTION_FILES]
     weights = [file for file in files if file not in description]
     if any(file.size > MAX_DESCRIPTION_BYTES for file in description):
-        raise cannot_convert(receipt.name, "its config or tokenizer is absurdly large")
+        reason = f"its config or tokenizer is larger than {format_bytes(MAX_DESCRIPTION_BYTES)}"
+        raise cannot_convert(receipt.name, reason)
     _download(hub, receipt, [file for file in description if file.path == "config.json"], report)
     read_config(folder, receipt.name)
     _download(hub, receipt, [file for file in description if file.path != "config.json"], report)

@@ -70,7 +70,7 @@ class _Parser:
         self._fetch, self._size, self._name, self._spans = fetch, size, name, spans
         self._window, self._window_start, self._at = b"", 0, 0  # `_at` counts from the window's start
         self._step = FIRST_READ
-        self._strings_left, self._kept_left = MAX_LIST_STRINGS, MAX_KEPT_BYTES
+        self._strings, self._kept_left = 0, MAX_KEPT_BYTES
 
     def header(self) -> GgufHeader:
         self._check_magic()
@@ -132,8 +132,8 @@ class _Parser:
         return self._unpack(f"<{count}{item}")
 
     def _skip_strings(self, key: str, count: int) -> None:
-        self._check_count(count, self._strings_left, "words")
-        self._strings_left -= count
+        self._strings += count
+        self._check_count(self._strings, MAX_LIST_STRINGS, "tokens and merges")
         if (span := self._spans.get((key, count))) is not None:
             self._skip(span)
             self._step = FIRST_READ
@@ -185,7 +185,7 @@ class _Parser:
 
     def _check_count(self, count: int, limit: int, what: str) -> None:
         if count > limit:
-            raise damaged(self._name, f"it claims {count:,} {what}")
+            raise damaged(self._name, f"it claims {count:,} {what}, and the limit is {limit:,}")
 
     def _keep(self, count: int) -> None:
         self._kept_left -= count
@@ -213,7 +213,7 @@ class _Parser:
             return
         self._require(count)
         rest, position = self._window[self._at :], self._position
-        wanted = min(max(count, self._step), self._size - position - len(rest))
+        wanted = min(max(count, self._step), min(self._size, MAX_HEADER_BYTES) - position - len(rest))
         self._window = rest + self._fetch(position + len(rest), wanted)
         self._window_start, self._at, self._step = position, 0, min(2 * self._step, LARGEST_READ)
         if len(self._window) < count:

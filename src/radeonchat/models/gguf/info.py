@@ -176,7 +176,7 @@ def assemble(parts: Sequence[Part], kinds: Sequence[Kind] = ("chat",)) -> ModelI
         raise damaged(file_name, "it does not say what kind of model it is")
     block_count = _count(metadata, f"{architecture}.block_count") or max(blocks, default=-1) + 1
     if block_count > MAX_BLOCKS:
-        raise damaged(file_name, f"it claims {block_count:,} layers")
+        raise damaged(file_name, f"it claims {block_count:,} layers, and the limit is {MAX_BLOCKS:,}")
     stem = model_stem(file_name)
     name = (
         (_text(metadata, "general.name") or first.path.parent.name or stem) if is_meaningless(stem) else stem

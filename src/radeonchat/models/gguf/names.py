@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from radeonchat.models.gguf.quantisation import quantisation_in
 
+MAX_PARTS = 2048
+
 _SHARD = re.compile(r"(.+)-([0-9]{5})-of-([0-9]{5})(\.gguf)", re.IGNORECASE | re.DOTALL)
 _DRAFT = re.compile(r"(?:^|[-._/])(?:mtp|eagle3|dflash|dspark)-|(?:^|/)MTP/[^/]*$")
 _MEANINGLESS = re.compile(r"(?:ggml-)?model(?:[-._].*)?|sha256-[0-9a-f]+|[0-9a-f]{40,}", re.IGNORECASE)
@@ -26,7 +28,7 @@ class Shard(NamedTuple):
 
 def parse_shard(name: str) -> Shard | None:
     found = _SHARD.fullmatch(name)
-    if found is None or not 1 <= int(found[2]) <= int(found[3]):
+    if found is None or not 1 <= int(found[2]) <= int(found[3]) <= MAX_PARTS:
         return None
     return Shard(found[1], int(found[2]), int(found[3]), found[4])
 

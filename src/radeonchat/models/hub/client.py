@@ -18,7 +18,7 @@ from radeonchat.base.download import Progress, download
 from radeonchat.base.findings import Finding, RadeonChatError, failure
 from radeonchat.base.network import NetworkError, check_cancelled, get, http_client, wait_to_retry
 from radeonchat.base.settings import Settings
-from radeonchat.base.text import MIB, without_surrogates
+from radeonchat.base.text import MIB, format_bytes, without_surrogates
 from radeonchat.inference import Capability
 from radeonchat.models.gguf.architectures import is_supported_architecture
 from radeonchat.models.gguf.capabilities import capabilities_of, mentions_pictures
@@ -37,7 +37,7 @@ from radeonchat.models.hub.repository import (
 from radeonchat.models.stores.locations import hugging_face_home
 
 MAX_ANSWER_BYTES = 32 * MIB
-MAX_LISTING_PAGES = 100
+MAX_LISTING_PAGES, MAX_LISTING_ENTRIES = 100, 100_000
 MAX_QUERY_LENGTH = 200
 MAX_CARD_BYTES = 100_000
 RESULTS_PER_PAGE = 30
@@ -237,15 +237,18 @@ class Hub:
     def _files(self, model: _Model, revision: str) -> Iterator[RemoteFile]:
         # Some mirrors list by branch alone. Downloads still name the commit, and are checked by hash.
         tree = f"/api/models/{model.id}/tree/{quote(revision, safe='')}"
-        query = "recursive=true"
+        query, listed = "recursive=true", 0
         for _ in range(MAX_LISTING_PAGES):
             entries, query = self._json(tree, query, list[_TreeEntry])
+            if (listed := listed + len(entries)) > MAX_LISTING_ENTRIES:
+                break
             for entry in entries:
                 if entry.type == "file" and entry.size >= 0:
                     yield RemoteFile(entry.path, entry.size, entry.lfs.oid if entry.lfs else None)
             if not query:
                 return
-        raise failure("too_large", f"{model.id} has too many files to list.", "Choose another repository.")
+        title = f"{model.id} lists more than {MAX_LISTING_ENTRIES:,} files or {MAX_LISTING_PAGES} pages."
+        raise failure("too_large", title, "Choose another repository.")
 
     def _json(self, path: str, query: str, shape: type[T]) -> tuple[T, str]:
         """Also gives the query of the next page. The link's host is ignored, so the token stays here."""
@@ -256,7 +259,8 @@ class Hub:
                 for block in response.iter_bytes():
                     body += block
                     if len(body) > MAX_ANSWER_BYTES:
-                        raise self._nonsense()
+                        title = f"The hub's answer is larger than {format_bytes(MAX_ANSWER_BYTES)}."
+                        raise failure("bad_answer", title, "Try again later, or choose another repository.")
             try:
                 following = urlsplit(response.links.get("next", {}).get("url", ""))
                 return msgspec.json.decode(body, type=shape), following.query

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 from msgspec import Struct
 
@@ -85,6 +85,14 @@ def read_json_object(path: Path) -> dict[str, Any]:
         if isinstance(value := json.loads(read_small_file(path)), dict):
             return value
     return {}
+
+
+def is_path_text(value: object) -> TypeGuard[str]:
+    """Whether the system could be asked for a file of this name."""
+    try:
+        return isinstance(value, str) and b"\0" not in os.fsencode(value)
+    except UnicodeEncodeError:
+        return False
 
 
 def _added(folder: str) -> Iterator[Store]:
@@ -168,7 +176,7 @@ def _chosen(source: str, value: object, layout: Layout = "files") -> Iterator[St
 
 def _path(value: object) -> Path | None:
     """None for anything but an absolute path, such as Lemonade's "auto"."""
-    if not isinstance(value, str) or "\0" in value:
+    if not is_path_text(value):
         return None
     path = Path(os.path.expanduser(value))  # noqa: PTH111  (Path.expanduser raises on an unknown user)
     return path if path.is_absolute() else None

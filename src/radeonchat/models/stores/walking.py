@@ -13,7 +13,7 @@ from radeonchat.base.files import describe_os_error
 from radeonchat.base.findings import Finding
 from radeonchat.models.gguf.names import is_gguf_name, is_meaningless, model_stem, parse_shard, repo_in_path
 from radeonchat.models.gguf.unloadable import whole_name
-from radeonchat.models.stores.locations import Store, read_small_file
+from radeonchat.models.stores.locations import Store, is_path_text, read_small_file
 from radeonchat.models.stores.ollama import ollama_models
 
 MAX_NAMES_PER_STORE = 200_000
@@ -62,12 +62,12 @@ def _jan(store: Store) -> Iterator[Candidate]:
     for record in sorted(models.rglob("model.yml")):
         import yaml
 
-        with suppress(yaml.YAMLError, RecursionError, ValueError):
+        with suppress(Exception):  # PyYAML lets out whatever the conversion of a bad value raises
             fields = yaml.safe_load(read_small_file(record))
             if not isinstance(fields, dict) or fields.get("embedding") is True:
                 continue
             path, name = fields.get("model_path"), fields.get("name")
-            if isinstance(path, str) and "\0" not in path:
+            if is_path_text(path):
                 name = name if isinstance(name, str) and name else record.parent.name
                 yield Candidate(store.folder / path, store.source, name)
 
