@@ -10,7 +10,7 @@ from radeonchat.base.program import is_frozen
 from radeonchat.engines.discovery import Engine
 from radeonchat.hardware import Gpu, Machine
 
-# Left over from other programs and old advice, these hide GPUs, disguise them, or pull in other libraries.
+# Left over from other programs and old advice, these hide or misname GPUs, or pull in other libraries.
 _STALE = re.compile(
     r".*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|HSA_OVERRIDE.*|(HIP|CUDA|ROCM)_PATH|.*_TENSILE_LIBPATH"
     r"|GGML_BACKEND_PATH|GGML_DISABLE_VULKAN|GGML_CUDA_ENABLE_UNIFIED_MEMORY|HF_TOKEN"

@@ -91,7 +91,7 @@ def _rocm_launches(
     fit: RocmFit, wanted: Sequence[Gpu], engines: Sequence[Engine], machine: Machine
 ) -> Iterator[Launch]:
     variables = rocm_variables(
-        [(gpu, disguise.version if disguise else None) for gpu, disguise in fit.gpus], machine
+        [(gpu, override.version if override else None) for gpu, override in fit.gpus], machine
     )
     notes = list(_rocm_notes(fit, wanted))
     folders = fit.runtime.folders if fit.runtime else ()
@@ -107,11 +107,11 @@ def _rocm_notes(fit: RocmFit, wanted: Sequence[Gpu]) -> Iterator[Finding]:
         if gpu not in served:
             title = f"ROCm cannot use the {gpu.short_name}, so the model runs without it."
             yield Finding("unsupported_gfx", title, "Choose Vulkan to use every GPU.", "warning")
-        elif disguise := served[gpu]:
+        elif override := served[gpu]:
             yield Finding(
                 "gfx_override",
-                f"ROCm treats this GPU ({gpu.gfx}) as its relative {disguise.gfx}, whose kernels it has.",
-                f"That is HSA_OVERRIDE_GFX_VERSION={disguise.version}. If it misbehaves, choose Vulkan.",
+                f"ROCm treats this GPU ({gpu.gfx}) as its relative {override.gfx}, whose kernels it has.",
+                f"That is HSA_OVERRIDE_GFX_VERSION={override.version}. If it misbehaves, choose Vulkan.",
                 "info",
             )
 

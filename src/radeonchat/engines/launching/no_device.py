@@ -9,14 +9,26 @@ from radeonchat.engines.rocm.fit import dropped_on_windows
 from radeonchat.hardware import Gpu, Machine, backend_obstacle, vulkan_files, why_no_gpu
 
 
-def why_not_listed(backend: Backend, gpu: Gpu | None, machine: Machine, errors: str) -> Finding:
-    """`errors` is what the engine printed."""
+def why_not_listed(
+    backend: Backend,
+    gpu: Gpu | None,
+    machine: Machine,
+    errors: str,
+    vulkan_drivers: int,
+    asked_for: bool = False,
+) -> Finding:
+    """`errors` is what the engine printed, and `vulkan_drivers` how many devices the Vulkan loader knows.
+
+    On a computer with no GPU, a missing Vulkan driver matters only to someone who `asked_for` that backend.
+    """
     if gpu and (obstacle := backend_obstacle(gpu, backend, machine)):
         return obstacle
     if backend == "rocm" and (logged := explain(errors)).cause not in ("none", "unknown", "no_gpu_found"):
         return logged
     if gpu:
         return replace(_vulkan(gpu, machine) if backend == "vulkan" else _rocm(gpu, machine), detail=errors)
+    if backend == "vulkan" and asked_for and not vulkan_drivers:
+        return finding_for("vulkan_driver_missing", os=machine.os, detail=errors)
     absent = why_no_gpu(machine) or finding_for("no_gpu_found")
     if absent.cause != "no_gpu_found":
         return absent

@@ -12,7 +12,7 @@ from radeonchat.engines.discovery import Engine
 from radeonchat.engines.rocm.runtime import RocmRuntime, find_rocm_runtimes
 from radeonchat.hardware import Gpu, Machine, target_info
 
-# Each one more costs a self-test before the ladder can move on.
+# Each one more costs a self-test before the next backend is tried.
 _MOST_RUNTIMES = 2
 
 
@@ -29,11 +29,11 @@ class RocmFit(Struct, frozen=True):
     gpus: tuple[tuple[Gpu, GfxOverride | None], ...]
 
     @property
-    def disguised(self) -> bool:
-        return any(disguise for _, disguise in self.gpus)
+    def needs_override(self) -> bool:
+        return any(override for _, override in self.gpus)
 
 
-def allowed_disguise(gfx: str | None, machine: Machine) -> GfxOverride | None:
+def allowed_override(gfx: str | None, machine: Machine) -> GfxOverride | None:
     target = target_info(gfx) if gfx else None
     if machine.os == "linux" and target and target.override and target.override_gfx:
         return GfxOverride(target.override, target.override_gfx)
@@ -42,8 +42,8 @@ def allowed_disguise(gfx: str | None, machine: Machine) -> GfxOverride | None:
 
 def runnable_targets(gfx: str, machine: Machine) -> list[str]:
     """The targets whose kernels this GPU may run, its own first."""
-    disguise = allowed_disguise(gfx, machine)
-    return [gfx, disguise.gfx] if disguise else [gfx]
+    override = allowed_override(gfx, machine)
+    return [gfx, override.gfx] if override else [gfx]
 
 
 def wheel_target(gfx: str, machine: Machine) -> str | None:
@@ -76,7 +76,7 @@ def rocm_fits(engines: Sequence[Engine], gpus: Sequence[Gpu], machine: Machine) 
     if not fits:
         # A missing runtime is the smaller thing to put right.
         raise min(reasons, key=lambda error: error.finding.cause != "rocm_runtime_missing")
-    return [fit for fit in fits if not fit.disguised] or fits
+    return [fit for fit in fits if not fit.needs_override] or fits
 
 
 def _fits_of(engine: Engine, gpus: Sequence[Gpu], machine: Machine) -> list[RocmFit]:
@@ -97,7 +97,7 @@ def _fits_of(engine: Engine, gpus: Sequence[Gpu], machine: Machine) -> list[Rocm
     if gfx and not fits:
         detail = "\n".join(f"rocBLAS in {one.home} has {', '.join(one.kernel_targets)}." for one in complete)
         raise RadeonChatError(no_kernels(gfx, machine, detail, engine))
-    return sorted(fits, key=lambda fit: fit.disguised)[:_MOST_RUNTIMES]
+    return sorted(fits, key=lambda fit: fit.needs_override)[:_MOST_RUNTIMES]
 
 
 def _for_strix_halo(runtimes: Sequence[RocmRuntime]) -> list[RocmRuntime]:
@@ -117,7 +117,7 @@ def _fit(engine: Engine, runtime: RocmRuntime | None, gpus: Sequence[Gpu], machi
         if target == gpu.gfx:
             served.append((gpu, None))
         elif target:
-            served.append((gpu, allowed_disguise(gpu.gfx, machine)))
+            served.append((gpu, allowed_override(gpu.gfx, machine)))
     return RocmFit(engine, runtime, tuple(served))
 
 

@@ -110,7 +110,7 @@ class Loader:
             self._records,
             self._cancel,
             self._load_attempt.spare.list_devices,
-            by_name=backend == self._options.backend,
+            asked_for=backend == self._options.backend,
         )
 
     def _try_setup(self, setup: EngineSetup, options: LoadOptions, order: tuple[Backend, ...]) -> Running:

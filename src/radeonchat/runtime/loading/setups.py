@@ -13,7 +13,6 @@ from radeonchat.base.digest import digest
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.base.load_options import Backend, LoadOptions
 from radeonchat.base.settings import Settings
-from radeonchat.diagnosis import finding_for
 from radeonchat.engines import Launch, launches
 from radeonchat.engines.launching.no_device import why_not_listed
 from radeonchat.engines.launching.observations import Observation, note
@@ -103,12 +102,9 @@ def find_setups(
     cancel: threading.Event,
     lister: Lister = list_devices,
     *,
-    by_name: bool = False,
+    asked_for: bool = False,
 ) -> Iterator[EngineSetup | Finding]:
-    """For each engine of that backend, best first: its setup, or why there is none.
-
-    Only someone who asked for Vulkan `by_name` hears of its missing driver on a computer with no GPU.
-    """
+    """For each engine of that backend, best first: its setup, or why there is none."""
     chosen = preferred_gpu(machine, device)
     gpus = [chosen] if chosen else []
     if several:
@@ -129,7 +125,7 @@ def find_setups(
             yield EngineSetup(backend, environment, launch, (), cpu_budget(machine), machine, chosen)
             continue
         try:
-            setup = _gpu_setup(launch, machine, gpus, device, records, cancel, lister, by_name)
+            setup = _gpu_setup(launch, machine, gpus, device, records, cancel, lister, asked_for)
         except RadeonChatError as error:
             yield error.finding
         else:
@@ -153,7 +149,7 @@ def _gpu_setup(
     records: MachineCache,
     cancel: threading.Event,
     lister: Lister,
-    by_name: bool,
+    asked_for: bool,
 ) -> EngineSetup:
     """Notes for each wanted GPU whether the engine lists it."""
     backend, chosen = launch.backend, next(iter(wanted), None)
@@ -168,15 +164,13 @@ def _gpu_setup(
         raise
     for gpu in subjects:
         unseen = (
-            Observation("no_gpu", why_not_listed(backend, gpu, machine, errors))
+            Observation("no_gpu", why_not_listed(backend, gpu, machine, errors, drivers))
             if not _lists(targets, gpu)
             else None
         )
         note(launch, gpu, "listing", unseen or Observation())
-    if not (targets or chosen or drivers) and by_name and backend == "vulkan":
-        raise RadeonChatError(finding_for("vulkan_driver_missing", os=machine.os, detail=errors))
     if not targets:
-        raise RadeonChatError(why_not_listed(backend, chosen, machine, errors))
+        raise RadeonChatError(why_not_listed(backend, chosen, machine, errors, drivers, asked_for))
 
     def rank(target: Target) -> tuple[int, ...]:
         named = device is not None and device.lower() in (
