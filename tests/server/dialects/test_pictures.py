@@ -3,10 +3,13 @@
 import base64
 import socket
 from contextlib import closing
+from urllib.parse import quote
 
 import pytest
 
+from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.load_options import LoadOptions
+from radeonchat.inference import ModelRef
 from radeonchat.server.dialects import attachments
 from tests.documents.samples import at, pdf
 from tests.support.api import PATIENCE, Api, picture_base64, user
@@ -40,6 +43,7 @@ BODIES = {
     },
     "/api/generate": lambda data: {"images": [data], "options": {"num_predict": 1}},
 }
+SEEING = ModelRef("m", "m", ("vision",))
 every_route = pytest.mark.parametrize("route", BODIES)
 
 
@@ -136,4 +140,28 @@ def test_a_data_url_that_is_not_in_base64_is_not_decoded_as_if_it_were(scripted)
 
 def test_a_picture_does_not_wait_for_somebody_elses_document():
     with attachments._one_document:
-        assert attachments.picture(picture_base64("teal"), "here").media_type == "image/png"
+        assert (
+            attachments.Attachments(SEEING).picture(picture_base64("teal"), "here").media_type == "image/png"
+        )
+
+
+def test_a_data_url_may_be_escaped():
+    read, data = attachments.Attachments(SEEING).picture, picture_base64(kind="JPEG")
+    assert read(url(quote(data, safe="")), "here") == read(data, "here")
+
+
+@pytest.mark.parametrize(
+    ("data", "most", "words"),
+    [
+        (picture_base64(), attachments.MAX_PICTURES, "pictures"),
+        (base64.b64encode(b"A note.").decode(), attachments.MAX_DOCUMENTS, "documents"),
+        (base64.b64encode(b"A long note. " * 300_000).decode(), 2, "characters"),
+    ],
+    ids=["pictures", "documents", "text"],
+)
+def test_attachments_are_refused_as_soon_as_they_pass_a_limit(data, most, words):
+    read = attachments.Attachments(SEEING).document
+    for _ in range(most):
+        read(data, "file", "here")
+    with pytest.raises(RadeonChatError, match=words):
+        read(data, "file", "here")

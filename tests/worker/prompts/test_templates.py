@@ -129,6 +129,19 @@ def test_a_system_prompt_that_the_template_would_skip_is_kept():
     assert render(source).startswith("[Answer in French.\n\nFirst question]")
 
 
+def test_a_result_alone_gets_the_question_that_its_template_insists_on(source_of):
+    prompt = render(source_of("Qwen3.5-4B"), (Message.of("tool", "Rain"),))
+    assert prompt.index("Go on.") < prompt.index("<tool_response>\nRain")
+
+
+@pytest.mark.parametrize("depth", [100, 700, 100_000])
+def test_arguments_that_nest_too_deeply_are_shown_as_text(source_of, depth):
+    arguments = '{"a":' + "[" * depth + "]" * depth + "}"
+    asked = Message.of("assistant", "", tool_calls=(ToolCall("1", "f", arguments),))
+    prompt = render(source_of("google-gemma-4-31B-it"), (*CHAT, asked))
+    assert "unreadable_arguments" in prompt and arguments in prompt
+
+
 def test_two_user_turns_in_a_row_are_merged_where_the_template_insists():
     assert render(ALTERNATING, (Message.of("user", "a"), Message.of("user", "b"))) == "[user:a\n\nb]"
 
@@ -148,6 +161,23 @@ def test_builtin_templates_keep_every_message(name):
     assert all(message.text in prompt for message in CHAT)
 
 
+# A megabyte of text, and a list that holds it a hundred times in no more memory.
+LONG = "{% set text = 'a' * 1000000 %}{% set many = [text] * 100 %}"
+USES_OF_LONG = [
+    "{{ many }}",
+    "{{ namespace(all={'key': many}.values()) }}",
+    "{{ many | tojson | length }}",
+    "{{ many | trim | length }}",
+    "{{ many | select | join | length }}",
+    "{{ ('%s' % [many]) | length }}",
+    "{{ ('{0}' * 100).format(text) | length }}",
+    "{{ ('' ~ many) | length }}",
+    "{{ (text" + " + text" * 70 + ") | length }}",
+    "{% set all %}{% for each in many %}{{ each }}{% endfor %}{% endset %}",
+    "{{ raise_exception(many) }}",
+]
+
+
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
@@ -161,6 +191,7 @@ def test_builtin_templates_keep_every_message(name):
         ("{{ ('a' * 1000000) | replace('a', 'b' * 1000000) }}", "too large"),
         ("{{ (['a' * 1000000] * 1000000) | join }}", "too large"),
         ("{{ ('\\n' * 1000000) | indent(1000000, blank=true) }}", "too large"),
+        *((LONG + use, "too large") for use in USES_OF_LONG),
         ("{{ messages.append(1) }}", "unsafe"),
         ("{{ ''.__class__.__mro__ }}", "unsafe"),
         ("{% if %}", "Expected an expression"),

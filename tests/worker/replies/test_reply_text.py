@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from radeonchat.inference import Message, Request
@@ -84,6 +84,7 @@ def test_an_empty_block_of_reasoning_leaves_nothing():
 def test_an_answer_may_quote_markers():
     answer = "Write <think>x</think>, <|channel|> or <tool_call>."
     assert split(answer) == ("", answer)
+    assert split([Control("<think>"), "x", Control("</think>"), answer]) == ("x", answer)
     assert split("4", "user: what is <think> for?\nassistant:") == ("", "4")
 
 
@@ -131,11 +132,13 @@ def test_a_stop_string_is_reported_at_once():
     assert (parser.finish().text, parser.stop_text) == ("", "\n\n")
 
 
-@given(st.text("abé🦙", max_size=20), st.text("abé🦙", min_size=1, max_size=4), st.integers(1, 6))
-def test_text_is_cut_at_the_first_stop_string(text, stop, size):
+@given(st.text("aé🦙", max_size=20), st.lists(st.text("aé🦙", min_size=1, max_size=4)), st.integers(1, 20))
+@example("xabc", ["abc", "b"], 4)
+def test_text_is_cut_at_the_stop_string_that_ends_first(text, stops, size):
     raw = text.encode()
     pieces = [raw[start : start + size] for start in range(0, len(raw), size)]
-    assert split(pieces, stop=(stop,)) == ("", text.partition(stop)[0])
+    found = [(text.index(stop) + len(stop), text.index(stop)) for stop in stops if stop in text]
+    assert split(pieces, stop=tuple(stops)) == ("", text[: min(found)[1]] if found else text)
 
 
 @pytest.mark.parametrize(

@@ -136,6 +136,11 @@ def test_arguments_stream_as_they_are_written(reply, name):
     assert joined_calls([first, *rest]) == (CallDelta(0, call.id, "write", call.arguments),)
 
 
+def test_a_long_row_of_digits_is_read_alike_in_any_pieces(reply):
+    one, text = reply(QWEN, parameters={"properties": {"a": {}}}), as_xml({"a": "1" * 80})
+    assert read(one, text) == read(one, [(text.encode(), False)]) == ("", [("write", {"a": "1" * 80})])
+
+
 def test_tools_on_offer_restrict_nothing_before_a_call(vocabulary, reply):
     constraint = vocabulary.constraints.for_reply(*reply(HERMES))
     for token in vocabulary.encode(f"<think>{CALL}</think>I will, as a < b. "):

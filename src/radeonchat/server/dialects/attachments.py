@@ -6,16 +6,17 @@ import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from radeonchat.base.findings import RadeonChatError
+from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.text import MIB
-from radeonchat.documents import Reading, picture_reading, read_attachments, with_attachments
-from radeonchat.inference import Image
+from radeonchat.documents import Reading, no_vision, picture_reading, read_attachments, with_attachments
+from radeonchat.inference import Image, ModelRef
+from radeonchat.server.dialects.translation import check_length
 from radeonchat.server.errors import invalid, unsupported
 
+MAX_PICTURES, MAX_DOCUMENTS = 1000, 100
 _KEPT_READINGS, _KEPT_BYTES = 256, 64 * MIB
 _STANDARD_ALPHABET = str.maketrans("-_", "+/", " \t\r\n=")
 
@@ -26,24 +27,44 @@ _keeping = threading.Lock()
 _one_picture, _one_document = threading.Lock(), threading.Lock()
 
 
-def picture(text: str | None, place: str) -> Image:
-    """From a `data:` URL, or from bare base64."""
-    return _read(text, place, _read_picture).images[0]
+class Attachments:
+    """Those of one request. They are counted as they are read, since a small file can hold a long text."""
 
+    def __init__(self, model: ModelRef) -> None:
+        self._model = model
+        self._pictures = 0
+        self._texts: list[str] = []
 
-def document(text: str | None, name: str | None, place: str) -> str | Image:
-    """Read as the window reads an attached file. Only the model can tell the user what was left out."""
-    reading = _read(text, place, _read_document)
-    if reading.images:
-        return reading.images[0]
-    attachment = replace(reading.attachments[0], name=name or "document")
-    guess = [f"Its encoding was guessed: {attachment.encoding}."] if attachment.encoding else []
-    return with_attachments(" ".join([*attachment.notes, *guess]), [attachment])
+    def picture(self, data: str | None, place: str) -> Image:
+        """From a `data:` URL, or from bare base64."""
+        self._count_picture()
+        return _read(data, place, _read_picture).images[0]
+
+    def document(self, data: str | None, name: str | None, place: str) -> str | Image:
+        """Read as the window reads an attached file. Only the model can tell the user what was left out."""
+        if len(self._texts) >= MAX_DOCUMENTS:
+            raise failure("request_too_large", f"The request has over {MAX_DOCUMENTS} documents.")
+        reading = _read(data, place, _read_document)
+        if reading.images:
+            self._count_picture()
+            return reading.images[0]
+        attachment = replace(reading.attachments[0], name=name or "document")
+        guess = [f"Its encoding was guessed: {attachment.encoding}."] if attachment.encoding else []
+        self._texts.append(text := with_attachments(" ".join([*attachment.notes, *guess]), [attachment]))
+        check_length(self._texts)
+        return text
+
+    def _count_picture(self) -> None:
+        if "vision" not in self._model.capabilities:
+            raise RadeonChatError(no_vision(self._model.name))
+        self._pictures += 1
+        if self._pictures > MAX_PICTURES:
+            raise failure("request_too_large", f"The request has over {MAX_PICTURES:,} pictures.")
 
 
 def _read(text: str | None, place: str, reader: Callable[[bytes], Reading]) -> Reading:
     if text and text[:5].lower() == "data:":
-        header, _, text = unquote(text).partition(",")
+        header, _, text = text.partition(",")
         if "base64" not in header.lower():
             raise invalid(place, "is a data URL that is not in base64")
     elif not text or ":" in text[:100] or "." in text[:4096]:
@@ -59,6 +80,8 @@ def _read(text: str | None, place: str, reader: Callable[[bytes], Reading]) -> R
 
 
 def _decode(text: str, place: str, reader: Callable[[bytes], Reading]) -> Reading:
+    for character in "+/=\r\n":  # in a URL they may be escaped; `unquote` would need gigabytes for a long one
+        text = text.replace(f"%{ord(character):02X}", character).replace(f"%{ord(character):02x}", character)
     digits = text.translate(_STANDARD_ALPHABET)
     try:
         data = base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True)

@@ -6,9 +6,8 @@ from typing import Any, Literal, get_args
 import msgspec
 from msgspec.structs import replace
 
-from radeonchat.base.findings import RadeonChatError, failure
+from radeonchat.base.findings import failure
 from radeonchat.base.text import KIB, MIB, format_bytes
-from radeonchat.documents import no_vision
 from radeonchat.inference import Effort, Image, Message, ModelRef, Part, Request, Text
 from radeonchat.server.dialects.dialect import Note
 from radeonchat.server.dialects.parameters import Sampled, Stops
@@ -64,8 +63,6 @@ def with_prompt(request: Request, prompt: str, suffix: str | None) -> Request:
 def with_messages(request: Request, messages: Sequence[Message], *, may_continue: bool = True) -> Request:
     """A last message of the assistant's is continued."""
     check_length(text for message in messages for text in _texts(message))
-    if request.model and "vision" not in request.model.capabilities and any(m.images for m in messages):
-        raise RadeonChatError(no_vision(request.model.name))
     last = messages[-1]
     unfinished = may_continue and last.role == "assistant" and not last.tool_calls
     if unfinished and not last.text and len(messages) > 1:

@@ -17,8 +17,15 @@ class Markers:
         return any(text in marker for marker in self._markers)
 
     def partition(self, text: str) -> tuple[str, str, str]:
-        """Like `str.partition`. With no marker found, the last part is the end that may yet become one."""
+        """Like `str.partition`. With no marker found, the last part is the end that may yet become one.
+
+        The marker that ends first counts, as it would if the text came a character at a time.
+        """
+        if not self._first.search(text):
+            return text, "", ""
         if found := self._whole.search(text):
+            while sooner := self._whole.search(text, found.start(), found.end() - 1):
+                found = sooner
             return text[: found.start()], found[0], text[found.end() :]
         for first in self._first.finditer(text, max(0, len(text) - self._longest)):
             if self.could_become(text[first.start() :]):

@@ -26,7 +26,7 @@ class Splitter:
         self._framing, self._calls, self._json_answer = framing, calls, json_answer
         self._call_starts = (calls.opener, *bare_starts) if calls else ()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._controls: set[str] = set()  # let in as a piece of some marker
+        self._controls: set[str] = set()  # control tokens that are held back as a piece of some marker
         self._held = self._header = ""
         self._tags = COMMON_TAGS[0]
         self._place: _Place
@@ -54,7 +54,10 @@ class Splitter:
             if self._place != "label" and not self._markers.any_holds(text):
                 return []
             self._controls.add(text)
-        return list(self._sort(self._held + text))
+        parts = list(self._sort(self._held + text))
+        if self._controls:
+            self._controls = {piece for piece in self._controls if piece in self._held}
+        return parts
 
     def finish(self, *, cut: bool) -> list[tuple[Part, str]]:
         """What looked like the start of a marker was text after all, unless the reply was cut there."""
@@ -76,8 +79,9 @@ class Splitter:
         return self._place == "calls" or (self._place == "answer" and self._json_answer)
 
     def _shown(self, text: str) -> str:
-        for control in () if self._is_verbatim else self._controls:
-            text = text.replace(control, "")
+        if self._controls and not self._is_verbatim:
+            for control in self._controls:
+                text = text.replace(control, "")
         return text
 
     def _sort(self, text: str) -> Iterator[tuple[Part, str]]:

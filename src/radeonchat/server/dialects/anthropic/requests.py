@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from radeonchat.inference import Image, Message, ModelRef, Request, ToolCall
 from radeonchat.server.dialects import translation
-from radeonchat.server.dialects.attachments import document, picture
+from radeonchat.server.dialects.attachments import Attachments
 from radeonchat.server.dialects.dialect import Note
 from radeonchat.server.dialects.parameters import Sampled, Stops, ToolName, converted
 from radeonchat.server.dialects.wire import Json
@@ -98,10 +98,12 @@ class Parameters(Sampled, kw_only=True):
 def request_from(given: Parameters, model: ModelRef, note: Note) -> Request:
     limit = translation.token_limit(max_tokens=given.max_tokens)
     request = translation.new_request(model, given, max_tokens=limit, stop=given.stop_sequences)
-    system = [_BILLING_LINE.sub("", p) if isinstance(p, str) else p for p in _pieces(given.system, "system")]
+    attachments = Attachments(model)
+    pieces = _pieces(given.system, "system", attachments)
+    system = [_BILLING_LINE.sub("", piece) if isinstance(piece, str) else piece for piece in pieces]
     messages = [Message("system", translation.joined(system, _SEPARATOR))] if any(system) else []
     for index, turn in enumerate(given.messages):
-        messages += _messages(turn, f"messages[{index}].content")
+        messages += _messages(turn, f"messages[{index}].content", attachments)
     request = _with_tools(translation.with_messages(request, messages), given, note)
     output = given.output_config or OutputConfig()
     wanted = output.format or given.output_format
@@ -123,13 +125,13 @@ def _blocks(content: Content, place: str) -> Iterator[tuple[Block, str]]:
             yield converted(fields, Block, inner := f"{place}[{index}]"), inner
 
 
-def _messages(turn: Turn, place: str) -> list[Message]:
+def _messages(turn: Turn, place: str, attachments: Attachments) -> list[Message]:
     """Each result of a tool is a message of its own, before what else the turn says."""
     results, reasoning, calls = [], [], []
     pieces: list[str | Image] = []
     for block, inner in _blocks(turn.content, place):
         if block.type == "tool_result":
-            content = list(_pieces(block.content, f"{inner}.content"))
+            content = list(_pieces(block.content, f"{inner}.content", attachments))
             parts = translation.joined(["Error:", *content] if block.is_error else content)
             results.append(Message("tool", parts, tool_call_id=block.tool_use_id))
         elif block.type == "tool_use" and turn.role == "assistant":
@@ -137,32 +139,32 @@ def _messages(turn: Turn, place: str) -> list[Message]:
         elif block.type in ("thinking", "redacted_thinking"):
             reasoning.append(block.thinking)
         else:
-            pieces += _block_pieces(block, inner)
+            pieces += _block_pieces(block, inner, attachments)
     parts = translation.joined(pieces, _SEPARATOR)
     said = Message(turn.role, parts, _SEPARATOR.join(filter(None, reasoning)), tuple(calls))
     return results if results and not (parts or calls) else [*results, said]
 
 
-def _pieces(content: Any, place: str) -> Iterator[str | Image]:
+def _pieces(content: Any, place: str, attachments: Attachments) -> Iterator[str | Image]:
     listed = content if isinstance(content, str) else converted(content or [], list[Json], place)
     for block, inner in _blocks(listed, place):
-        yield from _block_pieces(block, inner)
+        yield from _block_pieces(block, inner, attachments)
 
 
-def _block_pieces(block: Block, place: str) -> Iterator[str | Image]:
+def _block_pieces(block: Block, place: str, attachments: Attachments) -> Iterator[str | Image]:
     source = block.source if isinstance(block.source, Source) else Source("")
     if block.type == "text":
         yield block.text
     elif block.type == "image":
-        yield picture(source.data, place)
+        yield attachments.picture(source.data, place)
     elif block.type == "document" and source.type in ("text", "content"):
         yield block.title or ""
-        yield from _pieces(source.data or source.content, f"{place}.source.content")
+        yield from _pieces(source.data or source.content, f"{place}.source.content", attachments)
     elif block.type == "document":
-        yield document(source.data, block.title, place)
+        yield attachments.document(source.data, block.title, place)
     elif block.type == "search_result":
         yield block.title or ""
-        yield from _pieces(block.content, f"{place}.content")
+        yield from _pieces(block.content, f"{place}.content", attachments)
     elif block.type == "tool_reference":
         yield f"The tool {block.tool_name} can be called."
     elif block.type.endswith(("tool_use", "tool_result", "compaction")):  # from a past turn on another server

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from radeonchat.inference import Message, ModelRef, Part, Request, ToolCall
 from radeonchat.server.dialects import translation
-from radeonchat.server.dialects.attachments import picture
+from radeonchat.server.dialects.attachments import Attachments
 from radeonchat.server.dialects.dialect import Note
 from radeonchat.server.dialects.openai.messages import PastCall, Tool
 from radeonchat.server.dialects.parameters import Alternatives, Sampled, Stops, read_fields
@@ -63,6 +63,7 @@ class GenerateParameters(Common, kw_only=True):
 def chat_request(given: ChatParameters, model: ModelRef, note: Note) -> Request:
     messages: list[Message] = []
     unanswered: list[ToolCall] = []
+    attachments = Attachments(model)
     for index, turn in enumerate(given.messages):
         calls = [past.call() for past in turn.tool_calls or ()] if turn.role == "assistant" else []
         calls = [replace(call, id=call.id or f"call_{index}_{number}") for number, call in enumerate(calls)]
@@ -70,7 +71,7 @@ def chat_request(given: ChatParameters, model: ModelRef, note: Note) -> Request:
         if turn.role == "tool" and (call := next(filter(turn.answers, unanswered), None)):
             unanswered.remove(call)
             call_id = call.id
-        parts = _parts(turn.content, turn.images, f"messages[{index}].images")
+        parts = _parts(turn.content, turn.images, f"messages[{index}].images", attachments)
         messages.append(Message(turn.role, parts, turn.thinking or "", tuple(calls), call_id))
     request = translation.with_messages(_request(given, model, note), messages)
     return translation.with_tools(request, [tool.offered() for tool in given.tools])
@@ -80,7 +81,7 @@ def generate_request(given: GenerateParameters, model: ModelRef, note: Note) -> 
     request = _request(given, model, note)
     if not (given.raw or given.suffix):
         system = [Message.of("system", given.system)] if given.system else []
-        question = Message("user", _parts(given.prompt, given.images, "images"))
+        question = Message("user", _parts(given.prompt, given.images, "images", Attachments(model)))
         return translation.with_messages(request, [*system, question])
     if given.images:
         raise unsupported("images", "is not supported with `raw` or `suffix`")
@@ -98,8 +99,10 @@ def loading_request(given: Common, model: ModelRef) -> Request:
     return Request(model=model, prompt="a", max_tokens=1)
 
 
-def _parts(text: str | None, images: list[str] | None, place: str) -> tuple[Part, ...]:
-    pictures = (picture(data, f"{place}[{index}]") for index, data in enumerate(images or ()))
+def _parts(
+    text: str | None, images: list[str] | None, place: str, attachments: Attachments
+) -> tuple[Part, ...]:
+    pictures = (attachments.picture(data, f"{place}[{index}]") for index, data in enumerate(images or ()))
     return translation.joined([*pictures, text or ""])
 
 

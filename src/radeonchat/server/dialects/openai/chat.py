@@ -6,9 +6,10 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from radeonchat.inference import CallDelta, Delta, Logprob, Reply, Request
+from radeonchat.server.dialects.attachments import Attachments
 from radeonchat.server.dialects.blocks import unsent_calls
 from radeonchat.server.dialects.dialect import FindModel, Note
-from radeonchat.server.dialects.openai.common import Common, Completion
+from radeonchat.server.dialects.openai.common import Common, Completion, common_request
 from radeonchat.server.dialects.openai.messages import ChatMessage, Function, Tool, message
 from radeonchat.server.dialects.parameters import Alternatives, converted, read_parameters
 from radeonchat.server.dialects.translation import with_messages, with_reasoning, with_tools
@@ -67,8 +68,9 @@ class ChatDialect(Completion):
 
     def parse(self, body: bytes, find_model: FindModel) -> Request:
         given = read_parameters(body, ChatParameters, self._note)
-        request = self._request(given, find_model)
-        messages = [message(each, f"messages[{index}]") for index, each in enumerate(given.messages)]
+        model = self._find(given, find_model)
+        request, attachments = common_request(given, model), Attachments(model)
+        messages = [message(each, f"messages[{i}]", attachments) for i, each in enumerate(given.messages)]
         may_continue = given.continue_final_message and not given.add_generation_prompt
         request = _with_tools(with_messages(request, messages, may_continue=may_continue), given)
         return replace(

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from starlette.responses import Response
 
 from radeonchat.base.findings import Finding
-from radeonchat.inference import Delta, Logprob, Reply, ReplyEvent, Request
+from radeonchat.inference import Delta, Logprob, ModelRef, Reply, ReplyEvent, Request
 from radeonchat.server.dialects.dialect import FindModel, Note
 from radeonchat.server.dialects.openai.errors import error_fields, openai_error
 from radeonchat.server.dialects.parameters import Factor, Sampled, Stops
@@ -50,7 +50,21 @@ class Common(Sampled, kw_only=True):
     json_schema: Json | None = None
 
 
+def common_request(given: Common, model: ModelRef) -> Request:
+    limit = token_limit(
+        max_tokens=given.max_tokens,
+        max_completion_tokens=given.max_completion_tokens,
+        n_predict=given.n_predict,
+    )
+    given.repeat_penalty = given.repeat_penalty or given.repetition_penalty
+    request = new_request(model, given, max_tokens=limit, stop=given.stop)
+    sampling = replace(request.sampling, logit_bias=tuple(dict(given.logit_bias).items()))
+    return with_schema(replace(request, sampling=sampling), _schema(given), "response_format")
+
+
 class Completion(ABC):
+    """Writes the chunks or the whole of a reply. A subclass gives what goes into its one choice."""
+
     stream_type = EVENT_STREAM
     _prefix: str
     _whole_object: str
@@ -77,20 +91,12 @@ class Completion(ABC):
     @abstractmethod
     def _logprobs(self, logprobs: tuple[Logprob, ...]) -> Json: ...
 
-    def _request(self, given: Common, find_model: FindModel) -> Request:
+    def _find(self, given: Common, find_model: FindModel) -> ModelRef:
         self.streams = given.stream
         self._with_usage = bool(given.stream_options and given.stream_options.include_usage)
         model = find_model(given.model)
         self._head["model"] = model.name
-        limit = token_limit(
-            max_tokens=given.max_tokens,
-            max_completion_tokens=given.max_completion_tokens,
-            n_predict=given.n_predict,
-        )
-        given.repeat_penalty = given.repeat_penalty or given.repetition_penalty
-        request = new_request(model, given, max_tokens=limit, stop=given.stop)
-        sampling = replace(request.sampling, logit_bias=tuple(dict(given.logit_bias).items()))
-        return with_schema(replace(request, sampling=sampling), _schema(given), "response_format")
+        return model
 
     def stream(self, event: ReplyEvent | Reply | Finding) -> bytes:
         if isinstance(event, Finding):

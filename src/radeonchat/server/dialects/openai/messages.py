@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from radeonchat.inference import Image, Message, Role, ToolCall
-from radeonchat.server.dialects.attachments import document, picture
+from radeonchat.server.dialects.attachments import Attachments
 from radeonchat.server.dialects.parameters import ToolName
 from radeonchat.server.dialects.translation import arguments_text, function_tool, joined, json_text
 from radeonchat.server.dialects.wire import Json
@@ -77,7 +77,7 @@ _ROLES: dict[str, Role] = {
 }  # fmt: skip
 
 
-def message(given: ChatMessage, place: str) -> Message:
+def message(given: ChatMessage, place: str, attachments: Attachments) -> Message:
     calls = given.tool_calls or ([PastCall(given.function_call)] if given.function_call else [])
     if given.content is None and given.role in ("system", "developer", "user"):
         raise invalid(f"{place}.content", "is missing")
@@ -85,7 +85,9 @@ def message(given: ChatMessage, place: str) -> Message:
         raise invalid(f"{place}.tool_calls", "belongs only in an assistant's message")
     reasoning = given.reasoning_content or (given.reasoning if isinstance(given.reasoning, str) else "")
     if isinstance(given.content, list):
-        pieces = [_piece(part, f"{place}.content[{index}]") for index, part in enumerate(given.content)]
+        pieces = [
+            _piece(part, f"{place}.content[{index}]", attachments) for index, part in enumerate(given.content)
+        ]
         reasoning = reasoning or "\n".join(part.thinking for part in given.content if part.thinking)
     elif isinstance(given.content, dict):
         if _ROLES[given.role] != "tool":
@@ -100,11 +102,12 @@ def message(given: ChatMessage, place: str) -> Message:
     return Message(_ROLES[given.role], joined(pieces), reasoning, past_calls, given.tool_call_id or "")
 
 
-def _piece(part: Part, place: str) -> str | Image:
+def _piece(part: Part, place: str, attachments: Attachments) -> str | Image:
     if part.image_url is not None:
-        return picture(part.image_url if isinstance(part.image_url, str) else part.image_url.url, place)
+        url = part.image_url if isinstance(part.image_url, str) else part.image_url.url
+        return attachments.picture(url, place)
     if part.file is not None:
-        return document(part.file.file_data, part.file.filename, place)
+        return attachments.document(part.file.file_data, part.file.filename, place)
     if part.type in ("thinking", "redacted_thinking"):
         return ""
     text = part.refusal if part.text is None else part.text

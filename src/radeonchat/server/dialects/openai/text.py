@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from radeonchat.inference import Delta, Logprob, Reply, Request
 from radeonchat.server.dialects.dialect import FindModel
-from radeonchat.server.dialects.openai.common import Common, Completion
+from radeonchat.server.dialects.openai.common import Common, Completion, common_request
 from radeonchat.server.dialects.parameters import Alternatives, read_parameters
 from radeonchat.server.dialects.translation import with_prompt
 from radeonchat.server.dialects.wire import Json, logprob_entries
@@ -36,7 +36,7 @@ class TextDialect(Completion):
         if (given.max_tokens, given.max_completion_tokens, given.n_predict) == (None, None, None):
             given.max_tokens = _DEFAULT_TOKENS
         self._echo, self._offset = prompt if given.echo else "", len(prompt)
-        request = with_prompt(self._request(given, find_model), prompt, given.suffix)
+        request = with_prompt(common_request(given, self._find(given, find_model)), prompt, given.suffix)
         return replace(request, logprobs=logprobs)
 
     def _opening(self) -> Json:

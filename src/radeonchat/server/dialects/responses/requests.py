@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from radeonchat.inference import Image, Message, ModelRef, Request, ToolCall
 from radeonchat.server.dialects import translation
-from radeonchat.server.dialects.attachments import document, picture
+from radeonchat.server.dialects.attachments import Attachments
 from radeonchat.server.dialects.dialect import Note
 from radeonchat.server.dialects.parameters import Alternatives, Sampled, Stops, converted
 from radeonchat.server.dialects.responses.tools import CUSTOM_ARGUMENT, Toolbox, flat_name
@@ -88,7 +88,7 @@ def request_from(given: Parameters, model: ModelRef, toolbox: Toolbox, note: Not
     toolbox.add(given.tools, "tools")
     messages = [Message.of("system", given.instructions)] if given.instructions else []
     items = [{"role": "user", "content": given.input}] if isinstance(given.input, str) else given.input
-    for message in _messages(items, toolbox, note):
+    for message in _messages(items, toolbox, Attachments(model), note):
         if messages and _continues(messages[-1], message):
             message = _merged(messages.pop(), message)
         messages.append(message)
@@ -105,7 +105,7 @@ def request_from(given: Parameters, model: ModelRef, toolbox: Toolbox, note: Not
     )
 
 
-def _messages(items: list[Json], toolbox: Toolbox, note: Note) -> Iterator[Message]:
+def _messages(items: list[Json], toolbox: Toolbox, attachments: Attachments, note: Note) -> Iterator[Message]:
     for index, fields in enumerate(items):
         place = f"input[{index}]"
         kind = str(fields.get("type") or ("message" if "role" in fields else "item_reference"))
@@ -118,7 +118,7 @@ def _messages(items: list[Json], toolbox: Toolbox, note: Note) -> Iterator[Messa
         if kind == "additional_tools":
             toolbox.add(item.tools, f"{place}.tools")
         elif kind == "reasoning":
-            thoughts = _pieces(item.content or item.summary, f"{place}.content")
+            thoughts = _pieces(item.content or item.summary, f"{place}.content", attachments)
             yield Message("assistant", (), "\n".join(text for text in thoughts if isinstance(text, str)))
         elif kind in _CALLS:
             arguments = item.arguments if kind == "function_call" else {CUSTOM_ARGUMENT: item.input or ""}
@@ -127,12 +127,12 @@ def _messages(items: list[Json], toolbox: Toolbox, note: Note) -> Iterator[Messa
             yield Message("assistant", (), tool_calls=(call,))
         elif kind in _RESULTS:
             output = translation.json_text(item.output) if isinstance(item.output, dict) else item.output
-            parts = translation.joined(_pieces(output, f"{place}.output"))
+            parts = translation.joined(_pieces(output, f"{place}.output", attachments))
             yield Message("tool", parts, tool_call_id=item.call_id or "")
         elif item.role is None:
             raise invalid(f"{place}.role", "is missing")
         else:
-            parts = translation.joined(_pieces(item.content, f"{place}.content"))
+            parts = translation.joined(_pieces(item.content, f"{place}.content", attachments))
             yield Message("system" if item.role == "developer" else item.role, parts)
 
 
@@ -149,16 +149,16 @@ def _built_in(kind: str, fields: Json, note: Note) -> Iterator[Message]:
         note(f"Left out of the history: an item of the type {kind[:60]}.")
 
 
-def _pieces(content: str | list[Part] | None, place: str) -> Iterator[str | Image]:
+def _pieces(content: str | list[Part] | None, place: str, attachments: Attachments) -> Iterator[str | Image]:
     if not isinstance(content, list):
         yield content or ""
         return
     for index, part in enumerate(content):
         inner, text = f"{place}[{index}]", part.refusal if part.text is None else part.text
         if part.type == "input_image":
-            yield picture(part.image_url, inner)
+            yield attachments.picture(part.image_url, inner)
         elif part.type == "input_file":
-            yield document(part.file_data, part.filename, inner)
+            yield attachments.document(part.file_data, part.filename, inner)
         elif text is None:
             raise unsupported(inner, f"({part.type[:40]}) is not text, a picture or a document")
         else:

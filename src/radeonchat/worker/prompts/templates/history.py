@@ -29,6 +29,8 @@ def adaptations(turns: list[Turn], traits: Traits, *, spell_calls: bool) -> Iter
     yield system + _alternating(rest)
     yield system + _alternating(_spelled_out(rest))
     yield _alternating(_without_system(system + _spelled_out(rest)))
+    # Qwen 3.5's takes no tool's result for a question, and insists on one.
+    yield [*system, *_FILLERS.values(), *_alternating(rest)]
 
 
 def _fitted_calls(turns: list[Turn], traits: Traits) -> list[Turn]:

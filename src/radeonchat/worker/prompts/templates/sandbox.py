@@ -2,10 +2,9 @@
 
 import ctypes
 import json
-import re
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from functools import lru_cache, wraps
 from types import BuiltinMethodType
@@ -13,24 +12,22 @@ from typing import Any, NoReturn
 
 import jinja2
 import psutil
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from radeonchat.base.text import GIB
+from radeonchat.worker.prompts.templates import sizes
 
 DEADLINE_SECONDS = 5.0  # of its own CPU time, so that a busy machine or model is not held against it
 MAX_MEMORY_GROWTH = GIB
-_MAX_REPEATED_LENGTH = 2**20
-_MAX_NUMBER_BITS = 4096
-_MAX_BUILT_LENGTH = 2**28
 _TOO_LARGE = "it builds a value that is far too large"
-_WIDE_FIELD = re.compile(r"\d{7}")
-# Filters and methods of strings whose result can be far longer than what they are given.
-_GROWING = frozenset({
-    "batch", "center", "expandtabs", "format", "format_map", "indent", "join", "ljust", "replace", "rjust",
-    "slice", "tojson", "wordwrap", "zfill",
+# These never write a list out, and templates apply them to all the messages again and again.
+_UNCHECKED_FILTERS = frozenset({
+    "count", "default", "dictsort", "first", "items", "last", "length", "list", "map", "reject", "rejectattr",
+    "reverse", "select", "selectattr",
 })  # fmt: skip
 
 
@@ -52,70 +49,67 @@ class _GenerationTag(Extension):
         return parser.parse_statements(("name:endgeneration",), drop_needle=True)
 
 
+class _Compiler(CodeGenerator):
+    def visit_Concat(self, node: jinja2.nodes.Concat, frame: Frame) -> None:
+        """Sends `~` through the environment, as the sandbox does with other operators."""
+        self.write("environment.concat((")
+        for operand in node.nodes:
+            self.visit(operand, frame)
+            self.write(", ")
+        self.write("))")
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
-    # One such operation can run for hours inside C, where no deadline reaches it.
-    intercepted_binops = frozenset({"*", "**", "%"})
+    """A single operation runs inside C, where nothing can stop it, so its size is checked beforehand."""
+
+    intercepted_binops = frozenset({"+", "*", "**", "%"})
+    code_generator_class = _Compiler
+
+    @staticmethod
+    def concat(pieces: Iterable[object]) -> str:  # type: ignore[override]
+        listed = list(pieces)
+        _require_modest(sum(map(sizes.text_length, listed)))
+        return "".join(map(str, listed))
 
     def call(self, context: Context, function: Any, /, *arguments: Any, **named: Any) -> Any:
         method = getattr(function, "__wrapped__", function)
-        if isinstance(method, BuiltinMethodType) and method.__name__ in _GROWING:
-            _require_modest(method.__name__, [method.__self__, *arguments, *named.values()])
+        if isinstance(method, BuiltinMethodType) and method.__name__ in sizes.GROWING_METHODS:
+            arguments = _unrolled(arguments)
+            _require_modest(sizes.of_call(method.__name__, [method.__self__, *arguments, *named.values()]))
         return super().call(context, function, *arguments, **named)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        if operator == "%":
-            _require_modest(
-                "format",
-                [left, *(right if isinstance(right, tuple) else [right])] if isinstance(left, str) else [],
-            )
-            return super().call_binop(context, operator, left, right)
-        numbers = [side for side in (left, right) if isinstance(side, int)]
-        lengths = [len(side) for side in (left, right) if isinstance(side, str | list | tuple)]
-        if len(numbers) == 2:
-            bits = left.bit_length() * right if operator == "**" else left.bit_length() + right.bit_length()
-            too_large = bits > _MAX_NUMBER_BITS
-        else:
-            too_large = bool(numbers and lengths) and numbers[0] * lengths[0] > _MAX_REPEATED_LENGTH
-        if too_large:
+        if sizes.is_too_large(operator, left, right):
             raise TemplateRanAway(_TOO_LARGE)
-        return super().call_binop(context, operator, left, right)
+        return self.binop_table[operator](left, right)
 
 
-def _require_modest(operation: str, operands: list[Any]) -> None:
-    """One call can fill the memory before the watch next looks, so its result is estimated beforehand."""
-    texts = [operand for operand in operands if isinstance(operand, str)]
-    lists = [operand for operand in operands if isinstance(operand, list | tuple)]
-    width = max((operand for operand in operands if isinstance(operand, int)), default=0)
-    if operation == "join":
-        size = sum(len(item) if isinstance(item, str) else 1 for items in lists for item in items)
-        size += sum(map(len, lists + texts[1:])) * len(texts[0] if texts else "")
-    elif operation == "replace":
-        size = texts[0].count(texts[1]) * len(texts[2]) if len(texts) > 2 else 0
-    elif operation.startswith("format"):
-        pattern = texts[0] if texts else ""
-        size = (
-            _MAX_BUILT_LENGTH
-            if _WIDE_FIELD.search(pattern)
-            else width * bool(re.search(r"\*|:.?.?\{", pattern))
-        )
-    else:
-        repeats = sum(text.count("\n") + text.count("\t") for text in texts) + 1
-        size = _MAX_BUILT_LENGTH if width > _MAX_REPEATED_LENGTH else width * repeats
-    if size >= _MAX_BUILT_LENGTH:
+def _require_modest(length: int) -> None:
+    if length > sizes.MAX_LENGTH:
         raise TemplateRanAway(_TOO_LARGE)
 
 
-def _checked(name: str, filter_: Callable[..., Any]) -> Callable[..., Any]:
+def _unrolled(arguments: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(list(each) if isinstance(each, Iterator) else each for each in arguments)
+
+
+def _checked_filter(name: str, filter_: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(filter_)
     def checked(*arguments: Any, **named: Any) -> Any:
-        _require_modest(name, [*arguments, *named.values()])
+        arguments = _unrolled(arguments) if name == "join" else arguments
+        _require_modest(sizes.of_call(name, [*arguments, *named.values()]))
         return filter_(*arguments, **named)
 
     return checked
 
 
-def _raise_exception(message: str) -> NoReturn:
-    raise jinja2.TemplateError(message)
+def _checked_output(value: object) -> object:
+    _require_modest(sizes.text_length(value))
+    return value
+
+
+def _raise_exception(message: object) -> NoReturn:
+    raise jinja2.TemplateError(str(_checked_output(message)))
 
 
 def _to_json(value: Any, ensure_ascii: bool = False, **layout: Any) -> str:
@@ -126,11 +120,15 @@ def _to_json(value: Any, ensure_ascii: bool = False, **layout: Any) -> str:
 @lru_cache(maxsize=4)
 def _compile(source: str) -> jinja2.Template:
     sandbox = _Sandbox(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", _GenerationTag]
+        trim_blocks=True,
+        lstrip_blocks=True,
+        extensions=["jinja2.ext.loopcontrols", _GenerationTag],
+        finalize=_checked_output,
     )
     sandbox.filters |= {"tojson": _to_json, "from_json": json.loads}
     sandbox.filters |= {
-        name: _checked(name, sandbox.filters[name]) for name in _GROWING & set(sandbox.filters)
+        name: _checked_filter(name, sandbox.filters[name])
+        for name in sandbox.filters.keys() - _UNCHECKED_FILTERS
     }
     sandbox.globals |= {"raise_exception": _raise_exception, "strftime_now": time.strftime}
     return sandbox.from_string(source)

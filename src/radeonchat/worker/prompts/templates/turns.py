@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
@@ -16,6 +17,7 @@ from radeonchat.worker.prompts.escaper import PICTURE, PLACE
 Protect = Callable[[Any], Any]
 
 _NO_RESULT = "No result was given."
+_MAX_ARGUMENT_DEPTH = 64  # templates write values out by recursion
 _PLAIN_ID = re.compile("[A-Za-z0-9]{9}")  # Mistral's templates take nothing else
 
 
@@ -47,10 +49,18 @@ def as_turn(message: Message, protect: Protect) -> Turn:
 
 
 def _arguments(text: str) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(text.strip() or "{}", type=dict[str, Any])
-    except (msgspec.DecodeError, RecursionError):
-        return {"unreadable_arguments": text}
+    with suppress(msgspec.DecodeError, RecursionError):
+        arguments = msgspec.json.decode(text.strip() or "{}", type=dict[str, Any])
+        if _is_within(arguments, _MAX_ARGUMENT_DEPTH):
+            return arguments
+    return {"unreadable_arguments": text}
+
+
+def _is_within(value: object, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return True
+    items = value.values() if isinstance(value, dict) else value
+    return depth > 0 and all(_is_within(item, depth - 1) for item in items)
 
 
 def as_user_text(result: Turn) -> Turn:

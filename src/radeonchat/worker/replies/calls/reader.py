@@ -1,6 +1,7 @@
 """Reads tool calls as they are written, and gives their arguments as JSON whatever the format."""
 
 import json
+import math
 import re
 import secrets
 import string
@@ -110,13 +111,12 @@ class CallReader:
 
     def _string_or_other(self, end: str, others: set[str]) -> Reading[None]:
         """Only the schema can tell the number 5 from the string "5"."""
-        while others and end not in self._text:
-            could_nest = {"{": "object", "[": "array"}.get(self._text[:1]) in others
-            if len(self._text) > _LONGEST_SCALAR + len(end) and not could_nest:
-                break
+        could_nest = {"{": "object", "[": "array"}.get(self._text[:1]) in others
+        longest = math.inf if could_nest else _LONGEST_SCALAR
+        while others and end not in self._text and len(self._text) <= longest + len(end):
             yield
         text, ended, rest = self._text.partition(end)
-        if ended and _is_json_of(text := _PYTHON_WORDS.get(text, text), others):
+        if ended and len(text) <= longest and _is_json_of(text := _PYTHON_WORDS.get(text, text), others):
             self._write(text)
             self._text = rest
         else:
