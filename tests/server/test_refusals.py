@@ -5,7 +5,7 @@ import json
 import openai
 import pytest
 
-from radeonchat.server.dialects.translation import MAX_SCHEMA_BYTES, MAX_TEXT_CHARACTERS
+from radeonchat.server.dialects.translation import MAX_MESSAGES, MAX_SCHEMA_BYTES, MAX_TEXT_CHARACTERS
 from radeonchat.server.http.bodies import MAX_BODY_BYTES, MAX_DEPTH, MAX_VALUES
 from tests.support.api import user, with_metadata
 
@@ -112,6 +112,11 @@ def test_a_body_that_is_too_large(api):
     for content in (body, iter([body]), wordy):  # with a length, and chunked
         response = api.http.post("/v1/completions", content=content)
         assert (response.status_code, response.json()["error"]["code"]) == (413, "request_too_large")
+
+
+def test_a_history_that_is_too_long(api):
+    response = api.http.post("/v1/messages", json={"messages": user("Hi") * (MAX_MESSAGES + 1)})
+    assert response.status_code == 413 and "20,000 messages" in response.text
 
 
 def test_unknown_routes(api):

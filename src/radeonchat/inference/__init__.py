@@ -1,4 +1,4 @@
-"""The values that pass between those who ask and the models that answer."""
+"""Messages, requests and replies, as they pass between chats or the API and the models."""
 
 from radeonchat.inference.interface import Inference
 from radeonchat.inference.messages import Image, Message, Part, Role, Text, ToolCall

@@ -41,7 +41,7 @@ def reasoning_controls(template: str | None) -> ReasoningControls:
 
 
 def reasoning_variables(template: str, thinking: bool | None, effort: Effort | None) -> dict[str, object]:
-    """Nothing for a wish that the template cannot grant. Between two levels as near, the higher wins."""
+    """What the template has no variable for is left out. Between two levels as near, the higher wins."""
     variables = (
         {} if thinking is None else {name: on if thinking else off for name, on, off in _switches(template)}
     )

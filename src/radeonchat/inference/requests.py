@@ -26,7 +26,7 @@ class Sampling(Struct, frozen=True):
 
 
 class ModelRef(Struct, frozen=True):
-    """What those who ask need to know of a model."""
+    """What a request needs to know of its model."""
 
     path: Path
     name: str

@@ -71,9 +71,9 @@ class Routes:
             completing("/messages", AnthropicDialect),
             Route("/messages/count_tokens", self._count_tokens, methods=["POST"]),
             embedding("/embeddings", OpenAiEmbedding),
-            _looking_up("/models", self._models),
-            _looking_up("/models/{name:path}", self._model),
-            _looking_up("/health", lambda _: json_response(*health(runtime.state))),
+            _get_route("/models", self._models),
+            _get_route("/models/{name:path}", self._model),
+            _get_route("/health", lambda _: json_response(*health(runtime.state))),
         ]
         version = {"version": _OLLAMA_VERSION, "radeonchat": __version__}
         ollama = [
@@ -81,12 +81,12 @@ class Routes:
             completing("/generate", OllamaGenerate),
             embedding("/embed", OllamaEmbedding),
             embedding("/embeddings", OlderOllamaEmbedding),
-            _looking_up("/tags", lambda _: json_response(listings.ollama_tags(catalogue.offers()))),
-            _looking_up("/ps", lambda _: json_response(listings.ollama_running(catalogue.offers()))),
+            _get_route("/tags", lambda _: json_response(listings.ollama_tags(catalogue.offers()))),
+            _get_route("/ps", lambda _: json_response(listings.ollama_running(catalogue.offers()))),
             Route("/show", self._show, methods=["POST"]),
-            _looking_up("/version", lambda _: json_response(version)),
+            _get_route("/version", lambda _: json_response(version)),
         ]
-        greeting = _looking_up("/", lambda _: PlainTextResponse("RadeonChat is running"))
+        greeting = _get_route("/", lambda _: PlainTextResponse("RadeonChat is running"))
         self.app = Starlette(
             # Programs differ on whether the address that they are given ends in /v1.
             routes=[Mount("/v1", routes=versioned), Mount("/api", routes=ollama), *versioned, greeting],
@@ -138,7 +138,7 @@ class Routes:
         raise failure("model_not_found", "That model is not on offer.", "See /v1/models.", param="model")
 
 
-def _looking_up(path: str, answer: Callable[[HttpRequest], Response]) -> Route:
+def _get_route(path: str, answer: Callable[[HttpRequest], Response]) -> Route:
     """A GET that is answered on a thread, where it may wait for the disk."""
 
     async def endpoint(http: HttpRequest) -> Response:

@@ -78,6 +78,7 @@ SCHEMAS = [
     ({"oneOf": [pet("cat"), pet("dog"), INTEGER, {"const": "x"}]}, [{"kind": "dog"}, 1, "x"]),
     ({"allOf": [record(["a"], a=INTEGER), record(["b"], a={"maximum": 3}, b=STRING)]}, [{"a": 3, "b": ""}]),
     ({"$defs": {"a/b": INTEGER}, "$ref": "#/$defs/a~1b", "minimum": 5, "title": "T", "x-order": 1}, [5]),
+    ({"prefixItems": [INTEGER, {"$ref": "#/prefixItems/0"}]}, [[1, 2]]),
     (record(["next"], next={"anyOf": [{"$ref": "#"}, {"type": "null"}]}), [{"next": {"next": None}}]),
     (record(["not", "pattern"], **{"not": INTEGER, "pattern": INTEGER}), [{"not": 1, "pattern": 2}]),
     *(({"type": "string", "format": name}, []) for name in FORMATS),
@@ -167,6 +168,7 @@ def test_reasoning_may_come_first_where_the_model_has_it(vocabulary):
 
 
 DOUBLING = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(60)} | {"60": {}}
+WIDE = record(**{f"p{n}": INTEGER for n in range(10_000)})
 
 
 @pytest.mark.parametrize(
@@ -177,6 +179,7 @@ DOUBLING = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range
         (record(a={"type": "array", "uniqueItems": True}), "`uniqueItems`"),
         ({"patternProperties": {"a": INTEGER}}, "`patternProperties`"),
         ({"type": "object", "minProperties": 2}, "`minProperties`"),
+        ({"required": ["a", "a"], "minProperties": 2}, "`minProperties`"),
         (record(a=INTEGER, b=INTEGER) | {"maxProperties": 1}, "`maxProperties`"),
         ({"oneOf": [INTEGER, {"type": "number"}]}, "`oneOf`"),
         ({"oneOf": [record(a=INTEGER), record(b=INTEGER)]}, "`oneOf`"),
@@ -203,6 +206,7 @@ DOUBLING = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range
         ({"$ref": "other.json"}, "`$ref`"),
         ({"anyOf": [{"$ref": "#"}, INTEGER]}, "`anyOf`"),
         ({"$defs": DOUBLING, "$ref": "#/$defs/0"}, "too large"),
+        ({"$defs": {"wide": WIDE}, "allOf": [{"$ref": "#/$defs/wide"}] * 10_000}, "too large"),
     ],
 )
 def test_what_cannot_be_enforced_is_refused_by_name(vocabulary, schema, named):

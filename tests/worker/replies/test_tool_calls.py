@@ -141,6 +141,20 @@ def test_a_long_row_of_digits_is_read_alike_in_any_pieces(reply):
     assert read(one, text) == read(one, [(text.encode(), False)]) == ("", [("write", {"a": "1" * 80})])
 
 
+def test_a_name_may_start_with_a_space(reply):
+    one = reply("LFM2.5-VL", parameters={"properties": {" a": INTEGER}})
+    assert read(one, "<|tool_call_start|>[write( a=1)]<|tool_call_end|>") == ("", [("write", {" a": 1})])
+
+
+def test_keys_stay_strings_when_their_schema_is_left_out(vocabulary, reply):
+    one = reply(
+        HERMES,
+        parameters={"properties": {"a": {"type": "object", "propertyNames": {"not": {}, "type": "null"}}}},
+    )
+    call = as_hermes({"a": {"1": 2}})
+    assert vocabulary.admits(one, call) and not vocabulary.admits(one, call.replace('"1"', "1"))
+
+
 def test_tools_on_offer_restrict_nothing_before_a_call(vocabulary, reply):
     constraint = vocabulary.constraints.for_reply(*reply(HERMES))
     for token in vocabulary.encode(f"<think>{CALL}</think>I will, as a < b. "):

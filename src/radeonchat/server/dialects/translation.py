@@ -17,6 +17,7 @@ from radeonchat.server.errors import invalid
 MAX_TEXT_CHARACTERS = 8 * MIB
 MAX_SCHEMA_BYTES = 512 * KIB
 MAX_TOOLS = 512
+MAX_MESSAGES = 20_000  # with their tool calls
 _SEEDS = 2**32 - 1  # the engine takes the one above these as "draw a seed"
 
 ToolChoice = Literal["auto", "none", "required"]
@@ -62,6 +63,8 @@ def with_prompt(request: Request, prompt: str, suffix: str | None) -> Request:
 
 def with_messages(request: Request, messages: Sequence[Message], *, may_continue: bool = True) -> Request:
     """A last message of the assistant's is continued."""
+    if len(messages) + sum(len(message.tool_calls) for message in messages) > MAX_MESSAGES:
+        raise failure("request_too_large", f"The request has over {MAX_MESSAGES:,} messages and tool calls.")
     check_length(text for message in messages for text in _texts(message))
     last = messages[-1]
     unfinished = may_continue and last.role == "assistant" and not last.tool_calls

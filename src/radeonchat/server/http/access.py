@@ -19,7 +19,7 @@ class AccessCheck:
     def __init__(self, settings: SettingsStore, *, key: str, loopback: bool) -> None:
         self._settings, self._key, self._loopback = settings, key, loopback
 
-    def welcome_origin(self, headers: Headers) -> str | None:
+    def allowed_origin(self, headers: Headers) -> str | None:
         """The request's origin, if it is one that may read the answers."""
         origins = headers.getlist("origin")
         if len(origins) == 1 and (_DESKTOP_APP.fullmatch(origins[0]) or origins[0] in self._listed()):
@@ -27,7 +27,7 @@ class AccessCheck:
         return None
 
     def check(self, headers: Headers, *, preflight: bool) -> None:
-        """A `preflight` of a welcome origin carries no key, and is told nothing but that it may ask."""
+        """A `preflight` of an allowed origin carries no key, and is told nothing but that it may ask."""
         host, has_key = headers.get("host", ""), bool(self._key) and (preflight or self._has_key(headers))
         # A page can point a name of its own at this computer, but the browser still sends that name.
         found = _HOST.fullmatch(host)
@@ -37,7 +37,7 @@ class AccessCheck:
         # The API serves no page, so an Origin other than itself is somebody else's.
         foreign = [origin for origin in headers.getlist("origin") if origin != f"http://{host}"]
         from_a_page = foreign or headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        if from_a_page and not self.welcome_origin(headers):
+        if from_a_page and not self.allowed_origin(headers):
             fix = f"To allow {foreign[0][:100]}, list it in the API's settings." if foreign else ""
             raise failure("origin_not_allowed", "Web pages may not use this API.", fix)
         if self._key and not has_key:

@@ -33,7 +33,7 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         record = scope["record"] = self._activity.begin(scope["path"])
         headers = Headers(scope=scope)
-        if origin := self._access.welcome_origin(headers):
+        if origin := self._access.allowed_origin(headers):
             send = _readable_by(origin, send)
         preflight = bool(origin) and scope["method"] == "OPTIONS"
         self._under_way += 1
@@ -41,7 +41,7 @@ class Gate:
             self._access.check(headers, preflight=preflight)
             if self._under_way > MAX_CONNECTIONS:
                 raise failure("too_many_connections", f"{MAX_CONNECTIONS} requests are already open.")
-            await (_permission(headers) if preflight else self._app)(scope, receive, send)
+            await (_preflight_response(headers) if preflight else self._app)(scope, receive, send)
             record.end()
         except ClientDisconnect:
             record.abandon()
@@ -54,7 +54,7 @@ class Gate:
             self._activity.fold(record)
 
 
-def _permission(headers: Headers) -> Response:
+def _preflight_response(headers: Headers) -> Response:
     granted = {
         "access-control-allow-methods": "GET, POST",
         "access-control-allow-headers": headers.get("access-control-request-headers", ""),

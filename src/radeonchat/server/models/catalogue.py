@@ -40,7 +40,7 @@ class Catalogue:
         self._state, self._settings, self._library = state, settings, Library(settings)
 
     def chat_model(self, name: str, note: Note) -> ModelRef:
-        offer = self._named_embedder(name) or self._meant(name, self._selected(), note)
+        offer = self._named_embedder(name) or self._resolve(name, self._selected(), note)
         if offer is None:
             raise failure("no_model", "No model is chosen.", "Choose one in RadeonChat's window.")
         if offer.model.kind != "chat":
@@ -50,14 +50,14 @@ class Catalogue:
         return offer.ref
 
     def embedder(self, name: str, note: Note) -> ModelRef:
-        offer = self._meant(name, self._embedder(), note, embedders_only=True)
+        offer = self._resolve(name, self._embedder(), note, embedders_only=True)
         if offer is None:
-            fix = "Choose one on the API page, or give `serve` an --embedding-model."
+            fix = "Choose one in the API's settings, or give `serve` an --embedding-model."
             raise failure("no_embedder", "No embedding model is chosen.", fix)
         return offer.ref
 
     def described(self, name: str, note: Note) -> Offer:
-        offer = self._named_embedder(name) or self._meant(name, self._selected(), note)
+        offer = self._named_embedder(name) or self._resolve(name, self._selected(), note)
         if offer is None:
             raise failure("model_not_found", "There is no model of that name.", param="model")
         return offer
@@ -73,7 +73,7 @@ class Catalogue:
                         offers.append(self._from_library(entry, companions))
         return offers
 
-    def _meant(
+    def _resolve(
         self, name: str, usual: Offer | None, note: Note, *, embedders_only: bool = False
     ) -> Offer | None:
         if not name or (usual and plain_name(name) == plain_name(usual.name)):

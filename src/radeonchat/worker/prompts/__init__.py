@@ -1,1 +1,1 @@
-"""From messages to tokens: templates, guarding special tokens, fitting the context. Nothing native."""
+"""From messages to tokens: templates, escaping special tokens, fitting the context. Nothing native."""

@@ -76,8 +76,8 @@ class _Tokens:
 class Constraint:
     """With a splitter, the reply is free until that finds the start of a call.
 
-    A grammar that outgrows its limits ends the request if `param` names who was promised it, and otherwise
-    just stops restricting.
+    `param` names the parameter whose schema must hold. If the grammar outgrows its limits, the request then
+    fails; without one, the grammar just stops restricting.
     """
 
     def __init__(
@@ -156,11 +156,11 @@ class Constraints:
         param = "response_format" if request.json_schema is not None else "tools" if strict else None
         try:
             matcher = self._compile(write(ReplyGrammar(shape)), param)
-        except RadeonChatError as error:
+        except RadeonChatError:
             if not shape.tools:
                 raise
-            log.warning("the tools' schemas are not enforced: %s %s", error, error.finding.detail)
             matcher = self._compile(write(ReplyGrammar(shape, any_arguments=True)), param)
+            log.warning("the tools' schemas are too complex, and are not enforced")
         constraint = Constraint(self._words, self._tokens, matcher, param, splitter)
         if shape.cut and request.json_schema is not None:
             constraint.take_text(shape.cut.text)

@@ -38,7 +38,7 @@ class Turn(Struct):
     content: str | None = None
     thinking: str | None = None
     images: list[str] | None = None
-    tool_calls: list[PastCall] | None = None
+    tool_calls: Annotated[list[PastCall], Meta(max_length=translation.MAX_TOOLS)] | None = None
     tool_name: str | None = None
     tool_call_id: str | None = None
 
@@ -91,7 +91,7 @@ def generate_request(given: GenerateParameters, model: ModelRef, note: Note) -> 
 
 
 def loading_request(given: Common, model: ModelRef) -> Request:
-    """A request with nothing to answer asks for its model to be loaded. The least work there is does that."""
+    """A request with nothing to answer asks for its model to be loaded, which one token of a reply does."""
     if given.keep_alive in (0, "0", "0s", "0m"):
         raise unsupported(
             "keep_alive", "cannot unload a model; RadeonChat does that when it needs the memory"

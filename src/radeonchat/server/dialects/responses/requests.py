@@ -1,9 +1,9 @@
 """From the body of /v1/responses to a request."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from radeonchat.inference import Image, Message, ModelRef, Request, ToolCall
@@ -66,7 +66,7 @@ class Reasoning(Struct):
 
 
 class Parameters(Sampled, kw_only=True):
-    input: str | list[Json]
+    input: str | Annotated[list[Json], Meta(max_length=translation.MAX_MESSAGES)]
     model: str = ""
     instructions: str = ""
     stream: bool = False

@@ -82,8 +82,11 @@ class ChatTemplate:
                 return self._repaired(self._traits.render(adapted, variables))
             except sandbox.TemplateRefused as refusal:
                 reason = str(refusal)
-            if not tools_checked and (taken := self._taken(variables["tools"])) != variables["tools"]:
-                variables["tools"] = taken  # for this request's further renderings too
+            if (
+                not tools_checked
+                and (accepted := self._accepted_tools(variables["tools"])) != variables["tools"]
+            ):
+                variables["tools"] = accepted  # for this request's further renderings too
                 return self._render(turns, variables)
             tools_checked = True
         raise _unusable(reason)
@@ -94,7 +97,7 @@ class ChatTemplate:
                 prompt = re.sub(pattern, replacement, prompt)
         return prompt
 
-    def _taken(self, offered: list[tools.Tool]) -> list[tools.Tool]:
+    def _accepted_tools(self, offered: list[tools.Tool]) -> list[tools.Tool]:
         """Each tool in the first form that the template takes. If it takes none, the tool stays as it is."""
 
         def takes(some: list[tools.Tool]) -> bool:
@@ -127,7 +130,7 @@ class ChatTemplate:
 
     @cached_property
     def _plain_markers(self) -> re.Pattern[str]:
-        """Those that this model has no special token for. The others are guarded like any text."""
+        """Those that this model has no special token for. The others are escaped like any text."""
         separators = self._traits.separators
         tags = {"</tool_response>", *(tag for separator in separators for tag in _TAG.findall(separator))}
         lines = {separator.strip() for separator in separators if not _TAG.search(separator)}

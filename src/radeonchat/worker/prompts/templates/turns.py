@@ -1,10 +1,10 @@
-"""A conversation on its way to a template: text alone, already guarded, with every call beside its result."""
+"""A conversation on its way to a template: text alone, already escaped, with every call beside its result."""
 
 import hashlib
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import msgspec
@@ -38,7 +38,7 @@ class Turn(Struct, frozen=True):
 
 def as_turn(message: Message, protect: Protect) -> Turn:
     text = ""
-    # Neighbouring texts are guarded as one, or a special token could be spelled across them.
+    # Neighbouring texts are escaped as one, or a special token could be spelled across them.
     for is_text, parts in groupby(message.parts, lambda part: isinstance(part, Text)):
         run = "".join(
             part.text if isinstance(part, Text) else PICTURE + part.sha256 + PICTURE for part in parts
@@ -101,10 +101,10 @@ def _rounds(turns: Sequence[Turn]) -> list[tuple[Turn, list[Turn]]]:
 
 def _take_result(call: Call, results: list[Turn]) -> str:
     # Some clients give no ids, and then the order says which is which.
-    fitting = [r for r in results if r.call_id == call.id] or [
-        r for r in results if not (r.call_id and call.id)
-    ]
-    return results.pop(results.index(fitting[0])).text if fitting else _NO_RESULT
+    same_id = (index for index, result in enumerate(results) if result.call_id == call.id)
+    no_id = (index for index, result in enumerate(results) if not (result.call_id and call.id))
+    found = next(chain(same_id, no_id), None)
+    return _NO_RESULT if found is None else results.pop(found).text
 
 
 def _plain_id(given: str, taken: set[str]) -> str:

@@ -95,7 +95,7 @@ class CallReader:
         key = layout(f"(?:{tagged.separator})?{tagged.key}", f"(?P<key>{names})")
         lead = ""
         self._write("{")
-        while name := (yield from self._take(rf"\s*(?:{key}|{layout(self._form.tail)})"))["key"]:
+        while name := (yield from self._take(rf"\s*?(?:{key}|{layout(self._form.tail)})"))["key"]:
             self._write(f"{lead}{_string(name)}: ")
             kinds, lead = types.get(name, types[None]), ", "
             yield from self._take("(?s)(?=.)")

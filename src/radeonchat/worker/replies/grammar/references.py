@@ -21,6 +21,7 @@ from radeonchat.worker.replies.grammar.rules import Rules, TooLarge, Unsupported
 
 _LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
 _UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
+_COLLECTIONS = ("properties", "required", "enum", "type", "anyOf", "oneOf", "items", "prefixItems")
 
 
 class Document:
@@ -93,7 +94,7 @@ class Document:
         )
 
     def _merged(self, schema: Schema, path: tuple[str, ...]) -> dict[str, Any]:
-        self._rules.spend(1)
+        self._rules.spend(1 + _cost(schema))
         merged = constraints(schema if self.exact else loosened(schema))
         parts = [self._merged(part, path) for part in merged.pop("allOf", [])]
         if (reference := merged.pop("$ref", None)) is not None:
@@ -102,18 +103,29 @@ class Document:
             parts.append(self._merged(self._target(reference), (*path, reference)))
         for part in parts:
             merged = _merge(merged, part, self.cannot)
+            self._rules.spend(_cost(merged))
         return merged
 
     def _target(self, reference: str) -> Schema:
         start, *steps = unquote(reference).split("/")
         target: Any = self.root if start == "#" else None
         for step in steps:
-            entries = {str(i): item for i, item in enumerate(target)} if isinstance(target, list) else target
-            key = step.replace("~1", "/").replace("~0", "~")
-            target = entries.get(key) if isinstance(entries, dict) else None
+            if isinstance(target, list) and step.isdecimal() and len(step) < 10 and int(step) < len(target):
+                target = target[int(step)]
+            else:
+                key = step.replace("~1", "/").replace("~0", "~")
+                target = target.get(key) if isinstance(target, dict) else None
         if not isinstance(target, dict | bool):
             raise Unsupported(f"`$ref` {reference} points at no part of this schema")
         return target
+
+
+def _cost(schema: Schema) -> int:
+    """Of copying it, in rules. References can make that happen many times."""
+    if not isinstance(schema, dict):
+        return 0
+    sizes = (len(schema[name]) for name in _COLLECTIONS if isinstance(schema.get(name), list | dict))
+    return (len(schema) + sum(sizes)) // 20
 
 
 def _as_schema(schema: Keywords, leaving_out: str) -> dict[str, Any]:

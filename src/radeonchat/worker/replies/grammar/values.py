@@ -17,7 +17,7 @@ from radeonchat.worker.replies.grammar.references import Document
 from radeonchat.worker.replies.grammar.rules import EMPTY, Rules, TooLarge, Unsupported, literal, regex
 from radeonchat.worker.replies.grammar.strings import string_rule
 
-# Bounded, or a model that is short of ideas writes white space for ever.
+# Bounded, or a small model can write white space for ever.
 _SPACE = r"( |\n[ \t]{0,24})?"
 _COMMA, _COLON = f"/,{_SPACE}/", "/: ?/"
 _BARE_KEY = r"""[^:,{}<\[\]"' \t\n][^:,{}<\[\]\n]*"""
@@ -59,7 +59,7 @@ class Values:
         return self._one_of([value + end for value in schema.enum if isinstance(value, str)])
 
     def members(self, schema: Keywords, member: MemberRule, separator: str) -> str:
-        listed, others = properties(schema), schema.additional_properties
+        listed, others, required = properties(schema), schema.additional_properties, set(schema.required)
         if not listed and others is not False and (others is not None or schema.properties is None):
             if schema.min_properties > 1:
                 self.document.cannot("`minProperties` above 1 is not supported, as keys could repeat")
@@ -69,13 +69,12 @@ class Values:
             )
         if schema.property_names not in _ANY_NAMES and listed:
             self.document.cannot("`propertyNames` is not supported beside `properties`")
-        if schema.min_properties > len(schema.required):
+        if schema.min_properties > len(required):
             self.document.cannot("`minProperties` is supported only up to the number of required properties")
         if schema.max_properties is not None and schema.max_properties < len(listed):
             self.document.cannot("`maxProperties` is supported only from the number of listed properties")
-        if len(listed) - len(schema.required) > _MAX_OPTIONAL:
+        if len(listed) - len(required) > _MAX_OPTIONAL:
             return in_order(self._rules, list(self._grouped(schema, member, separator)), separator)
-        required = set(schema.required)
         members = [Member(self._rules.add(member([k], v)), k in required) for k, v in listed.items()]
         is_open = not self.document.exact and others not in (None, False)
         if self._in_call and 1 - is_open < len(members) <= MAX_UNORDERED:
@@ -163,7 +162,10 @@ class Values:
             bare = [name for name in names if re.fullmatch(_BARE_KEY, name)]
             return f"({self._one_of(bare)} | {quoted})" if bare else quoted
         if not self._quote:
-            return self.rule({"allOf": [{"type": "string"}, schema.property_names]})
+            # A loosened schema can have lost its type.
+            keys = self.document.alternatives({"allOf": [{"type": "string"}, schema.property_names]})
+            strings = [key for key in keys if key.types == ["string"]] or [Keywords(type="string")]
+            return self._rules.either([self.branch(key) for key in strings])
         if schema.property_names not in _ANY_NAMES:
             self.document.cannot("`propertyNames` is not supported in this model's tool calls")
         return f"({regex(_BARE_KEY)} | {literal(self._quote)} {self._rules.through(self._quote)})"
