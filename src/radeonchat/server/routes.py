@@ -132,10 +132,9 @@ class Routes:
 
     def _model(self, http: HttpRequest) -> Response:
         entry = listings.anthropic_entry if _is_anthropic(http.scope) else listings.openai_entry
-        for offer in self._catalogue.offers():
-            if offer.name == http.path_params["name"]:
-                return json_response(entry(offer))
-        raise failure("model_not_found", "That model is not on offer.", "See /v1/models.", param="model")
+        name, note = http.path_params["name"], record_of(http.scope).note
+        listed = (offer for offer in self._catalogue.offers() if offer.name == name)
+        return json_response(entry(next(listed, None) or self._catalogue.described(name, note)))
 
 
 def _get_route(path: str, answer: Callable[[HttpRequest], Response]) -> Route:

@@ -24,6 +24,7 @@ def text_of(completion):
 def test_models_and_health(api):
     (model,) = api.client.models.list()
     assert api.client.models.retrieve(model.id).context_length == 2048
+    assert api.client.models.retrieve("local").id == model.id
     health = api.http.get("/health").json()
     assert (health["status"], health["model"], health["backend"], health["layers"]) == (
         "ok",

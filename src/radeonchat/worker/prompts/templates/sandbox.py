@@ -17,6 +17,7 @@ from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import Namespace
 
 from radeonchat.base.text import GIB
 from radeonchat.worker.prompts.templates import sizes
@@ -24,6 +25,7 @@ from radeonchat.worker.prompts.templates import sizes
 DEADLINE_SECONDS = 5.0  # of its own CPU time, so that a busy machine or model is not held against it
 MAX_MEMORY_GROWTH = GIB
 _TOO_LARGE = "it builds a value that is far too large"
+_DICT_ATTRIBUTES = frozenset(dir(dict))
 # These never write a list out, and templates apply them to all the messages again and again.
 _UNCHECKED_FILTERS = frozenset({
     "count", "default", "dictsort", "first", "items", "last", "length", "list", "map", "reject", "rejectattr",
@@ -70,6 +72,13 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         listed = list(pieces)
         _require_modest(sum(map(sizes.text_length, listed)))
         return "".join(map(str, listed))
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """Skips the checks for plain data. They are most of a template's time, in a long chat seconds."""
+        data = obj._Namespace__attrs if type(obj) is Namespace else obj
+        if type(data) is dict and attribute in data and attribute not in _DICT_ATTRIBUTES:
+            return data[attribute]
+        return super().getattr(obj, attribute)
 
     def call(self, context: Context, function: Any, /, *arguments: Any, **named: Any) -> Any:
         method = getattr(function, "__wrapped__", function)
