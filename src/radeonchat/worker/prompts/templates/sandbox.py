@@ -68,7 +68,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = _Compiler
 
     @staticmethod
-    def concat(pieces: Iterable[object]) -> str:  # type: ignore[override]
+    def concat(pieces: Iterable[object]) -> str:
         listed = list(pieces)
         _require_modest(sum(map(sizes.text_length, listed)))
         return "".join(map(str, listed))
