@@ -52,7 +52,7 @@ def test_a_mesa_older_than_the_card_is_not_called_missing_or_ready(computer, mon
     write(computer.root, "usr/share/vulkan/icd.d/radeon_icd.x86_64.json", "{}")
     computer.gpu_engine("vulkan", fault="no_device")
     report = examined(computer, monkeypatch)
-    assert report.gpus[0].routes[0].status.state == "no_gpu"
+    assert report.gpus[0].checks[0].status.state == "no_gpu"
     assert (
         "does not recognise the RX 9070 XT" in report.findings[0].title
         and "Update Mesa" in report.findings[0].fix

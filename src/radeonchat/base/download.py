@@ -33,16 +33,6 @@ from radeonchat.base.text import MIB, format_bytes
 if TYPE_CHECKING:
     import httpx2
 
-__all__ = [
-    "Progress",
-    "download",
-    "http_client",
-    "partial_bytes",
-    "partial_files",
-    "require_space",
-    "sha256_of",
-]
-
 SPARE_DISK_BYTES = 64 * MIB
 LONGEST_RANGE = 16 * 1024 * MIB  # the hub refuses to send a huge file in one answer
 REPORT_SECONDS = 0.1

@@ -1,7 +1,7 @@
 """Conversations: their turns, branches and presets, and where they are kept."""
 
 from radeonchat.chat.context_use import tool_cost
-from radeonchat.chat.links import Activity, Change
+from radeonchat.chat.links import Activity, Change, Post
 from radeonchat.chat.records.chats import Chat, Draft
 from radeonchat.chat.records.messages import CUT_NOTE, ChatMessage, arguments_of
 from radeonchat.chat.records.presets import (
@@ -26,6 +26,7 @@ __all__ = [
     "Draft",
     "Hit",
     "Options",
+    "Post",
     "arguments_of",
     "recommended",
     "sampling_for",

@@ -12,6 +12,7 @@ from msgspec import Struct
 from radeonchat.base.findings import Finding, RadeonChatError, failure
 from radeonchat.base.network import check_cancelled
 from radeonchat.base.settings import Settings
+from radeonchat.diagnosis import has_trait
 from radeonchat.inference import Capability
 from radeonchat.models import (
     Companions,
@@ -38,14 +39,6 @@ READING_SPEED = 10  # tokens a second
 FEWEST_BITS, USUAL_BITS, MOST_BITS = 2.5, 4.85, 9.5
 
 FIT_WORDS = {"gpu": "Fits the GPU", "partial": "GPU and RAM", "cpu": "On the CPU", "too_big": "Too big"}
-_FILE_FAULTS = (
-    "corrupt_model",
-    "missing_shard",
-    "not_a_chat_model",
-    "unsupported_architecture",
-    "not_found",
-    "ollama_only",
-)
 
 
 class Fit(Struct, frozen=True):
@@ -133,7 +126,8 @@ def offers(hub: Hub, repository: Repository, budget: Budget) -> Iterator[Offer]:
             model = hub.remote_model(repository, variant)
             fit = fit_of(model, budget, speeds)
         except RadeonChatError as error:
-            if error.finding.cause not in _FILE_FAULTS:
+            cause = error.finding.cause
+            if not (has_trait(cause, "model_fault") or cause in ("not_found", "ollama_only")):
                 raise
             yield Offer(variant, problem=error.finding)
             continue

@@ -4,10 +4,9 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-from radeonchat.app.composer.files import Post
 from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.base.jobs import Job, start_job
-from radeonchat.chat import ChatSession
+from radeonchat.chat import ChatSession, Post
 from radeonchat.documents import Attachment, room_for_files, tokens_of_excerpts
 from radeonchat.inference import Image, Message, Request, Text
 

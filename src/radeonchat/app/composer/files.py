@@ -3,23 +3,20 @@
 import threading
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.jobs import Job, start_job
 from radeonchat.base.text import without_surrogates
-from radeonchat.chat import Chat, ChatSession
+from radeonchat.chat import Chat, ChatSession, Post
 from radeonchat.documents import Attachment, Reader, Reading, limits, picture_reading
 
-Post = Callable[[Callable[[], object]], object]
 
-
-@dataclass(eq=False)
-class Pending:
+class Pending(Struct, eq=False):
     """A file that is waiting to be read, or being read."""
 
     chat: Chat

@@ -39,7 +39,7 @@ _SEVERITIES = ("error", "warning", "info")
 
 
 class BackendCheck(Struct, frozen=True):
-    """One backend's way to one GPU."""
+    """Whether one backend can use one GPU."""
 
     status: BackendStatus
     usable_bytes: int | None
@@ -52,7 +52,7 @@ class BackendCheck(Struct, frozen=True):
 
 class GpuReport(Struct, frozen=True):
     gpu: Gpu
-    routes: tuple[BackendCheck, ...]
+    checks: tuple[BackendCheck, ...]
     users: tuple[GpuUser, ...]
 
 
@@ -104,18 +104,18 @@ def examine(settings: Settings, root: Path | None = None) -> DoctorReport:
 
 
 def _engine_view(backend: Backend, machine: Machine, settings: Settings) -> EngineView:
-    for route in find_setups(backend, machine, settings.gpu or None, True, MachineCache(), threading.Event()):
-        if not isinstance(route, Finding):
-            return EngineView(backend, tuple(target.device for target in route.targets))
+    for setup in find_setups(backend, machine, settings.gpu or None, True, MachineCache(), threading.Event()):
+        if not isinstance(setup, Finding):
+            return EngineView(backend, tuple(target.device for target in setup.targets))
     return EngineView(backend)
 
 
 def _gpu_report(gpu: Gpu, machine: Machine) -> GpuReport:
-    routes = tuple(
+    checks = tuple(
         BackendCheck(backend_status(backend, machine, gpu), usable_bytes(gpu, backend, machine))
         for backend in _GPU_BACKENDS
     )
-    return GpuReport(gpu, routes, read_once(gpu, machine, with_users=True).users)
+    return GpuReport(gpu, checks, read_once(gpu, machine, with_users=True).users)
 
 
 def _gpu_findings(report: DoctorReport) -> Iterator[Finding]:
@@ -136,7 +136,7 @@ def _engine_findings(report: DoctorReport) -> Iterator[Finding]:
         return
     if report.preferred is None:
         return
-    statuses = [route.status for each in report.gpus if each.gpu == report.preferred for route in each.routes]
+    statuses = [check.status for each in report.gpus if each.gpu == report.preferred for check in each.checks]
     works = any(status.usable for status in statuses)
     for status in statuses:
         if status.reason and any(view.backend == status.backend for view in report.views):

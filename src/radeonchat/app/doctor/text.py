@@ -69,7 +69,7 @@ def _gpu_section(each: GpuReport, report: DoctorReport) -> Section:
         ("Address", gpu.pci),
         ("Memory", memory),
         ("Driver", ", ".join(filter(None, (gpu.driver, gpu.driver_version))) or UNKNOWN),
-        *((BACKEND_NAMES[route.status.backend], _route_text(route, gpu)) for route in each.routes),
+        *((BACKEND_NAMES[check.status.backend], _check_text(check, gpu)) for check in each.checks),
     ]
     if each.users:
         named = [f"{user.name} {format_bytes(held_bytes(user, gpu))}" for user in each.users[:_USERS_SHOWN]]
@@ -79,14 +79,14 @@ def _gpu_section(each: GpuReport, report: DoctorReport) -> Section:
     return Section(f"{gpu.name} (preferred)" if chosen else gpu.name, tuple(rows))
 
 
-def _route_text(route: BackendCheck, gpu: Gpu) -> str:
-    if route.status.state == "unavailable" and route.reason:
-        return route.reason.title
-    words = [f"{STATE_NAMES[route.status.state]}."]
-    if route.reason:
-        words.append(route.reason.title)
-    if gpu.integrated and route.usable_bytes and not route.reason:
-        words.append(f"It can use {format_bytes(route.usable_bytes)} now.")
+def _check_text(check: BackendCheck, gpu: Gpu) -> str:
+    if check.status.state == "unavailable" and check.reason:
+        return check.reason.title
+    words = [f"{STATE_NAMES[check.status.state]}."]
+    if check.reason:
+        words.append(check.reason.title)
+    if gpu.integrated and check.usable_bytes and not check.reason:
+        words.append(f"It can use {format_bytes(check.usable_bytes)} now.")
     return " ".join(words)
 
 

@@ -1,7 +1,6 @@
 """What is kept about a conversation apart from its messages."""
 
 import time
-import uuid
 from collections.abc import Iterable
 from typing import Self
 
@@ -9,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from radeonchat.base.text import without_surrogates
+from radeonchat.chat.records.messages import new_id
 from radeonchat.chat.records.presets import Options
 from radeonchat.documents.attachment import Attachment
 
@@ -69,7 +69,7 @@ def as_name(text: str) -> str:
 
 
 def new_chat(options: Options) -> Chat:
-    return Chat(uuid.uuid4().hex, updated=time.time(), options=options)
+    return Chat(new_id(), updated=time.time(), options=options)
 
 
 def title_for(draft: Draft) -> str:

@@ -1,7 +1,7 @@
 """A message of a conversation, as it is stored and shown."""
 
+import os
 import time
-import uuid
 from collections.abc import Iterable
 from typing import Any, Literal, Protocol, Self
 
@@ -92,8 +92,12 @@ def spans_of(places: Iterable[int]) -> tuple[tuple[int, int], ...]:
     return tuple(spans)
 
 
+def new_id() -> str:
+    return os.urandom(16).hex()
+
+
 def new_message(role: ChatRole, parent: str | None, **fields: Any) -> ChatMessage:
-    return ChatMessage(uuid.uuid4().hex, role, parent=parent, created=time.time(), **fields)
+    return ChatMessage(new_id(), role, parent=parent, created=time.time(), **fields)
 
 
 def arguments_of(call: ToolCall) -> dict[str, Any] | None:

@@ -1,4 +1,4 @@
-"""The store behind a thread of its own. Writes return at once, and wait in memory while the disk refuses."""
+"""Runs the store on a thread of its own. Writes return at once, and wait in memory while the disk refuses."""
 
 import logging
 import sqlite3

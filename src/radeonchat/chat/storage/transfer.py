@@ -28,7 +28,7 @@ class Export:
     """What cannot be read is left out, and then named: an export is never silently partial."""
 
     def __init__(self, archive: Archive, in_memory: Mapping[str, Sequence[ChatMessage]]) -> None:
-        """The messages `in_memory`, by chat, are rescued when the database fails."""
+        """The messages `in_memory`, by chat, are used when the database fails."""
         self._archive, self._in_memory = archive, in_memory
         self._gaps: dict[str, None] = {}
 

@@ -60,13 +60,13 @@ def _report_json(report: DoctorReport) -> dict[str, object]:
 
 def _gpu_json(each: GpuReport) -> dict[str, object]:
     backends = {
-        route.status.backend: {
-            "state": route.status.availability,
-            "observed": route.status.observed,
-            "reason": route.reason.message if route.reason else None,
-            "usable_bytes": route.usable_bytes,
+        check.status.backend: {
+            "state": check.status.availability,
+            "observed": check.status.observed,
+            "reason": check.reason.message if check.reason else None,
+            "usable_bytes": check.usable_bytes,
         }
-        for route in each.routes
+        for check in each.checks
     }
     users = [{"name": user.name, "bytes": user.bytes} for user in each.users]
     return {key: getattr(each.gpu, key) for key in _GPU_KEYS} | {"backends": backends, "users": users}
