@@ -7,6 +7,7 @@ import openpyxl
 import pytest
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
+from openpyxl.worksheet.formula import DataTableFormula
 
 from tests.documents.samples import refusal, relations, saved, word_package, zipped
 
@@ -225,6 +226,7 @@ def test_a_workbook_keeps_dates_units_formulas_and_columns(parse):
         (15, r"0\ \k\g", "15 kg"),
         (-3, '0 "Cr";0 "Dr"', "-3 Dr"),
         (-5, r'_("$"* #,##0_);_("$"* \(#,##0\);_("$"* "-"_)', "-5 $"),
+        (DataTableFormula("A1:B2"), "0", "=TABLE()"),
         (0, '"Yes";"Yes";"No"', "0 No"),
         (5551234, '000"-"0000', "5551234"),
         (5, '[<1]0.0"mg";0"g"', "5"),

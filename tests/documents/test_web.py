@@ -19,6 +19,7 @@ from tests.documents.samples import refusal, zipped
         ),
         ("<ol><li>One<li><p>Two<li>Three</ol>", "1. One\n2. Two\n3. Three"),
         ("<ol type=I start=4><li>A<li value=9>B<ul><li>C</ul></ol>", "IV. A\nIX. B\n    - C"),
+        ("<![if x]>One<![ endif ]> <![odd]>two", "One two"),
         ("<ol reversed><li>A<li>B</ol>", "2. A\n1. B"),
         ("<select><option>10<option selected>20</select><button>1</button>", "[20][1]"),
         ("<header>1</header><main>2</main><footer>3</footer>", "1\n\n2\n\n3"),

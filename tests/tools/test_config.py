@@ -75,6 +75,7 @@ def test_a_file_that_cannot_be_read_says_why(content, words):
         ('{"url": "file:///x"}', "http://"),
         ('{"command": "x", "url": "http://h"}', "both"),
         ('{"url": "http://h", "headers": {"Authorization": "Bearer\xa0key"}}', "headers"),
+        ('{"command": "x", "args": ["\\ud800"]}', "half of a character"),
         ("{}", "neither"),
         ("null", "object"),
     ],
@@ -114,6 +115,11 @@ def test_the_transport_is_the_named_one_or_that_of_the_address_and_is_saved(entr
 def test_no_server_is_passed_over_in_silence(content, words):
     [server], [finding] = parse_servers(content, "it")
     assert server.name == "time" and words in finding.title
+
+
+def test_a_name_with_half_of_a_character_can_be_shown():
+    _, [finding] = parse_servers(json.dumps({"\ud800": {"command": "x"}}), "it")
+    assert "“\ufffd”" in finding.title
 
 
 def test_variables_are_filled_in_as_editors_do(monkeypatch):

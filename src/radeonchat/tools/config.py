@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from radeonchat.base.digest import digest
 from radeonchat.base.findings import Finding, RadeonChatError
+from radeonchat.base.text import without_surrogates
 
 MAX_SERVERS = 100
 MAX_CONFIG_BYTES = 2**20
@@ -88,7 +89,7 @@ class _Entry(Struct, rename="camel"):
 
 
 def bad_config(title: str, fix: str = "") -> RadeonChatError:
-    return RadeonChatError(Finding("bad_tool_config", title, fix, action="open_tools"))
+    return RadeonChatError(Finding("bad_tool_config", without_surrogates(title), fix, action="open_tools"))
 
 
 def parse_servers(content: str | bytes, source: str) -> tuple[list[ServerConfig], list[Finding]]:
@@ -220,6 +221,8 @@ def _check(config: ServerConfig) -> None:
     values = (*config.args, *config.env.values(), *config.headers.values())
     if _CONTROL.search(config.command + config.cwd) or any(map(_PATH_WITH_ESCAPE.search, values)):
         raise ValueError("a path in it has single backslashes; write each as \\\\")
+    if any(text != without_surrogates(text) for text in (config.url, *config.env, *values)):
+        raise ValueError("it has half of a character, such as \\ud83d alone")
     if not all(text.isascii() and text.isprintable() for pair in config.headers.items() for text in pair):
         raise ValueError("one of its headers has a character that HTTP does not allow")
     if found := _EDITOR_VARIABLE.search("\n".join((config.command, config.cwd, config.url, *values))):

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.documents.attachment import Attachment, Source
 from radeonchat.documents.prompt import Retrieval, with_attachments
-from radeonchat.documents.search.passages import best_half
 from radeonchat.documents.search.work import Work
 from radeonchat.inference import Message, Request, Text
 
@@ -74,6 +73,8 @@ class Room:
 
     def _with_part_of(self, plan: Retrieval, passage: Source) -> Retrieval:
         """A small context, with a script that takes many tokens, may not hold even one passage."""
+        from radeonchat.documents.search.passages import best_half  # not at the window's start
+
         while not self._holds(plan := replace(plan, sources=(passage,)), room_for_files(self._context, 0)):
             passage = best_half(passage, self._question.text)
             if len(passage.text) < _SHORTEST_EXCERPT:

@@ -76,7 +76,9 @@ def _write(sheet: Any, formulas: Any, source: bytes, out: Output) -> None:
         cells = {column: _shown(cell) for column, cell in enumerate(row, 1) if cell.value is not None}
         for column, formula in enumerate(sources, 1):
             if formula is not None and column not in cells and row[column - 1].data_type != "str":
-                cells[column] = str(getattr(formula, "text", formula))
+                cells[column] = (
+                    formula if isinstance(formula, str) else getattr(formula, "text", "=TABLE()") or ""
+                )
                 out.note("Some formulas were saved without their results, and stand as formulas.")
         merged = {column: merge for column, merge in merged.items() if merge[0] >= number}
         from_above = {column: output.from_above(text) for column, (_, text) in merged.items()}

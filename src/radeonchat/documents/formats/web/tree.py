@@ -33,6 +33,7 @@ _IMPLIED_ENDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
 
 
 def visible_tree(source: str, out: Output) -> BeautifulSoup:
+    source = re.sub(r"<!\[(?!CDATA\[)", "<!?", source)  # a comment to browsers, but an error to this parser
     page = _Page(re.sub("\r\n?", "\n", source.replace("\0", "")), "html.parser")
     for remark in page.find_all(string=lambda text: isinstance(text, ProcessingInstruction | Declaration)):
         remark.extract()
