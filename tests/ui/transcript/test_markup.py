@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from radeonchat.ui.transcript.markup import markdown
@@ -27,6 +27,8 @@ LINES = [
 
 @settings(max_examples=400, derandomize=True)
 @given(st.lists(st.sampled_from(LINES), min_size=6, max_size=24), st.integers(1, 12))
+@example(["$$", "", "+", "+", "    $$", ""], 1)
+@example([r"\[", "", "[x]", "", "a", "", r"  \]"], 1)
 def test_any_chunking_gives_the_same_blocks(lines, step):
     text, stream = "\n".join(lines), MarkdownStream()
     for end in range(0, len(text), step):

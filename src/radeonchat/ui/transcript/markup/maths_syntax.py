@@ -94,6 +94,6 @@ def _lines_until(closer: str, rest: str, state: "StateBlock", start: int, end: i
             break
         lines.append(line)
         length, number = length + len(line) + 1, number + 1
-    if state.eMarks[min(number, end - 1)] >= len(state.src) - 1:
+    if state.eMarks[min(number, end - 1)] >= len(state.src.rstrip()):
         state.env.setdefault("undecided_line", start)  # more text may yet change what this line is
     return lines
