@@ -54,7 +54,7 @@ def check_nothing_lost(app):
 
 
 def check_no_orphan(app):
-    """The app has a worker for each running model, one tool server at most, and nothing else."""
+    """The app has a worker for each running model, at most one tool server with its watchdog, and no more."""
 
     def is_tidy():
         running = len(app.do("look")["running"])
@@ -62,7 +62,7 @@ def check_no_orphan(app):
             own = psutil.Process(app.process.pid).children(recursive=True)
             servers = sum("odd_server" in " ".join(child.cmdline()) for child in own)
             no_zombie = set(own) == set(app.children())
-            return no_zombie and servers <= 1 and len(own) == running + servers
+            return no_zombie and servers <= 1 and len(own) == running + 2 * servers
         return False
 
     wait_for(is_tidy, "orphan", "a spare or dead child to go", TIDYING_SECONDS)

@@ -9,10 +9,21 @@ from radeonchat.base.findings import RadeonChatError
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.text import MIB
 from radeonchat.inference import Sampling
+from radeonchat.runtime.learned.machine_cache import MachineCache
 from tests.support.running import WAIT, chat, running, wait_until
 from tests.support.shapes import write_shape
 
 pytestmark = pytest.mark.usefixtures("lavapipe")
+_passed = {}
+
+
+@pytest.fixture(autouse=True)
+def self_tested_once(home):
+    """As on a real computer, an engine that has passed with these switches is not tested again."""
+    with MachineCache().editing() as learned:
+        learned.passed |= _passed
+    yield
+    _passed.update(MachineCache().read().passed)
 
 
 def answers(runtime):
