@@ -12,8 +12,7 @@ from contextlib import closing, suppress
 
 import psutil
 
-# Far above the app's own patience with a frozen worker, so that a busy machine is not taken for a hang.
-HANG_SECONDS = 300
+HANG_SECONDS = 300  # far above the app's own patience with a frozen worker
 TIDYING_SECONDS = 30
 _PR_SET_CHILD_SUBREAPER = 36
 _INHERITED = ("PATH", "PYTHONPATH", "PYTHONPYCACHEPREFIX")
@@ -25,11 +24,16 @@ class Broken(Exception):
     """A promise was not kept. The first argument names which."""
 
 
+def under_load(seconds):
+    """Longer once several programs wait for each core, so that a busy machine is not taken for a hang."""
+    return seconds * max(1, os.getloadavg()[0] / os.cpu_count() / 4)
+
+
 def wait_for(condition, promise, what, seconds=HANG_SECONDS, longest_pause=0.25):
-    deadline, pause = time.monotonic() + seconds, 0.01
+    began, pause = time.monotonic(), 0.01
     while not (result := condition()):
-        if time.monotonic() > deadline:
-            raise Broken(promise, f"waited {seconds} s for {what}")
+        if (waited := time.monotonic() - began) > under_load(seconds):
+            raise Broken(promise, f"waited {waited:.0f} s for {what}")
         time.sleep(pause := min(pause * 1.3, longest_pause))
     return result
 
@@ -64,6 +68,7 @@ class App:
             embedding_model="",
             switch_models=True,
             game_mode=True,
+            model_titles=True,
             prompt_cache_mib=16,
         )
 
@@ -71,7 +76,7 @@ class App:
         """Returns what the window shows afterwards."""
         with suppress(BrokenPipeError):
             os.write(self.process.stdin.fileno(), json.dumps(order).encode() + b"\n")
-        if not select.select([self.process.stdout], [], [], HANG_SECONDS)[0]:
+        if not select.select([self.process.stdout], [], [], under_load(HANG_SECONDS))[0]:
             raise Broken("hang", f"the window did not answer {order[0]}")
         if not (line := self.process.stdout.readline()):
             raise Broken("crash", f"the app ended with {self.process.wait()} during {order[0]}")
@@ -99,7 +104,8 @@ class App:
         self.typed += 1
         mark = f"[message {self.typed}]"
         self.do("send", f"{mark} {text}", reply_tokens)
-        if mark not in self.aim(lambda seen: mark not in seen["draft"] or not seen["busy"])["draft"]:
+        self.until(lambda seen: mark not in seen["draft"] or not seen["busy"], "Send", longest_pause=0.05)
+        if mark not in self.seen["draft"]:
             self.sent.add(mark)
         return mark
 

@@ -8,7 +8,7 @@ from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 from urllib.parse import urlsplit
 
-from benchmarks.soak.app import HANG_SECONDS, Broken
+from benchmarks.soak.app import HANG_SECONDS, Broken, under_load
 from benchmarks.soak.faults.processes import signal_workers, strike
 
 _TOKENS = 40
@@ -36,7 +36,7 @@ _ALLOWED = {
 def _ask(url, route, model="any", stream=False, hangs_up=False):
     body, ending = _DIALECTS[route]
     content = json.dumps(body | {"model": model, "stream": stream or hangs_up, "temperature": 0})
-    with closing(HTTPConnection(urlsplit(url).netloc, timeout=HANG_SECONDS)) as connection:
+    with closing(HTTPConnection(urlsplit(url).netloc, timeout=under_load(HANG_SECONDS))) as connection:
         try:
             connection.request("POST", route, content, {"Content-Type": "application/json"})
             with connection.getresponse() as response:

@@ -30,10 +30,15 @@ def game_started(app, random):
         app.until(lambda seen: not seen["running"], "the unload")
     app.load(computer.other_model if spills else computer.model)
     app.do("menu", "new_chat")
-    _push_the_model_out(app) if spills else _wait_for_readings(app)
+    if spills:
+        _push_the_model_out(app)
+    else:
+        _wait_for_readings(app)
+    app.set(model_titles=False)  # on a busy machine that request could come after the pause, and end it
+    app.send(reply_tokens=random.choice([4, 150]))
+    app.aim(lambda seen: seen["requests"] or not seen["busy"])
     try:
         computer.start_game()
-        app.send(reply_tokens=random.choice([4, 150]))
         if app.settle()["ending"] != "length":
             raise Broken("lost", "game mode cut a reply short")
         if twist == "worker frozen":
@@ -53,5 +58,6 @@ def game_started(app, random):
         strike(app, twist)
     else:
         app.until(lambda seen: seen["backend"] == "vulkan" and not seen["trouble"], "the model's return")
+    app.set(model_titles=True)
     app.load(computer.model)
     return twist, "spilled" if spills else "card full"
