@@ -146,6 +146,12 @@ def test_a_name_may_start_with_a_space(reply):
     assert read(one, "<|tool_call_start|>[write( a=1)]<|tool_call_end|>") == ("", [("write", {" a": 1})])
 
 
+def test_an_argument_without_a_name_cannot_stand_in_tags(vocabulary, reply):
+    with pytest.raises(RadeonChatError, match="needs a name"):
+        vocabulary.constraints.for_reply(*reply(QWEN, parameters={"required": [""]}, strict=True))
+    assert vocabulary.admits(reply(QWEN, parameters={"required": [""]}), as_xml({"a": 1}))
+
+
 def test_keys_stay_strings_when_their_schema_is_left_out(vocabulary, reply):
     one = reply(
         HERMES,

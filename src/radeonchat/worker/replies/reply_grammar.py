@@ -10,7 +10,7 @@ from radeonchat.worker.replies.calls.formats import UNLISTED_NAME, Tagged, escap
 from radeonchat.worker.replies.grammar.keywords import Keywords, Schema, type_of
 from radeonchat.worker.replies.grammar.references import Document
 from radeonchat.worker.replies.grammar.rules import EMPTY, Rules, Unsupported, literal, regex, without
-from radeonchat.worker.replies.grammar.values import Values
+from radeonchat.worker.replies.grammar.values import Values, properties
 from radeonchat.worker.replies.shape import ReplyShape
 
 _GAP = r"/[ \n]{1,4}/?"
@@ -92,6 +92,8 @@ class ReplyGrammar:
             ways = (way for branch in branches for way in _tagged_value(values, branch, tagged.end))
             return f"{key} {self._rules.either(ways)}"
 
+        if "" in properties(schema):
+            raise Unsupported("an argument needs a name in this model's tool calls")
         if schema.enum:
             values.document.cannot("`enum` and `const` are not supported for the arguments as a whole")
         if schema.property_names not in (True, {"type": "string"}):
