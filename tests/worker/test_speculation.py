@@ -102,6 +102,20 @@ def test_a_drafter_that_does_not_pay_costs_little(hit_rate, draft_cost):
     assert machine.write([], NEW_TEXT[:200]) > 0.97
 
 
+def test_short_replies_do_not_each_pay_for_trying_a_useless_drafter():
+    machine = Machine(cheap, 0.5, hit_rate=0)
+
+    def slow_catch_up(_sequence):
+        machine.now += 8
+        return True
+
+    machine.write([], NEW_TEXT)
+    machine.catch_up, began = slow_catch_up, machine.now
+    for _ in range(20):
+        machine.write([], NEW_TEXT[:150])
+    assert 20 * 150 / (machine.now - began) > 0.98
+
+
 def test_a_size_whose_first_steps_compiled_shaders_is_tried_again():
     machine = Machine(
         lambda size: 50 if size > 2 and machine.sizes.count(size) < 3 else cheap(size), 0.5, 0.85

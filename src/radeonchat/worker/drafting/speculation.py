@@ -19,9 +19,10 @@ _LONGEST_DRAFT = 7
 _MEMORY = 0.98
 _HOPED_CHANCE, _BEST_CHANCE = 0.7, 0.9
 _WEIGHT_OF_HOPE, _WEIGHT_OF_OLD_REPLIES = 2, 8
-# The share of a reply's time that may go on guesses that come to nothing.
+# The share of the writing time that may go on guesses that come to nothing.
 _ALLOWANCE = 0.01
-_PROBE_CREDIT = 0.25
+# In plain steps. A debt outlives its reply, or every short reply would pay for a probe of its own.
+_PROBE_CREDIT, _LARGEST_OLD_DEBT = 0.25, 10
 _FIRST_USE_CHARGE = 3
 _REQUIRED_GAIN, _REQUIRED_GAIN_IN_DEBT = 1.2, 2.5
 _COSTS_LENGTH = 2048  # costs are kept apart for each doubling of this
@@ -56,11 +57,16 @@ class Speculator:
 
     def __init__(self, context: Context, drafter: LearnedDrafter | None) -> None:
         self.drafter, self.hits = drafter, Hits()
+        self.credit = 0.0  # what failed guesses may still cost, in plain steps
         self.most_guesses = min(context.longest_step, context.batch_size) - 1
         self._costs: defaultdict[int, StepCosts] = defaultdict(partial(StepCosts, has_drafter=bool(drafter)))
 
     def costs_at(self, length: int) -> StepCosts:
         return self._costs[(length // _COSTS_LENGTH).bit_length()]
+
+    def begin_reply(self) -> None:
+        self.hits.fade()
+        self.credit = min(0.0, max(self.credit, -_LARGEST_OLD_DEBT))
 
 
 class Speculation:
@@ -73,12 +79,11 @@ class Speculation:
         self.seconds_saved = 0.0
         self._ngram = NgramDrafter(prompt)
         self._costs = speculator.costs_at(len(prompt))
-        self._credit = 0.0  # in plain steps
         self._size = self._last_size = 0  # 0 while it does not write alone
         self._drafts: list[int] = []  # the learned drafter's last, whether they are being checked or not
         self._probe_hit = self._is_plain = False
         self._began = self._drafted_at = 0.0
-        self._hits.fade()
+        speculator.begin_reply()
 
     def guess(self, sequence: TokenSequence, token: int, room: int) -> list[int]:
         """For a step that this reply has to itself. `observe` must follow."""
@@ -98,21 +103,21 @@ class Speculation:
             self._ngram.append(token)
 
     def _choose(self, sequence: TokenSequence, token: int, limit: int) -> list[int]:
-        costs = self._costs
+        costs, credit = self._costs, self._speculator.credit
         if limit < 1 or not costs.single:
             return []
         size, gain = (
             costs.best_drafted(self._hits.chances(limit), self._last_size) if self._drafter else (1, 1)
         )
         if chances := self._ngram.chances(limit):
-            is_free = self._credit >= 0 or self._last_size > 1
+            is_free = credit >= 0 or self._last_size > 1
             to_beat = max(gain, _REQUIRED_GAIN if is_free else _REQUIRED_GAIN_IN_DEBT)
             if (copied := costs.best_copied(chances, size, to_beat)) > 1:
                 return self._ngram.propose(sequence, token, copied - 1)
         if size > 1:
             return self._draft(sequence, token, size - 1)
         # A single guess that is only compared with the next token tells when drafting would pay again.
-        may_probe = self._drafter and (self._probe_hit or self._credit >= _PROBE_CREDIT)
+        may_probe = self._drafter and (self._probe_hit or credit >= _PROBE_CREDIT)
         if may_probe and costs.best_drafted([_BEST_CHANCE] * min(limit, _LONGEST_DRAFT), 1)[0] > 1:
             self._draft(sequence, token, 1)
         return []
@@ -126,12 +131,12 @@ class Speculation:
         return self._drafts
 
     def _account(self, size: int, last_size: int, sampled: Sequence[int]) -> None:
-        now, costs = perf_counter(), self._costs
+        now, costs, speculator = perf_counter(), self._costs, self._speculator
         was_known, single = costs.knows(size), costs.single
         costs.record_step(size, last_size, now - self._drafted_at)
         self.drafted += size - 1
         self.accepted += len(sampled) - 1
-        self._credit += _ALLOWANCE * len(sampled)
+        speculator.credit += _ALLOWANCE * len(sampled)
         self._probe_hit = size == 1 and self._drafts == sampled
         if self._drafts:
             self._hits.record(self._drafts, sampled)
@@ -139,4 +144,4 @@ class Speculation:
             saved = len(sampled) * single - (now - self._began)
             self.seconds_saved += saved
             # A size's first steps may include compiling its shaders, which says nothing of the guesses.
-            self._credit += saved / single if was_known else max(saved / single, -_FIRST_USE_CHARGE)
+            speculator.credit += saved / single if was_known else max(saved / single, -_FIRST_USE_CHARGE)
