@@ -10,6 +10,7 @@ from radeonchat.base import folders
 from radeonchat.base.findings import Cancelled, failure
 from radeonchat.base.jobs import Job
 from radeonchat.documents import Attachment, delete_index, read_attachment, retrieve, with_attachments
+from radeonchat.documents.folder import list_folder
 from radeonchat.documents.reading import Reader
 from radeonchat.documents.search import index, places
 from radeonchat.documents.search.passages import PASSAGE_BYTES, passages_of
@@ -280,6 +281,20 @@ def test_a_folder_lists_what_it_skips(ask, project):
     assert "8080" in with_attachments("", [folder], found)
     assert "docs/broken.pdf" in found.findings[0].title
     assert not ask([folder], "And again?").findings
+
+
+def test_odd_patterns_in_a_gitignore_do_not_stop_the_listing(tmp_path):
+    (tmp_path / ".gitignore").write_text(f"[z-a]\n{'*' * 30}.log\n{'*a' * 20}b\n")
+    for name in ("a" * 60, "run.log"):
+        (tmp_path / name).write_text("text")
+    listing = list_folder(tmp_path)
+    assert f"{tmp_path.name}/{'a' * 60}" in listing.files
+    assert listing.skipped["in .gitignore"] == ["run.log"]
+
+
+def test_a_wide_heading_row_does_not_crowd_out_the_passages():
+    table = Attachment("a.csv", "語" * 400 + "\n" + "1,2\n" * 900)
+    assert max(len(passage.text.encode()) for passage in passages_of(table)) < 1.7 * PASSAGE_BYTES
 
 
 def test_only_changed_files_are_read_and_indexed_again(ask, project, monkeypatch):

@@ -1,6 +1,7 @@
 """Which files of a folder are read, and which are skipped."""
 
 import os
+import re
 import stat
 from collections import defaultdict
 from pathlib import Path
@@ -13,6 +14,7 @@ from radeonchat.documents.kinds import kind_of
 
 _NAMED = 20  # for each reason
 _MAX_IGNORE_BYTES = 2**20
+_MOST_WILDCARDS = 8  # in one pattern; each multiplies the time that matching can take
 
 
 class Listing(Struct, frozen=True):
@@ -72,12 +74,12 @@ class _Rules:
         def is_valid(line: str) -> bool:
             try:
                 GitIgnoreSpec.from_lines([line])
-            except ValueError:
+            except (ValueError, re.error):
                 return False  # Git passes over such a line, too
-            return True
+            return len(re.findall(r"\*+", line)) <= _MOST_WILDCARDS
 
         self._folder = folder
-        lines = content.decode("utf-8-sig", "surrogateescape").splitlines()
+        lines = re.sub(rb"\*{3,}", b"**", content).decode("utf-8-sig", "surrogateescape").splitlines()
         self._patterns = GitIgnoreSpec.from_lines(filter(is_valid, lines))
 
     def ignores(self, path: Path, is_folder: bool) -> bool | None:

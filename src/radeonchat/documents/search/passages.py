@@ -27,7 +27,8 @@ def passages_of(document: Attachment) -> Iterator[Source]:
                 heading, upcoming = upcoming[1] or upcoming[2], next(heading_rows, None)
             passage = text[start:end].strip("\n").rstrip()
             # Rows mean little without the names of their columns.
-            if start and (is_table or passage.startswith("|")) and len(heading) < PASSAGE_BYTES / 2:
+            is_short = len(heading[:PASSAGE_BYTES].encode()) < PASSAGE_BYTES / 2
+            if start and is_short and (is_table or passage.startswith("|")):
                 passage = heading + passage
             if passage:
                 yield Source(document.name, page, passage)
