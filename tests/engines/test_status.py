@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from radeonchat.app.engine_work import needed_engine
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.engines import backend_status, backend_statuses, install_engine, launches
+from radeonchat.engines.launching.no_device import why_not_listed
 from radeonchat.engines.launching.observations import Observation, note
 from radeonchat.hardware import detect
 from tests.support import machines
@@ -165,3 +166,13 @@ def test_vulkan_is_the_one_step_needed_and_only_where_there_is_a_gpu(machine_wit
     assert needed_engine(machine_with(), None) is None
     install("vulkan")
     assert needed_engine(machine, machine.gpus[0]) is None
+
+
+@pytest.mark.parametrize(
+    ("drivers", "asked_for", "cause"),
+    [(0, True, "vulkan_driver_missing"), (0, False, "no_gpu_found"), (1, True, "no_gpu_found")],
+)
+def test_with_no_gpu_only_someone_who_asked_for_vulkan_hears_of_its_driver(
+    machine_with, drivers, asked_for, cause
+):
+    assert why_not_listed("vulkan", None, machine_with(), "", drivers, asked_for).cause == cause
