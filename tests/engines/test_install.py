@@ -76,6 +76,13 @@ def test_broken_html_on_the_index_does_not_hide_the_wheel(index, wheel, radeon, 
     assert find_engines()[0].origin == "installed"
 
 
+def test_a_link_whose_name_no_file_can_have_is_passed_over(index, wheel, radeon):
+    index.pages["/vulkan/llama-cpp-python/"] = f'<a href="/{wheel.name.replace("none", "no%00ne")}">'
+    index.publish("vulkan/llama-cpp-python", wheel)
+    install("vulkan", radeon)
+    assert index.requests == [(wheel.name, 0)]
+
+
 def test_a_cut_connection_is_resumed(index, wheel, radeon):
     index.publish("vulkan/llama-cpp-python", wheel)
     index.cuts = 1

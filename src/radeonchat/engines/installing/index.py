@@ -1,6 +1,7 @@
 """Finds one file on a Python package index, by the simple HTML form that every index serves."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from html.parser import HTMLParser
@@ -20,6 +21,8 @@ MAX_PAGE_BYTES = 16 * MIB
 ROCM_RUNTIME_VERSION = "7.14.0"
 SOURCE_NAME = f"llama_cpp_python-{ENGINE_VERSION}.tar.gz"
 SOURCE_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
+
+_FILE_NAME = re.compile(r"[\w.+!-]{1,200}", re.ASCII)  # a download is saved under its link's name
 
 
 class Link(Struct, frozen=True):
@@ -109,7 +112,7 @@ def _links(index: str, project: str) -> list[Link]:
     for href in anchors.addresses:
         with suppress(ValueError):
             links.append(_link(urljoin(str(response.url), href)))
-    return links
+    return [link for link in links if _FILE_NAME.fullmatch(link.name)]
 
 
 def _link(address: str) -> Link:
