@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.text import GIB, MIB
 from radeonchat.models import Tensor
-from radeonchat.planning import alternatives, plan_model, smaller_plan
+from radeonchat.planning import alternatives, for_short_chats, plan_model, smaller_plan
 from tests.support.planning import budget, changed_model, model
 from tests.support.shapes import SHAPES
 
@@ -77,6 +77,18 @@ def test_a_long_context_keeps_all_attention_on_the_gpu_and_a_short_one_whole_lay
     moved = [t for t in info.tensors if any(re.search(pattern, t.name) for pattern in plan.cpu_tensors)]
     assert len(moved) == 3 * plan.cpu_ffn_layers
     assert plan.gpus[0].weights == sum(t.bytes for t in info.tensors[1:] if t not in moved)
+
+
+def test_short_chats_get_whole_layers_unless_the_split_was_asked_for():
+    info, card, automatic = model("qwen3-32b"), budget(15), LoadOptions(context=16384)
+    split, whole = (
+        plan_model(info, card, each) for each in (automatic, for_short_chats(info, card, automatic))
+    )
+    assert (whole.cpu_ffn_layers, whole.context) == (0, 16384)
+    assert whole.expected_tokens_per_second > split.expected_tokens_per_second
+    asked = replace(automatic, cpu_ffn_layers=split.cpu_ffn_layers)
+    assert for_short_chats(info, card, asked) == asked
+    assert "all attention on the GPU" in dict(alternatives(info, card, automatic))
 
 
 def test_the_expert_cache_takes_the_room_of_fixed_experts_where_it_can_work():

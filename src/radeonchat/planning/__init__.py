@@ -1,6 +1,6 @@
 """Pure functions from a model, the free memory and the user's options to a plan."""
 
-from radeonchat.planning.alternatives import alternatives
+from radeonchat.planning.alternatives import alternatives, for_short_chats
 from radeonchat.planning.choice.search import USEFUL_CONTEXT
 from radeonchat.planning.planner import plan_model
 from radeonchat.planning.retreat import smaller_plan
@@ -25,6 +25,7 @@ __all__ = [
     "Plan",
     "ProjectorPlan",
     "alternatives",
+    "for_short_chats",
     "knows_architecture",
     "plan_model",
     "smaller_plan",

@@ -1,4 +1,4 @@
-"""The plans that a race tries beside the automatic one."""
+"""Other plans than the automatic one: for short chats, and for a race to try."""
 
 from typing import Any
 
@@ -8,16 +8,29 @@ from radeonchat.base.load_options import LoadOptions
 from radeonchat.models import ModelInfo
 from radeonchat.planning.choice.search import USEFUL_CONTEXT
 from radeonchat.planning.planner import plan_model
-from radeonchat.planning.values import Budget
+from radeonchat.planning.values import Budget, Plan
+
+
+def for_short_chats(model: ModelInfo, budget: Budget, options: LoadOptions) -> LoadOptions:
+    """Whole layers in place of an automatic feed-forward split, which leaves the CPU more weights to read."""
+    if options.cpu_ffn_layers is None and (split := plan_model(model, budget, options)).cpu_ffn_layers:
+        whole_layers = replace(options, cpu_ffn_layers=0)
+        plan = plan_model(model, budget, whole_layers)
+        if plan.fits and plan.context >= split.context:
+            return whole_layers
+    return options
 
 
 def alternatives(model: ModelInfo, budget: Budget, options: LoadOptions) -> list[tuple[str, LoadOptions]]:
     """Other ways to run the model that might be faster, each with a name and one automatic option fixed."""
-    plan = plan_model(model, budget, options)
+
+    def planned(options: LoadOptions) -> Plan:
+        return plan_model(model, budget, for_short_chats(model, budget, options))  # as a race's chats are
+
+    plan = planned(options)
     changes: dict[str, dict[str, Any]] = {
         "expert cache": {"expert_cache": True},
         "fixed experts": {"expert_cache": False},
-        "whole layers": {"cpu_ffn_layers": 0},
         "MTP": {"mtp": True},
         "no MTP": {"mtp": False},
     }
@@ -34,7 +47,7 @@ def alternatives(model: ModelInfo, budget: Budget, options: LoadOptions) -> list
     for name, change in changes.items():
         other = replace(options, **change)
         if all(getattr(options, field) is None for field in change):
-            changed = plan_model(model, budget, other)
+            changed = planned(other)
             if changed.fits and changed != plan and changed.context >= min(plan.context, USEFUL_CONTEXT):
                 found.append((name, other))
     return found

@@ -11,7 +11,7 @@ from radeonchat.base.findings import Cancelled, RadeonChatError
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.hardware import Machine
 from radeonchat.models import ModelInfo, read_model, with_chosen_files
-from radeonchat.planning import Budget, DryRunResult, Plan, plan_model
+from radeonchat.planning import Budget, DryRunResult, Plan, for_short_chats, plan_model
 from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.learned.winners import with_winner
 from radeonchat.runtime.loading.attempt import dry_run
@@ -59,6 +59,8 @@ class Previews:
             options = replace(with_winner(options, winner, backend or "cpu"), backend=backend)
         model, budget = model if options.draft else replace(model, draft=None), budget_for(budget, options)
         options = state.speeds.without_slow_extras(model, budget, options)
+        if not host.had_long_chat:
+            options = for_short_chats(model, budget, options)
         return plan_model(model, budget, options, self._dry_runs.get(model.fingerprint, ()))
 
     def _model_with(self, host: HostState, options: LoadOptions) -> ModelInfo:

@@ -30,6 +30,7 @@ class Loaded(Struct, frozen=True):
     used_bytes: int | None = None  # GPU memory by the driver's count
     setbacks: tuple[str, ...] = ()  # the causes of what was found while loading
     projector: ProjectorLoaded | None = None  # once a picture has called for it
+    suits_long_chats: bool = True  # if not, the first long chat loads it again, with the feed-forward split
 
 
 class HostState(Struct, frozen=True):
@@ -48,6 +49,7 @@ class HostState(Struct, frozen=True):
     paused_for: str = ""  # the program that game mode gave the GPU to
     outlook: Outlook | None = None
     is_spilled: bool = False
+    had_long_chat: bool = False
 
     @property
     def trouble(self) -> str:

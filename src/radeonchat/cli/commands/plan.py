@@ -143,6 +143,8 @@ def _as_json(plan: Plan) -> dict[str, object]:
 def _describe(model: ModelInfo, budget: Budget, plan: Plan) -> None:
     say(f"{model.name}: {plan.problem.message if plan.problem else plan.summary}")
     say(f"  Layers   {plan.layers} of {plan.total_layers} on the GPU")
+    if plan.cpu_ffn_layers:
+        say(f"           and the attention of {plan.cpu_ffn_layers} more; short chats run on whole layers")
     say(f"  Context  {plan.context:,} tokens, {format_bytes(plan.kv_bytes)} as {plan.kv_type.upper()}")
     say(f"  Slots    {plan.slots}, which share the context")
     if plan.draft:

@@ -14,7 +14,15 @@ from radeonchat.diagnosis import has_trait
 from radeonchat.engines import find_engines
 from radeonchat.hardware import Machine, preferred_gpu
 from radeonchat.models import ModelInfo
-from radeonchat.planning import Budget, DryRunResult, Plan, knows_architecture, plan_model, smaller_plan
+from radeonchat.planning import (
+    Budget,
+    DryRunResult,
+    Plan,
+    for_short_chats,
+    knows_architecture,
+    plan_model,
+    smaller_plan,
+)
 from radeonchat.runtime.learned.machine_cache import MachineCache
 from radeonchat.runtime.learned.records import Winner
 from radeonchat.runtime.learned.speeds import SpeedHistory
@@ -29,6 +37,13 @@ from radeonchat.runtime.loading.running import Running
 from radeonchat.runtime.loading.self_test import switches_needed, workaround_finding
 from radeonchat.runtime.loading.setups import EngineSetup, find_setups
 
+_SPLIT_FOR_LONG_CHATS = Finding(
+    "split_for_long_chats",
+    "A chat has grown long, so the model was loaded with all its attention on the GPU.",
+    "That writes long chats faster.",
+    "info",
+)
+
 log = logging.getLogger(__name__)
 
 
@@ -40,6 +55,7 @@ class Order(NamedTuple):
     winner: Winner | None = None
     speeds: SpeedHistory = SpeedHistory()
     strict: bool = False  # it fails where another would fall back or shrink its plan
+    long_chat: bool = False
 
 
 class Loader:
@@ -47,7 +63,7 @@ class Loader:
 
     def __init__(self, order: Order, records: MachineCache, load_attempt: LoadAttempt) -> None:
         self._model, self._options, self._machine, self._neighbours, self._winner = order[:5]
-        self._speeds, self._strict = order.speeds, order.strict
+        self._speeds, self._strict, self._long_chat = order.speeds, order.strict, order.long_chat
         self._records, self._load_attempt = records, load_attempt
         self._report, self._cancel = load_attempt.report, load_attempt.cancel
         self._attempts: list[ladder.Attempt] = []
@@ -118,8 +134,15 @@ class Loader:
             raise RadeonChatError(missing)
         self._notes = list(setup.launch.notes)
         self._ask_for_room(setup, options)
+        free = budget_for(beside(setup.budget, self._neighbours), options)
         options = self._speeds.without_slow_extras(self._model, budget_for(setup.budget, options), options)
-        budget, plan, switches = self._tested_plan(setup, options)
+        short = for_short_chats(self._model, free, options)
+        suits_long_chats = self._long_chat or short == options
+        if not self._long_chat:
+            options = short
+        elif short != options:
+            self._notes.append(_SPLIT_FOR_LONG_CHATS)
+        budget, plan, switches = self._tested_plan(setup, free, options)
         model, dry_runs = self._model, self._dry_runs(setup, plan)
         plan = plan_model(model, budget, options, dry_runs) if dry_runs else plan
 
@@ -154,7 +177,7 @@ class Loader:
             self._notes.append(replace(plan.problem, severity="warning", action="refit"))
         if switches:
             self._notes.append(workaround_finding(setup, switches))
-        return running
+        return running._replace(loaded=replace(running.loaded, suits_long_chats=suits_long_chats))
 
     def _ask_for_room(self, setup: EngineSetup, options: LoadOptions) -> None:
         def plan_for(budget: Budget) -> Plan:
@@ -167,9 +190,10 @@ class Loader:
             if not plan.fits or plan.layers < plan.total_layers:
                 raise Crowded(None)
 
-    def _tested_plan(self, setup: EngineSetup, options: LoadOptions) -> tuple[Budget, Plan, dict[str, str]]:
+    def _tested_plan(
+        self, setup: EngineSetup, budget: Budget, options: LoadOptions
+    ) -> tuple[Budget, Plan, dict[str, str]]:
         """A plan whose GPUs all pass the self-test. A second GPU that fails is done without."""
-        budget = budget_for(beside(setup.budget, self._neighbours), options)
         while True:
             plan = plan_model(self._model, budget, options)
             switches: dict[str, str] = {}

@@ -91,6 +91,7 @@ class Starter:
         neighbours: Sequence[Neighbour] = (),
         strict: bool = False,
         racing: bool = False,
+        long_chat: bool = False,
     ) -> Start:
         """Raises Crowded when a neighbour must go first."""
         settings = self._settings.current
@@ -101,7 +102,9 @@ class Starter:
             model = model if options.draft else replace(model, draft=None)
             outlook = Outlook() if racing else self.outlook(model, options, machine)
             speeds = SpeedHistory() if racing else self.speeds()
-            order = Order(model, options, machine, tuple(neighbours), outlook.winner, speeds, strict)
+            order = Order(
+                model, options, machine, tuple(neighbours), outlook.winner, speeds, strict, long_chat
+            )
             warms = self._warm_shaders and model.kind == "chat" and not racing
             context = Context(
                 report, cancel, hurry or threading.Event(), settings.prompt_cache_mib * MIB, warms

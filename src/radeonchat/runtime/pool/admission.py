@@ -24,6 +24,8 @@ from radeonchat.runtime.pool.requests import checked, estimated_tokens
 from radeonchat.runtime.pool.turns import Ticket
 from radeonchat.worker import protocol
 
+LONG_CHAT = 3000  # tokens; from here the feed-forward split repays a reload within a few replies
+
 
 def no_model() -> RadeonChatError:
     return failure("no_model", "No model is chosen.", "Pick a model first.")
@@ -37,8 +39,11 @@ class Admission:
         self, job: Job[Any], request: Request, on_event: Callable[[ReplyEvent], None] | None, client: str
     ) -> None:
         async with self._pool.arrivals:
-            safe = await asyncio.to_thread(checked, request)
+            safe, tokens = await asyncio.to_thread(_checked_with_length, request)
             host = await self._chat_host(request.model)
+            host.had_long_chat |= tokens > LONG_CHAT
+            if host.had_long_chat and host.ready and not host.ready.loaded.suits_long_chats:
+                host.retiring = True
             command = protocol.Complete(self._with_settings(safe, host))
             self._enqueue(host, client, Ticket(job, command, ReplyRecorder(on_event, job.cancel)))
 
@@ -129,6 +134,11 @@ class Admission:
         settings = self._pool.settings.current
         template = request.template or settings.model_templates.get(str(host.model.path))
         return replace(request, template=template, speculation=request.speculation and settings.speculation)
+
+
+def _checked_with_length(request: Request) -> tuple[Request, int]:
+    safe = checked(request)
+    return safe, estimated_tokens(safe)
 
 
 def _delete_caches(is_unwanted: Callable[[str], bool]) -> None:

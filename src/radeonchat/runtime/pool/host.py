@@ -55,7 +55,7 @@ class Host:
         self.outlook: Outlook | None = None
         self.loaded_under: Conditions | None = None
         self.failure: Finding | None = None  # of its last load
-        self.is_spilled = False
+        self.is_spilled = self.had_long_chat = False
         self.tokens_in_use = 0  # by its last reply, with the prompt
         self.wanted = threading.Event()  # a request is waiting
         self.running: Running | None = None
@@ -105,6 +105,7 @@ class Host:
             paused_for=self.paused_for,
             outlook=self.outlook,
             is_spilled=self.is_spilled and self.running is not None,
+            had_long_chat=self.had_long_chat,
         )
 
     def set_finding(self, cause: str, finding: Finding | None) -> None:

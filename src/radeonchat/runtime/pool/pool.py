@@ -170,7 +170,13 @@ class Pool:
                     unselected = (other.path for other in neighbours if other.path != self.state.selected)
                     raise Crowded(movable[0] if movable else next(unselected))
                 started = await host.on_its_thread(
-                    partial(start, hurry=host.wanted, neighbours=neighbours, strict=strict)
+                    partial(
+                        start,
+                        hurry=host.wanted,
+                        neighbours=neighbours,
+                        strict=strict,
+                        long_chat=host.had_long_chat,
+                    )
                 )
             except Crowded as crowded:
                 await self._displace(crowded.neighbour, host, cancel)

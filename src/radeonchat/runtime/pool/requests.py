@@ -37,7 +37,7 @@ def checked(request: Request) -> Request:
 
 
 def estimated_tokens(request: Request) -> int:
-    """For a model that is not running."""
+    """Needs no model."""
     texts = [request.prompt or "", request.suffix or ""]
     for message in request.messages:
         texts += [message.text, *(call.name + call.arguments for call in message.tool_calls)]
