@@ -220,6 +220,15 @@ def test_common_packages_and_numbered_equations_are_typeset(latex):
     assert formulas._typeset((latex, True)).startswith(b"<svg")
 
 
+@pytest.mark.parametrize("latex", [r"a = b \\", r"\\ a = b", r"\begin{aligned} a &= b \\ \end{aligned}"])
+def test_a_formula_with_an_empty_first_or_last_line_is_drawn(qapp, latex):
+    assert not formulas.picture(formulas._typeset((latex, True)), "#000000", 16, 2, 1).isNull()
+
+
+def test_a_formula_without_a_size_stays_source():
+    assert formulas._typeset((r"\\ \\ a", True)) is None
+
+
 def test_chemistry_keeps_amounts_counts_and_charges_apart():
     expected = r"2\,\text{Na}^{+} + \text{SO}_{4}^{2-} \;\longrightarrow\; \text{X}\cdot 10\text{H}_{2}"
     assert formulas.simplify(r"\ce{2Na+ + SO4^2- -> X*10H2}") == expected

@@ -13,6 +13,7 @@ _REWRITES = tuple(
         (r"(\\(?:begin|end))\{(?:(?:fl)?align(?:ed)?(?:at)?|split|eqnarray)\*?\}", r"\1{align*}"),
         (r"(\\(?:begin|end))\{dcases\*?\}", r"\1{cases}"),
         (r"\\(?:begin|end)\{(?:equation\*?|displaymath)\}|\\(?:nonumber|notag)\b|\\label\{[^}]*\}", ""),
+        (r"^ ?\\\\|\\\\ ?$", ""),  # an empty first or last line has no size
         (r"\\math(?:rel|bin|ord|punct)\b", ""),
         (r"\\([RNZQC])(?![A-Za-z])", r"\\mathbb{\1}"),
         (rf"\\abs\s*{_GROUP}", r"\\left| \1 \\right|"),

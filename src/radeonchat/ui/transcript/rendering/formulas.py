@@ -57,7 +57,7 @@ def _typeset(formula: Formula) -> bytes | None:
     with _deadline(_MAX_SECONDS):
         drawing = Latex(simplify(latex), size=_EM, inline=not display)
     unknown_command = any(re.match(r"\\[a-zA-Z]", text) for text in drawing.mathml.itertext())
-    if unknown_command or not 0 < max(drawing.getsize()) < _MAX_EMS * _EM:
+    if unknown_command or not all(0 < side < _MAX_EMS * _EM for side in drawing.getsize()):
         return None
     svg: str = drawing.svg()
     return svg.encode()
