@@ -82,6 +82,7 @@ class Speculation:
         self._size = self._last_size = 0  # 0 while it does not write alone
         self._drafts: list[int] = []  # the learned drafter's last, whether they are being checked or not
         self._probe_hit = self._is_plain = False
+        self._may_pay = self._drafter is not None
         self._began = self._drafted_at = 0.0
         speculator.begin_reply()
 
@@ -106,9 +107,10 @@ class Speculation:
         costs, credit = self._costs, self._speculator.credit
         if limit < 1 or not costs.single:
             return []
-        size, gain = (
-            costs.best_drafted(self._hits.chances(limit), self._last_size) if self._drafter else (1, 1)
-        )
+        size, gain = 1, 1.0
+        if self._may_pay:
+            size, gain = costs.best_drafted(self._hits.chances(limit), self._last_size)
+            self._may_pay = size > 1  # the GPU waits for this sum, so only a new guess has it made again
         if chances := self._ngram.chances(limit):
             is_free = credit >= 0 or self._last_size > 1
             to_beat = max(gain, _REQUIRED_GAIN if is_free else _REQUIRED_GAIN_IN_DEBT)
@@ -140,6 +142,7 @@ class Speculation:
         self._probe_hit = size == 1 and self._drafts == sampled
         if self._drafts:
             self._hits.record(self._drafts, sampled)
+            self._may_pay = True
         if single and (size > 1 or last_size > 1 or not self._is_plain):
             saved = len(sampled) * single - (now - self._began)
             self.seconds_saved += saved
