@@ -4,6 +4,7 @@ import base64
 import io
 import sys
 import time
+from collections import defaultdict
 from contextlib import contextmanager
 from functools import partial
 
@@ -119,25 +120,26 @@ def draft(options):
 
 
 def _split(options, name, case, free_gib, deep):
-    def rates(url):
-        found = {"writing": writing(url, options.runs, tokens=64), "reading": reading(url, 2)}
-        if deep:
-            found[f"writing at {DEEP:,} tokens"] = writing(url, 2, system=noise(DEEP, 0), tokens=32)
-        return found
-
+    """Ours and the peers take turns, since the speed of RAM drifts on a shared machine."""
+    short = {"writing": partial(writing, runs=2, tokens=48), "reading": partial(reading, runs=2)}
+    long = {f"writing at {DEEP:,} tokens": partial(writing, runs=2, system=noise(DEEP, 0), tokens=32)}
+    every = short | long if deep else short
     with generated(options, name) as model, leaving_free(free_gib * GIB):
         plan = our_plan(model)
         print(case, plan, file=sys.stderr)
         server = partial(llama_server, options.peers, model, plan["threads"])
-        peers = {"llama-server": server, "given our settings": partial(server, *flags_like(plan))}
+        contestants = {"ours": (partial(radeonchat, model), every), "llama-server": (server, every)}
         if options.baseline:
-            peers["the baseline"] = partial(radeonchat, model, source=options.baseline)
-        with radeonchat(model) as url:
-            ours = rates(url)
-        for peer, start in peers.items():
+            contestants["the baseline"] = partial(radeonchat, model, source=options.baseline), short
+        tuned = {"given our settings": (partial(server, *flags_like(plan)), long if deep else short)}
+        samples = defaultdict(list)
+        for who, (start, measures) in [*contestants.items(), *tuned.items(), *contestants.items()]:
             with start() as url:
-                for measure, theirs in rates(url).items():
-                    row(f"{case}, {measure}", ours[measure], peer, theirs)
+                for measure, take in measures.items():
+                    samples[who, measure] += take(url)
+    for (who, measure), theirs in samples.items():
+        if who != "ours":
+            row(f"{case}, {measure}", samples["ours", measure], who, theirs)
 
 
 def experts(options):
