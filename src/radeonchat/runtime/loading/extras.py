@@ -1,4 +1,4 @@
-"""A drafter and an expert cache only add speed, so a model whose load fails with one is tried without."""
+"""What a model can load without: a drafter or expert cache that fails, and a companion file that is gone."""
 
 from msgspec.structs import replace
 

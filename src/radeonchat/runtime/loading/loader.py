@@ -1,4 +1,4 @@
-"""Climbs the ladder until a model runs, and keeps the reason for every step."""
+"""Tries backends, engines and smaller plans until a model runs, and keeps the reason for every step."""
 
 import logging
 from collections.abc import Iterator

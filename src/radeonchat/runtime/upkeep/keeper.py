@@ -1,4 +1,4 @@
-"""Looks after the hosts once a second, on the pool's thread."""
+"""Once a second, on the pool's thread: unloads idle models, and runs game mode and recovery."""
 
 import time
 from collections.abc import Callable, Sequence
