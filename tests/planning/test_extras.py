@@ -88,7 +88,7 @@ def test_short_chats_get_whole_layers_unless_the_split_was_asked_for():
     assert whole.expected_tokens_per_second > split.expected_tokens_per_second
     asked = replace(automatic, cpu_ffn_layers=split.cpu_ffn_layers)
     assert for_short_chats(info, card, asked) == asked
-    assert "all attention on the GPU" in dict(alternatives(info, card, automatic))
+    assert "whole layers" in dict(alternatives(info, card, automatic))
 
 
 def test_the_expert_cache_takes_the_room_of_fixed_experts_where_it_can_work():

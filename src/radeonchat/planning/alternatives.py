@@ -8,7 +8,7 @@ from radeonchat.base.load_options import LoadOptions
 from radeonchat.models import ModelInfo
 from radeonchat.planning.choice.search import USEFUL_CONTEXT
 from radeonchat.planning.planner import plan_model
-from radeonchat.planning.values import Budget, Plan
+from radeonchat.planning.values import Budget
 
 
 def for_short_chats(model: ModelInfo, budget: Budget, options: LoadOptions) -> LoadOptions:
@@ -23,14 +23,11 @@ def for_short_chats(model: ModelInfo, budget: Budget, options: LoadOptions) -> L
 
 def alternatives(model: ModelInfo, budget: Budget, options: LoadOptions) -> list[tuple[str, LoadOptions]]:
     """Other ways to run the model that might be faster, each with a name and one automatic option fixed."""
-
-    def planned(options: LoadOptions) -> Plan:
-        return plan_model(model, budget, for_short_chats(model, budget, options))  # as a race's chats are
-
-    plan = planned(options)
+    plan = plan_model(model, budget, options)
     changes: dict[str, dict[str, Any]] = {
         "expert cache": {"expert_cache": True},
         "fixed experts": {"expert_cache": False},
+        "whole layers": {"cpu_ffn_layers": 0},
         "MTP": {"mtp": True},
         "no MTP": {"mtp": False},
     }
@@ -47,7 +44,7 @@ def alternatives(model: ModelInfo, budget: Budget, options: LoadOptions) -> list
     for name, change in changes.items():
         other = replace(options, **change)
         if all(getattr(options, field) is None for field in change):
-            changed = planned(other)
+            changed = plan_model(model, budget, other)
             if changed.fits and changed != plan and changed.context >= min(plan.context, USEFUL_CONTEXT):
                 found.append((name, other))
     return found

@@ -102,6 +102,7 @@ class Starter:
             model = model if options.draft else replace(model, draft=None)
             outlook = Outlook() if racing else self.outlook(model, options, machine)
             speeds = SpeedHistory() if racing else self.speeds()
+            long_chat |= racing  # a race times the feed-forward split deep in a chat
             order = Order(
                 model, options, machine, tuple(neighbours), outlook.winner, speeds, strict, long_chat
             )
