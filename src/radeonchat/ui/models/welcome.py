@@ -72,11 +72,13 @@ class Welcome(QScrollArea):
         self._others.setSpacing(0)
         self._others.addLayout(row(self.tiny, self.browse, None, spacing=0))
         self._others.addLayout(row(open_file, add_folder, None, spacing=0), 1)
+        heading = row(self.headline, self.why_no_gpu)
+        heading.setStretch(0, 1)
         self._content = QWidget()
         self._content.setLayout(
             column(
                 column(
-                    row(self.headline, self.why_no_gpu),
+                    heading,
                     label(
                         "Pick a model. It runs on this computer, and your chats stay here.",
                         "muted",
