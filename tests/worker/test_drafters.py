@@ -11,6 +11,7 @@ from radeonchat.inference import Sampling
 from radeonchat.worker.drafting import mtp
 from radeonchat.worker.drafting.costs import StepCosts
 from radeonchat.worker.drafting.mtp import OwnCacheHead
+from radeonchat.worker.drafting.speculation import Speculation
 from radeonchat.worker.protocol import DraftSpec, SaveCache
 from tests.support.drafting import write_with_head
 from tests.support.shapes import write_shape
@@ -75,8 +76,8 @@ def test_a_head_guesses_the_same_however_late_it_reads_the_text(tiny, monkeypatc
     request = ask(words(20, 1), max_tokens=200, speculation=True)
     Worker(tiny("nextn"), draft=DraftSpec("mtp"), **EXACT).call(request)
     monkeypatch.setattr(mtp, "_STATE_FOR_EVERY_TOKEN", together)
-    seldom = itertools.cycle([(1, 99)] * 30 + [(4, 99)])
-    monkeypatch.setattr(StepCosts, "best_drafted", lambda *_: next(seldom))
+    seldom, choose = itertools.cycle([False] * 30 + [True]), Speculation._choose
+    monkeypatch.setattr(Speculation, "_choose", lambda *step: choose(*step) if next(seldom) else [])
     Worker(tiny("nextn"), draft=DraftSpec("mtp"), micro_batch=16, **EXACT).call(request)
     pairs = [guesses for guesses in proposals.values() if len(guesses) == 2]
     assert len(pairs) > 3
