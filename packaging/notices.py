@@ -17,6 +17,7 @@ from toolbox import RESOURCES, ROOT, require_debian_packages
 Notice = tuple[str, str]
 NOT_SHIPPED = {"altgraph", "pip", "pywin32-ctypes", "qtpy", "setuptools", "tk", "ucrt", "wheel"}
 LICENCE_FILE = re.compile(r"licen[cs]e|copying|notice", re.IGNORECASE)
+NOT_TEXT = (".docx", ".rtf")  # Microsoft's terms come as these too
 COMMON_LICENCES = Path("/usr/share/common-licenses")
 COMMON_TEXTS = ("Apache-2.0", "LGPL-3", "GPL-3", "MPL-1.1", "MPL-2.0")
 # Two fonts, and the C libraries in PyYAML and zstandard: the wheels that hold them lack their notices.
@@ -94,7 +95,7 @@ def _windows_python() -> Iterator[Notice]:
         package = json.loads(_read(record))
         if package["name"] not in NOT_SHIPPED:
             files = sorted(Path(package["extracted_package_dir"], "info", "licenses").rglob("*"))
-            texts = [_read(file) for file in files if file.is_file() and file.suffix.lower() != ".rtf"]
+            texts = [_read(file) for file in files if file.is_file() and file.suffix.lower() not in NOT_TEXT]
             yield (
                 f"{package['name']} {package['version']}",
                 "\n\n".join(texts) or f"Licence: {package['license']}",

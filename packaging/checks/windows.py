@@ -65,10 +65,18 @@ def portable_app(**variables: str) -> using.App:
     return app(seen(UNPACKED / "radeonchat.exe"), **variables)
 
 
-def install(setup: Path) -> None:
+@contextmanager
+def desktop() -> Iterator[None]:
+    """A Wine that is still running from a command with no screen would show no window on this one."""
+    wait_for_wine()
     with using.desktop():
+        yield
+
+
+def install(setup: Path) -> None:
+    with desktop():
         windows(setup, "/S")
-        registry()
+        wait_for_wine()
 
 
 def unpack(archive: Path) -> None:
@@ -80,12 +88,12 @@ def unpack(archive: Path) -> None:
 
 @contextmanager
 def answering_window(folder: Path, name: str) -> Iterator[None]:
-    with using.desktop(), using.leaving_nothing_running():
+    with desktop(), using.leaving_nothing_running():
         start(seen(folder / "RadeonChat-Desktop.exe"), seen(MODEL))
         using.chat_in_window(DATA, f"windows-{name}")
         yield
         using.kill_app()
-    registry()
+    wait_for_wine()
 
 
 def chat(folder: Path, name: str) -> None:
@@ -93,9 +101,13 @@ def chat(folder: Path, name: str) -> None:
         pass
 
 
+def wait_for_wine() -> None:
+    subprocess.run(["wineserver", "--wait"], env=settings(), check=True, timeout=using.PATIENCE_S)
+
+
 def registry() -> str:
     """The user's part, which Wine writes out once everything has ended."""
-    subprocess.run(["wineserver", "--wait"], env=settings(), check=True, timeout=using.PATIENCE_S)
+    wait_for_wine()
     return (PREFIX / "user.reg").read_text(encoding="utf-8")
 
 
@@ -105,7 +117,7 @@ def installs() -> None:
     wine.make_prefix(emptied(PREFIX))
     MODEL.parent.mkdir()
     shutil.copy(downloads.smol_model(), MODEL)
-    with using.desktop(), using.leaving_nothing_running():
+    with desktop(), using.leaving_nothing_running():
         setup = start(INSTALLER)
         using.window("RadeonChat Setup")
         using.press_enter("windows-setup")
@@ -113,6 +125,7 @@ def installs() -> None:
         using.wait_for("the last page", lambda: setup.poll() == 0 or using.press_enter("windows-done"))
         using.window("^RadeonChat$")  # the last page offers to start it
         using.screenshot("windows-first-run")
+    assert "\0" not in (INSTALLED / "THIRD-PARTY-NOTICES.txt").read_text(encoding="utf-8")
     saved = registry()
     assert f'"DisplayVersion"="{VERSION}"' in saved
     assert r"Classes\\.gguf\\OpenWithProgids" in saved
@@ -136,7 +149,7 @@ def repairs_a_damaged_install() -> None:
     (INSTALLED / "mine.txt").write_text("A file of the user's.")
     replaced = INSTALLED / "_internal" / "base_library.zip"
     replaced.write_bytes(b"damaged")
-    with using.desktop(), using.leaving_nothing_running():
+    with desktop(), using.leaving_nothing_running():
         windows(INSTALLER, "/S")
         start("start", seen(SHORTCUT))
         using.window("RadeonChat")
@@ -147,7 +160,7 @@ def repairs_a_damaged_install() -> None:
 
 
 def uninstalls() -> None:
-    with using.desktop():
+    with desktop():
         windows(seen(INSTALLED / "Uninstall RadeonChat.exe"), "/S")
         saved = registry()
     assert [file.name for file in INSTALLED.rglob("*")] == ["mine.txt"]
@@ -173,8 +186,7 @@ def zip_answers_on_lavapipe() -> None:
         "VK_DRIVER_FILES": str(lavapipe() / "share/vulkan/icd.d/lvp_icd.x86_64.json"),
         "MESA_SHADER_CACHE_DIR": str(CACHE / "mesa-shaders"),
     }
-    registry()  # Wine's desktop must start afresh, with the screen
-    with using.desktop():
+    with desktop():
         reply = using.ask(portable_app(**driver, **using.LAVAPIPE), "--backend=vulkan", "--strict")
     assert (reply["backend"], reply["layers"]) == ("vulkan", 31), reply
 
