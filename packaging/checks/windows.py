@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -124,6 +125,7 @@ def installs() -> None:
         using.wait_for("the shortcut", SHORTCUT.exists)
         using.wait_for("the last page", lambda: setup.poll() == 0 or using.press_enter("windows-done"))
         using.window("^RadeonChat$")  # the last page offers to start it
+        time.sleep(10)  # for the picture alone
         using.screenshot("windows-first-run")
     assert "\0" not in (INSTALLED / "THIRD-PARTY-NOTICES.txt").read_text(encoding="utf-8")
     saved = registry()
