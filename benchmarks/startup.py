@@ -1,4 +1,4 @@
-"""Window start and idle memory, against an empty PySide6 window. The targets: at most 2x, and 80 MiB more.
+"""Window start and idle memory, against an empty PySide6 window.
 
 Run: python benchmarks/startup.py [--runs N], on a desktop or under xvfb-run. Each figure is the median of
 alternating runs, after one that warms the caches. The first frame has the sidebar, header and composer; the
