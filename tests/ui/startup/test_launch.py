@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from radeonchat.base import folders
+from radeonchat.base.findings import RadeonChatError
 from radeonchat.ui.startup import system_libraries
 from radeonchat.ui.startup.single_instance import SingleInstance
 from tests.support.scripted import PATIENCE_SECONDS
@@ -17,6 +18,7 @@ linux_only = pytest.mark.skipif(
     sys.platform != "linux", reason="Windows always has a display and Qt's libraries"
 )
 PROGRAM = [sys.executable, "-m", "radeonchat"]
+LONG_AGO = (10**9, 10**9)  # Qt takes 0 for no date at all
 QUITS_ONCE_STARTED = """
 import sys
 from PySide6.QtCore import QTimer
@@ -75,6 +77,29 @@ def test_the_lock_of_a_killed_window_does_not_keep_the_next_one_shut(qapp):
     instance = SingleInstance()
     assert instance.claim("")
     instance.release()
+
+
+def test_a_lock_left_by_an_earlier_process_with_the_same_id_does_not_keep_the_window_shut(qapp):
+    earlier, lock = SingleInstance(), folders.data_dir() / "window.lock"
+    assert earlier.claim("")
+    written = lock.read_bytes()
+    earlier.release()
+    lock.write_bytes(written)
+    os.utime(lock, LONG_AGO)
+    instance = SingleInstance()
+    assert instance.claim("")
+    instance.release()
+
+
+@linux_only
+def test_a_window_that_has_long_been_open_keeps_its_lock(qapp, monkeypatch):
+    monkeypatch.setattr("radeonchat.ui.startup.single_instance.PATIENCE_SECONDS", 0)
+    first = SingleInstance()
+    assert first.claim("")
+    os.utime(folders.data_dir() / "window.lock", LONG_AGO)
+    with pytest.raises(RadeonChatError, match="already running"):
+        SingleInstance().claim("")
+    first.release()
 
 
 @linux_only

@@ -32,7 +32,9 @@ class SingleInstance(QObject):
         self._folder = folders.data_dir().resolve()
         self._name = f"radeonchat-{zlib.crc32(os.fsencode(self._folder)):08x}"
         self._lock = QLockFile(str(self._folder / "window.lock"))
-        self._lock.setStaleLockTime(0)  # a lock is stale only once its process has gone
+        # After a restart, a dead window's process id may be in use again, even by this one. So Qt may
+        # try to remove any lock older than a second, which the system refuses while its owner lives.
+        self._lock.setStaleLockTime(1000)
         self._server: QLocalServer | None = None
 
     def claim(self, model: str) -> bool:
