@@ -110,6 +110,7 @@ DAMAGED_KEYS = [
     b'{"apiKey":"secret","api_key":""}',
     b'{"api_kye":"secret"}',
     b'{"apiy":"secret"}',
+    b'{"api_enabled  api_key":"secret"}',
     b'{"api_kye":"secret",}',
     b'{"API_KEY":"secret","api_key":"",}',
     '{"api_key":"secret","last_model":"\u00fc"}'.encode("cp1252"),

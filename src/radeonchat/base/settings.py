@@ -219,7 +219,8 @@ def _without_blank_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _resembles_api_key(name: str) -> bool:
     unknown = name not in (*Settings.__struct_fields__, "format")
-    return unknown and SequenceMatcher(None, name.lower()[:50], "api_key").ratio() >= 0.7
+    alike = "api_key" in name or SequenceMatcher(None, name.lower()[:50], "api_key").ratio() >= 0.7
+    return unknown and alike
 
 
 def _is_valid(name: str, value: object) -> bool:
