@@ -1,11 +1,13 @@
 import importlib.util
 import io
 import struct
+import sys
 import tarfile
 import zipfile
 import zlib
 from pathlib import Path
 
+import psutil
 import pytest
 import zstandard
 from hypothesis import given
@@ -186,3 +188,17 @@ def test_a_zip_with_a_garbled_name_or_offset_is_damaged(tmp_path):
     for content in (whole.replace("é".encode(), b"\xff\xff"), whole[:-6] + b"\xff\xff\0\0\0\0"):
         (tmp_path / "a.zip").write_bytes(content)
         assert "damaged" in refusal(tmp_path / "a.zip").title
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it caps the address space")
+def test_a_header_that_asks_for_a_huge_dictionary_is_damage(tmp_path):
+    (archive := tmp_path / "engine.tar").write_bytes(b"\0" + b"\xff" * 12 + b"\0")
+    process = psutil.Process()
+    before = process.rlimit(psutil.RLIMIT_AS)
+    process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 2**30, before[1]))
+    try:
+        with pytest.raises(RadeonChatError) as refused:
+            inspect_path(archive)
+    finally:
+        process.rlimit(psutil.RLIMIT_AS, before)
+    assert refused.value.finding.cause == "bad_archive"

@@ -34,6 +34,7 @@ _DAMAGE = (
     NotImplementedError,
     UnicodeDecodeError,
     RecursionError,
+    MemoryError,  # an LZMA header can ask for a dictionary of 4 GiB
 )
 
 
