@@ -8,11 +8,10 @@ import numpy as np
 from tests.support.shapes import write_shape
 
 
-def write_with_head(name, path, disturbance=0, *, hit_rate=None, **changes):
+def write_with_head(name, path, disturbance=0, **changes):
     """A qwen35 shape whose head guesses what the model would write if its blocks did nothing.
 
-    `disturbance` scales what the blocks add: at 0 every guess is right, and at 1 hardly any. `hit_rate`
-    instead blurs the head, so that about that share of its greedy guesses is right at any size of model.
+    `disturbance` scales what the blocks add: at 0 every guess is right, and at 1 hardly any.
     """
     write_shape(name, path, **changes)
     tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(path, "r+").tensors}
@@ -27,10 +26,15 @@ def write_with_head(name, path, disturbance=0, *, hit_rate=None, **changes):
         elif key in ("token_embd.weight", "output.weight"):
             # A large tensor repeats its rows, and tokens that tie would be chosen by chance.
             _scales(tensor)[...] *= generator.integers(2, size=_scales(tensor).shape, dtype=np.int8) * 2 - 1
-    if hit_rate is not None:
-        norm, vocabulary = tensors[f"{head}nextn.enorm.weight"].data, tensors["output.weight"].shape[-1]
-        norm += _blur_for(hit_rate, int(vocabulary), generator) * generator.choice([-1, 1], norm.size)
     return path
+
+
+def set_hit_rate(path, hit_rate):
+    """Blurs the head of an undisturbed model, so that about that share of its greedy guesses is right."""
+    tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(path, "r+").tensors}
+    norm = next(tensor.data for key, tensor in tensors.items() if key.endswith("nextn.enorm.weight"))
+    generator, vocabulary = np.random.default_rng(0), int(tensors["output.weight"].shape[-1])
+    norm[...] = 1 + _blur_for(hit_rate, vocabulary, generator) * generator.choice([-1, 1], norm.size)
 
 
 def _scales(tensor):

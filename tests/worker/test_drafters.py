@@ -13,7 +13,7 @@ from radeonchat.worker.drafting.costs import StepCosts
 from radeonchat.worker.drafting.mtp import OwnCacheHead
 from radeonchat.worker.drafting.speculation import Speculation
 from radeonchat.worker.protocol import DraftSpec, SaveCache
-from tests.support.drafting import write_with_head
+from tests.support.drafting import set_hit_rate, write_with_head
 from tests.support.shapes import write_shape
 from tests.worker.in_process import Worker, ask, words
 
@@ -85,7 +85,8 @@ def test_a_head_guesses_the_same_however_late_it_reads_the_text(tiny, monkeypatc
 
 
 def test_a_heads_hit_rate_can_be_set(tmp_path):
-    path = write_with_head("tiny-nextn", tmp_path / "head.gguf", hit_rate=0.86, vocabulary=20_000)
+    path = write_with_head("tiny-nextn", tmp_path / "head.gguf", vocabulary=20_000)
+    set_hit_rate(path, 0.86)
     reply = guessed(Worker(path, draft=DraftSpec("mtp"), **EXACT), ask("Hi", max_tokens=200))
     assert 0.55 < reply.accepted_tokens / reply.drafted_tokens < 0.92
 
