@@ -13,7 +13,8 @@ from radeonchat.planning.values import Budget
 
 def for_short_chats(model: ModelInfo, budget: Budget, options: LoadOptions) -> LoadOptions:
     """Whole layers in place of an automatic feed-forward split, which leaves the CPU more weights to read."""
-    if options.cpu_ffn_layers is None and (split := plan_model(model, budget, options)).cpu_ffn_layers:
+    may_split = options.cpu_ffn_layers is None and (options.context or 0) > USEFUL_CONTEXT
+    if may_split and (split := plan_model(model, budget, options)).cpu_ffn_layers:
         whole_layers = replace(options, cpu_ffn_layers=0)
         plan = plan_model(model, budget, whole_layers)
         if plan.fits and plan.context >= split.context:
