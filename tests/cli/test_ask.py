@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from radeonchat.base import folders
+from radeonchat.cli.main import run
 from tests.support.shapes import write_shape
 from tests.support.vision import picture, write_seeing_model
 
@@ -160,6 +161,12 @@ def test_more_than_a_hundred_attachments_are_refused(tiny):
 def test_a_prompt_on_stdin_that_cannot_be_used_is_refused(tiny, stdin, cause):
     done = radeonchat("ask", tiny(), "-", "--json", stdin=stdin)
     assert json.loads(done.stdout)["error"]["cause"] == cause
+
+
+def test_a_closed_input_counts_as_an_empty_one(tiny, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stdin", None)
+    assert run(["ask", str(tiny()), "-", "--json"]) == 1
+    assert json.loads(capsys.readouterr().out)["error"]["cause"] == "invalid_request"
 
 
 def test_bench_shows_its_table_and_fails_if_the_winner_cannot_be_stored(tiny):
