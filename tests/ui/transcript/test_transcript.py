@@ -296,11 +296,15 @@ def test_code_and_tables_past_the_limits_of_one_reply_are_shown_as_text(view, mo
     assert texts(view)[1:] == ["N | Square\n0 | sq0", "a", "b"]
 
 
-@pytest.mark.parametrize("text", ["a\n" * 10_000, "word " * 60_001], ids=["lines", "characters"])
+@pytest.mark.parametrize(
+    "text", ["a\n" * 10_000, "word " * 60_001, "QUJD" * 5000], ids=["lines", "characters", "one word"]
+)
 def test_a_message_too_long_to_unfold_opens_in_a_window(view, text):
     view.set_messages([question(text)])
     buttons(view, f"Show all {len(text):,} characters")[0].click()
-    assert view.findChild(QDialog).findChild(QPlainTextEdit).toPlainText() == text
+    box = view.findChild(QDialog).findChild(QPlainTextEdit)
+    assert box.toPlainText() == text
+    assert (box.wordWrapMode().name == "WrapAnywhere") == (len(text.split()) == 1)
     assert len(texts(view)[0]) <= 2000
 
 

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QPlainTextEdit
 from radeonchat.chat import arguments_of
 from radeonchat.inference import ToolCall
 from radeonchat.ui.look import theme
-from radeonchat.ui.widgets import set_role
+from radeonchat.ui.widgets import set_long_text, set_role
 
 
 def visible(text: str) -> str:
@@ -43,7 +43,7 @@ class TextBox(QPlainTextEdit):
     def set_text(self, text: str) -> None:
         if text != self._text:
             self._text = text
-            self.setPlainText(text)
+            set_long_text(self, text)
         self.fit(self.width())
 
     def lines_at(self, width: int) -> int:

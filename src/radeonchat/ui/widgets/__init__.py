@@ -28,8 +28,10 @@ from radeonchat.ui.widgets.text import (
     IconLabel,
     announce,
     code_box,
+    has_endless_word,
     label,
     literal,
+    set_long_text,
     set_tooltip,
     tooltip,
 )
@@ -37,7 +39,7 @@ from radeonchat.ui.widgets.text import (
 __all__ = [
     "Banner", "BannerSlot", "CopyButton", "ElidedLabel", "FoldButton", "IconButton", "IconLabel", "Item",
     "Role", "SmallButton", "announce", "ask_name", "button", "card", "clear", "code_box", "column",
-    "confirm", "discard", "empty_state", "hairline", "label", "literal", "primary_button",
-    "quote_commands", "resize_within_screen", "row", "scrolling", "set_bare", "set_role",
-    "set_surface", "set_tooltip", "tooltip",
+    "confirm", "discard", "empty_state", "hairline", "has_endless_word", "label", "literal",
+    "primary_button", "quote_commands", "resize_within_screen", "row", "scrolling", "set_bare",
+    "set_long_text", "set_role", "set_surface", "set_tooltip", "tooltip",
 ]  # fmt: skip

@@ -46,7 +46,7 @@ class Editor(QWidget):
         self.box.setAccessibleName("Edit the message")
         self.box.setFont(theme.font(CHAT_SCALE))
         self.box.setTabChangesFocus(True)
-        self.box.setPlainText(controls.edits[message.id])
+        widgets.set_long_text(self.box, controls.edits[message.id])
         self.box.moveCursor(QTextCursor.MoveOperation.End)
         self.box.textChanged.connect(self._keep)
         self.box.submitted.connect(self._submit)

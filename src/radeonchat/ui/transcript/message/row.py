@@ -211,7 +211,7 @@ class Row(QWidget):
 
 def _can_unfold(text: str) -> bool:
     characters, lines = _MOST_UNFOLDED
-    return len(text) <= characters and text.count("\n") < lines
+    return len(text) <= characters and text.count("\n") < lines and not widgets.has_endless_word(text)
 
 
 def _strip(parent: QWidget, *items: widgets.Item) -> QWidget:
