@@ -239,11 +239,23 @@ def test_a_cell_has_the_unit_that_excel_shows(parse, value, number_format, shown
     assert parse(saved(book)).text.splitlines()[1] == f"| {shown} |"
 
 
-def test_a_strict_workbook_is_refused_by_name(parse):
-    usual, strict = b"schemas.openxmlformats.org/spreadsheetml/2006", b"purl.oclc.org/ooxml/spreadsheetml"
-    with zipfile.ZipFile(io.BytesIO(saved(openpyxl.Workbook()))) as book:
-        content = zipped({name: book.read(name).replace(usual, strict) for name in book.namelist()})
-    assert "Strict Open XML" in refusal(parse, content).title
+@pytest.mark.parametrize(
+    ("usual", "odd", "reason"),
+    [
+        (
+            b"schemas.openxmlformats.org/spreadsheetml/2006",
+            b"purl.oclc.org/ooxml/spreadsheetml",
+            "Strict Open",
+        ),
+        (b'<row r="1"', b'<row r="2147483647"', "is damaged"),
+    ],
+)
+def test_a_workbook_that_cannot_be_read_is_refused_with_the_reason(parse, usual, odd, reason):
+    book = openpyxl.Workbook()
+    book.active.append([1])
+    with zipfile.ZipFile(io.BytesIO(saved(book))) as parts:
+        content = zipped({name: parts.read(name).replace(usual, odd) for name in parts.namelist()})
+    assert reason in refusal(parse, content).title
 
 
 def test_slides_come_in_the_order_of_the_show_with_their_notes(parse):

@@ -26,6 +26,8 @@ _LEFT_OUT = {
 _FORMULA = re.compile(rb"<(\w+:)?f[ >]")
 _MERGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _HIDDEN_LINE = re.compile(rb'<(\w+:)?(row|col) [^>]*hidden="(1|true)"')
+_FAR_ROW = re.compile(rb'<(?:\w+:)?row r="(\d{7,})"')
+_LAST_ROW = 2**20  # Excel's; openpyxl would count through every empty row up to a later one
 _SECTION = re.compile(r'(?:"[^"]*"|\\.|[^;])+')
 # What a number format adds that carries meaning: a currency, or a unit in quotes or behind backslashes.
 _UNIT = re.compile(r'\[\$([^-\]]+)[^\]]*\]|\[[^\]]*\]|[_*].|"([^"]*)"|\\(.)|([$€£¥₹])')
@@ -55,6 +57,8 @@ def read_sheets(package: Package, main: str, path: Path, out: Output) -> None:
                 out.note(f"The hidden sheet “{sheet.title}” is left out.")
                 continue
             source = package.read(parts[sheet.title])
+            if any(int(number) > _LAST_ROW for number in _FAR_ROW.findall(source)):
+                raise ValueError("a row past the end of the sheet")
             if _HIDDEN_LINE.search(source):
                 out.note("Its hidden rows and columns are included.")
             if b'vertAlign val="su' in source:  # openpyxl reads it only in shared strings
