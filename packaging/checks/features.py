@@ -51,7 +51,6 @@ def run_commands(app: App) -> None:
 
 def read_documents(app: App) -> None:
     folder = emptied(app.folder / "documents")
-    (folder / "old.txt").write_bytes("Le siège du gouvernement français est à Paris, déjà.".encode("cp1252"))
     plain = PdfWriter(clone_from=io.BytesIO(PDF))
     plain.encrypt("", "owner", algorithm="AES-128")
     plain.write(folder / "locked.pdf")
@@ -60,6 +59,11 @@ def read_documents(app: App) -> None:
     workbook.active.append(["Paris"])
     workbook.save(folder / "sheet.xlsx")
     ask(app, *(f"--attach={app.seen(file)}" for file in sorted(folder.iterdir())))
+
+    old = folder / "old.txt"
+    old.write_bytes("Столица Франции — это большой город на реке Сене.".encode("cp1251"))
+    reply = app("ask", app.model, QUESTION, "--max-tokens=1", "--json", f"--attach={app.seen(old)}")
+    assert "read as windows-1251" in reply, reply
 
 
 def see_a_picture(app: App) -> None:

@@ -7,6 +7,7 @@ EXCLUDED_MODULES = (
     "setuptools", "tkinter", "zstandard.backend_cffi", "zstandard._cffi",
     "PIL._imagingcms", "PIL._imagingft", "PIL._imagingtk", "PIL.ImageQt", "PIL.ImageTk",
     "llguidance.hf", "llguidance.llamacpp", "llguidance.mlx", "llguidance.torch", "mcp.cli",
+    "charset_normalizer",  # Beautiful Soup would use it, unnoticed, if cchardet did not load
 )  # fmt: skip
 IMPORTED_BY_NAME = ("cchardet", "llama_cpp.mtmd_cpp", "ziafont.fonts", "ziamath.fonts")
 READS_OWN_VERSION = ("httpx2", "llguidance")

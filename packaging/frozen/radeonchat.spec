@@ -16,10 +16,13 @@ package = Path(radeonchat.__file__).parent
 # Commands are imported by name, so no import statement leads to them.
 modules = [".".join(file.relative_to(package.parent).with_suffix("").parts) for file in package.rglob("*.py")]
 icon_fonts = Path(find_spec("qtawesome").origin).parent
+# A Windows wheel looks for its DLLs in a folder of its own, but PyInstaller keeps one copy of a DLL that two have.
+wheel_libraries = Path(find_spec("numpy").origin).parents[1].glob("*.libs/*.dll")
 
 analysis = Analysis(
     [os.path.join(SPECPATH, "launcher.py")],
     hiddenimports=[name.removesuffix(".__init__") for name in modules] + list(IMPORTED_BY_NAME),
+    binaries=[(str(library), library.parent.name) for library in wheel_libraries],
     datas=[
         *(file for name in ("radeonchat", "latex2mathml", "ziafont", "ziamath") for file in collect_data_files(name)),
         *(record for name in READS_OWN_VERSION for record in copy_metadata(name)),
