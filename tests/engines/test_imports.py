@@ -1,5 +1,6 @@
 """What an engine imports, and what happens on a Windows that lacks some of it."""
 
+import struct
 import subprocess
 import sys
 import sysconfig
@@ -92,3 +93,12 @@ def test_a_cut_library_is_no_crash(tmp_path):
     for size in (2, 70, 300, 520):
         folder = write_files(tmp_path / str(size), {name: whole[:size] for name, whole in ROCM_WHEEL.items()})
         assert inspect_path(folder).has_llama
+
+
+def test_a_linux_library_whose_imports_have_no_names_is_no_crash(tmp_path):
+    header = b"\x7fELF\2\1\1" + struct.pack("<9xHHIQQQI6H", 3, 62, 1, 0, 64, 120, 0, 64, 56, 1, 64, 2, 0)
+    dynamic_segment = struct.pack("<II6Q", 2, 0, 248, 0, 0, 32, 32, 8)
+    sections = bytes(64) + struct.pack("<II4QII2Q", 0, 6, 0, 0, 248, 32, 0, 0, 8, 16)  # linked to no names
+    one_import = struct.pack("<4Q", 1, 0, 0, 0)
+    folder = write_files(tmp_path, {"libllama.so": header + dynamic_segment + sections + one_import})
+    assert inspect_path(folder).has_llama

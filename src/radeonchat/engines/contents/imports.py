@@ -64,7 +64,6 @@ def _on_disk(member: Member) -> Iterator[Path]:
 
 
 def _elf_imports(path: Path) -> list[str]:
-    from elftools.common.exceptions import ELFError
     from elftools.elf.dynamic import DynamicSegment
     from elftools.elf.elffile import ELFFile
 
@@ -74,7 +73,7 @@ def _elf_imports(path: Path) -> list[str]:
             return [
                 str(vars(tag)["needed"]) for segment in segments for tag in segment.iter_tags("DT_NEEDED")
             ]
-    except (ELFError, OverflowError, ValueError):
+    except Exception:  # it raises nearly any type on a damaged file
         return []
 
 
