@@ -18,6 +18,7 @@ from radeonchat.models import (
 )
 from radeonchat.models.hub.receipts import receipt_for
 from tests.support.model_files import refusal, write_model, write_projector
+from tests.support.running import wait_until
 
 DEFAULTS = Settings()
 
@@ -175,22 +176,22 @@ def test_a_restart_finds_the_download_paused_and_resumes_it(hub, parts):
     assert "bytes=200000-" in hub.ranges()
 
 
-def test_cancel_removes_what_arrived(hub, parts, qtbot):
+def test_cancel_removes_what_arrived(hub, parts):
     app = interrupted(hub)
     app.downloads.cancel(0)
     assert app.downloads.current == ()
-    qtbot.waitUntil(lambda: not (folders.models_dir() / "a").exists(), timeout=60_000)
+    wait_until(lambda: not (folders.models_dir() / "a").exists())
     assert files_in(folders.data_dir()) == []
 
 
-def test_an_old_version_outlives_a_cancelled_update(hub, tmp_path, qtbot):
+def test_an_old_version_outlives_a_cancelled_update(hub, tmp_path):
     hub.add("a/m-GGUF", {"m-Q4_0.gguf": write_model(tmp_path / "old.gguf")})
     path = pull()
     hub.add("a/m-GGUF", {"m-Q4_0.gguf": write_model(tmp_path / "new.gguf", rows=4000)})
     app = interrupted(hub)
     assert [entry.path for entry in scan_library(DEFAULTS)] == [path]
     app.downloads.cancel(0)
-    qtbot.waitUntil(lambda: receipt_for(path).finished, timeout=60_000)
+    wait_until(lambda: receipt_for(path).finished)
     assert (files_in(path.parent), path.read_bytes()) == ([path.name], (tmp_path / "old.gguf").read_bytes())
     assert pull().read_bytes() == (tmp_path / "new.gguf").read_bytes()
 

@@ -1,7 +1,10 @@
 """The real main window, and the things that a user does to it."""
 
+import gc
+
 import pytest
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+import shiboken6
+from PySide6.QtCore import QEvent, QEventLoop, QMimeData, QObject, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QTextEdit
@@ -10,9 +13,41 @@ from radeonchat.app import App
 from radeonchat.base.settings import SettingsStore
 from radeonchat.hardware import detect
 from radeonchat.runtime import Runtime
+from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.look import theme
 from radeonchat.ui.window.main_window import MainWindow
 from tests.support.scripted import PATIENCE_SECONDS, ScriptedReplies
+
+
+@pytest.fixture(autouse=True)
+def every_qt_object_has_an_owner(qapp):
+    """Python collects garbage on any thread, and a QObject destroyed off the GUI thread corrupts the heap."""
+    gc.freeze()  # hides what is older than the test from `get_objects`
+    gc.disable()
+    yield
+    qapp.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    ownerless = [
+        type(each).__name__
+        for each in gc.get_objects()
+        if issubclass(type(each), QObject)
+        and not isinstance(each, QEventLoop)  # pytest-qt's, which the collection below takes
+        and shiboken6.isValid(each)
+        and shiboken6.ownedByPython(each)
+    ]
+    gc.collect()
+    gc.unfreeze()
+    gc.enable()
+    assert not ownerless, "give these a Qt parent, or delete them"
+
+
+@pytest.fixture
+def bridge_to(qapp):
+    """bridge_to(runtime) is the window's bridge, for a part that is tested without the window."""
+    owner = QObject()
+    yield lambda runtime, settings=None: RuntimeBridge(App(settings, lambda _: runtime), owner)
+    for bridge in owner.children():
+        bridge.close()
+    owner.deleteLater()
 
 
 class RuntimeWithScript(ScriptedReplies, Runtime):

@@ -123,7 +123,7 @@ class RuntimeBridge(QObject):
     state_changed = Signal(object)  # State
     reading = Signal(object)  # Reading
 
-    def __init__(self, app: App, parent: QObject | None = None) -> None:
+    def __init__(self, app: App, parent: QObject) -> None:
         super().__init__(parent)
         self.app = app
         self._unsubscribe: tuple[Callable[[], None], ...] = ()

@@ -5,12 +5,10 @@ from PySide6.QtCore import QMimeData, QUrl
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLabel
 
-from radeonchat.app import App
 from radeonchat.app.doctor import report as doctor
 from radeonchat.base.settings import SettingsStore
 from radeonchat.hardware import detect
 from radeonchat.runtime import Runtime
-from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.doctor import DoctorDialog
 from radeonchat.ui.doctor.log_page import LogPage
 from radeonchat.ui.look import theme
@@ -22,14 +20,12 @@ linux_tree = pytest.mark.skipif(sys.platform == "win32", reason="lays out a Linu
 
 
 @pytest.fixture
-def bridge(qapp, tmp_path, monkeypatch):
+def bridge(qapp, bridge_to, tmp_path, monkeypatch):
     theme.apply_theme(qapp, "light")
     lay_out(tmp_path, m.RX_7600_XT)
     monkeypatch.setattr(doctor, "detect", lambda root: detect(tmp_path))
     runtime = Runtime(SettingsStore(), lambda: detect(tmp_path))
-    bridge = RuntimeBridge(App(start_runtime=lambda _: runtime))
-    yield bridge
-    bridge.close()
+    yield bridge_to(runtime)
     runtime.close()
 
 

@@ -7,7 +7,6 @@ from contextlib import closing
 import pytest
 from PySide6.QtWidgets import QFileDialog, QLabel, QMessageBox
 
-from radeonchat.app import App
 from radeonchat.base.findings import Cancelled, Finding, failure
 from radeonchat.base.jobs import start_job
 from radeonchat.base.load_options import LoadOptions
@@ -15,7 +14,6 @@ from radeonchat.base.settings import SettingsStore
 from radeonchat.engines import store
 from radeonchat.hardware import detect
 from radeonchat.runtime import Race, Run, Runtime, State
-from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.engines import EnginesDialog, RaceDialog
 from radeonchat.ui.engines.race_chart import Bar
 from tests.support.fake_engines import compile_stand_in, engine_files, lay_rocm, link_engine, make_wheel
@@ -39,7 +37,7 @@ def index(monkeypatch):
 
 
 @pytest.fixture
-def open_page(qtbot, tmp_path, index, monkeypatch):
+def open_page(qtbot, bridge_to, tmp_path, index, monkeypatch):
     monkeypatch.setenv("VK_DRIVER_FILES", str(tmp_path / "no-driver.json"))
     settings, root = SettingsStore(), tmp_path / "root"
     root.mkdir()
@@ -54,8 +52,8 @@ def open_page(qtbot, tmp_path, index, monkeypatch):
             qtbot.waitUntil(lambda: len(page.cards) == 3, timeout=PATIENCE)
             return page, runtime
 
-        with closing(RuntimeBridge(App(settings, lambda _: runtime))) as bridge:
-            yield open_for
+        bridge = bridge_to(runtime, settings)
+        yield open_for
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,12 @@ from msgspec.structs import replace
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMessageBox
 
-from radeonchat.app import App
 from radeonchat.base import folders
 from radeonchat.base.settings import SettingsStore
 from radeonchat.hardware import detect
 from radeonchat.models import order_address, order_projector, parse_address, read_model, starters
 from radeonchat.models.stores import locations
 from radeonchat.runtime import Runtime
-from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.models import ModelsDialog, Welcome
 from radeonchat.ui.models.better_fit import BetterFit
 from radeonchat.ui.models.feeds import DownloadFeed
@@ -38,12 +36,11 @@ def settings():
 
 
 @pytest.fixture
-def bridge(qapp, settings, tmp_path_factory, monkeypatch):
+def bridge(bridge_to, settings, tmp_path_factory, monkeypatch):
     root = lay_out(tmp_path_factory.mktemp("machine"), RX_7600_XT)
     monkeypatch.setattr(locations, "SYSTEM_ROOT", root)
     with closing(Runtime(settings, lambda: detect(root))) as runtime:
-        yield (bridge := RuntimeBridge(App(settings, lambda _: runtime)))
-        bridge.close()
+        yield bridge_to(runtime, settings)
 
 
 @pytest.fixture

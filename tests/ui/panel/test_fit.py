@@ -5,14 +5,12 @@ import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtWidgets import QMessageBox
 
-from radeonchat.app import App
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.settings import SettingsStore
 from radeonchat.base.text import GIB, MIB
 from radeonchat.hardware import GpuUser, Reading, detect
 from radeonchat.runtime import Loaded, Runtime
 from radeonchat.runtime.loading.starter import Starter
-from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.panel.fit import FitPanel
 from radeonchat.ui.panel.fit.content import verdict
 from radeonchat.ui.panel.fit.stacks import stacks_of
@@ -45,8 +43,8 @@ def runtime(settings, tmp_path, unusable):
 
 
 @pytest.fixture
-def open_panel(qtbot, runtime, settings, tmp_path):
-    bridge = RuntimeBridge(App(settings, lambda _: runtime))
+def open_panel(qtbot, bridge_to, runtime, settings, tmp_path):
+    bridge = bridge_to(runtime, settings)
 
     def open_with(shape):
         panel = FitPanel(bridge, settings)

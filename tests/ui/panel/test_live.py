@@ -2,11 +2,9 @@ import sys
 
 import pytest
 
-from radeonchat.app import App
 from radeonchat.base.settings import SettingsStore
 from radeonchat.hardware import Reading, detect
 from radeonchat.runtime import Runtime, State
-from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.look import theme
 from radeonchat.ui.panel.live import LivePanel
 from radeonchat.ui.panel.live.figures import figures as figures_of
@@ -19,13 +17,11 @@ linux_tree = pytest.mark.skipif(sys.platform == "win32", reason="lays out a Linu
 
 
 @pytest.fixture
-def bridge(qapp, tmp_path):
+def bridge(qapp, bridge_to, tmp_path):
     theme.apply_theme(qapp, "light")
     lay_out(tmp_path, m.RX_7600_XT)
     runtime = Runtime(SettingsStore(), lambda: detect(tmp_path))
-    bridge = RuntimeBridge(App(start_runtime=lambda _: runtime))
-    yield bridge
-    bridge.close()
+    yield bridge_to(runtime)
     runtime.close()
 
 

@@ -66,6 +66,7 @@ def test_a_second_launch_hands_its_model_to_the_first_window(qtbot, tmp_path):
         second.start()
     qtbot.waitUntil(lambda: bool(ended), timeout=PATIENCE_SECONDS * 1000)
     first.release()
+    first.deleteLater()
     assert Path(summons.args[0]).samefile(tmp_path / "模型 é.gguf") and ended[0].returncode == 0
 
 
