@@ -116,6 +116,15 @@ def test_short_replies_do_not_each_pay_for_trying_a_useless_drafter():
     assert 20 * 150 / (machine.now - began) > 0.98
 
 
+@pytest.mark.parametrize("rebuild", [0.5, 1, 2])
+@pytest.mark.parametrize("draft_cost", [0.08, 0.4])
+def test_a_drafter_that_only_missed_does_not_slow_the_next_replies(rebuild, draft_cost):
+    machine = Machine(cheap, rebuild, hit_rate=0, draft_cost=draft_cost)
+    machine.write([], NEW_TEXT[:192])
+    for _ in range(3):
+        assert machine.write([], NEW_TEXT[:192]) > 0.98
+
+
 def test_a_size_whose_first_steps_compiled_shaders_is_tried_again():
     machine = Machine(
         lambda size: 50 if size > 2 and machine.sizes.count(size) < 3 else cheap(size), 0.5, 0.85

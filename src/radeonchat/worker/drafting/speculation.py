@@ -107,12 +107,14 @@ class Speculation:
         costs, credit = self._costs, self._speculator.credit
         if limit < 1 or not costs.single:
             return []
-        size, gain = 1, 1.0
+        size, gain, is_free = 1, 1.0, credit >= 0 or self._last_size > 1
         if self._may_pay:
             size, gain = costs.best_drafted(self._hits.chances(limit), self._last_size)
+            # After a few misses hope alone still promises a little, but starting again has costs of its own.
+            if not is_free and gain < _REQUIRED_GAIN:
+                size, gain = 1, 1.0
             self._may_pay = size > 1  # the GPU waits for this sum, so only a new guess has it made again
         if chances := self._ngram.chances(limit):
-            is_free = credit >= 0 or self._last_size > 1
             to_beat = max(gain, _REQUIRED_GAIN if is_free else _REQUIRED_GAIN_IN_DEBT)
             if (copied := costs.best_copied(chances, size, to_beat)) > 1:
                 return self._ngram.propose(sequence, token, copied - 1)
