@@ -66,6 +66,15 @@ def test_too_many_files_are_refused_and_a_huge_paste_becomes_one(user, tmp_path)
     assert user.session.chat.draft.attachments[0].text == text and user.composer.box.text() == ""
 
 
+def test_an_endless_word_wraps_anywhere_until_it_is_sent(user):
+    box = user.composer.box
+    usual = box.wordWrapMode()
+    user.paste(text := "0a1b" * 6000)
+    assert (box.wordWrapMode().name, box.text()) == ("WrapAnywhere", text)
+    user.ask("")
+    assert box.wordWrapMode() == usual
+
+
 def test_a_file_that_is_removed_while_it_is_read_stays_out(user, tmp_path):
     (slow := tmp_path / "slow.pdf").write_bytes(pdf(at(9, 9, "Text")))
     user.drop(slow)

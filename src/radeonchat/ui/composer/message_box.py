@@ -5,10 +5,9 @@ from pathlib import Path
 
 from PySide6.QtCore import QBuffer, QEvent, QMimeData, Qt, Signal
 from PySide6.QtGui import QImage, QImageWriter, QInputMethodEvent, QKeyEvent, QKeySequence, QResizeEvent
-from PySide6.QtWidgets import QPlainTextEdit
 
 from radeonchat.ui.look import theme
-from radeonchat.ui.widgets import set_bare
+from radeonchat.ui.widgets import WrappingBox, set_bare
 
 MOST_LINES = 8
 MAX_PASTED_CHARACTERS = 100_000  # more would make typing lag, so it becomes an attachment
@@ -34,7 +33,7 @@ def _as_png(image: QImage) -> bytes:
     return bytes(buffer.data().data())
 
 
-class MessageBox(QPlainTextEdit):
+class MessageBox(WrappingBox):
     submitted = Signal()
     key_typed = Signal()
     files_given = Signal(object)  # list[Path]

@@ -5,12 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 from PySide6.QtCore import QSignalBlocker
-from PySide6.QtWidgets import QDoubleSpinBox, QGridLayout, QPlainTextEdit
+from PySide6.QtWidgets import QDoubleSpinBox, QGridLayout
 
 from radeonchat.chat import Options
 from radeonchat.inference import Sampling
 from radeonchat.ui.look import theme
-from radeonchat.ui.widgets import IconButton, label, set_tooltip
+from radeonchat.ui.widgets import IconButton, WrappingBox, label, set_tooltip
 from radeonchat.ui.widgets.wheel_guard import WheelGuard
 
 
@@ -91,7 +91,7 @@ def _box(number: Number) -> QDoubleSpinBox:
     return box
 
 
-class TextBox(QPlainTextEdit):
+class TextBox(WrappingBox):
     def __init__(self, name: str, hint: str, height: int, on_change: Callable[[str], None]) -> None:
         super().__init__(placeholderText=hint)
         self.setAccessibleName(name)

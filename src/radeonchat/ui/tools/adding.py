@@ -4,13 +4,14 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QDialog, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QDialog, QWidget
 
 from radeonchat.base.findings import Finding, RadeonChatError
 from radeonchat.tools import ServerConfig, parse_servers
 from radeonchat.ui.look import theme
 from radeonchat.ui.tools.plain_text import TextBox, one_line, visible
 from radeonchat.ui.widgets import (
+    WrappingBox,
     button,
     clear,
     column,
@@ -37,7 +38,7 @@ class AddDialog(QDialog):
         self._taken = taken
         self.boxes: list[tuple[QCheckBox, ServerConfig]] = []
         self.setWindowTitle(f"Import from {app}" if app else "Add a tool server")
-        self.snippet = QPlainTextEdit(placeholderText=_EXAMPLE)
+        self.snippet = WrappingBox(placeholderText=_EXAMPLE)
         self.snippet.setAccessibleName("Snippet")
         self.snippet.setTabChangesFocus(True)
         self.snippet.setFixedHeight(theme.px(130))

@@ -3,12 +3,11 @@
 import json
 
 from PySide6.QtGui import QResizeEvent, QTextDocument
-from PySide6.QtWidgets import QPlainTextEdit
 
 from radeonchat.chat import arguments_of
 from radeonchat.inference import ToolCall
 from radeonchat.ui.look import theme
-from radeonchat.ui.widgets import set_long_text, set_role
+from radeonchat.ui.widgets import WrappingBox, set_role
 
 
 def visible(text: str) -> str:
@@ -29,7 +28,7 @@ def arguments_text(call: ToolCall) -> str:
     )
 
 
-class TextBox(QPlainTextEdit):
+class TextBox(WrappingBox):
     """Read-only monospace text, as tall as it needs up to `most_lines`."""
 
     def __init__(self, name: str, most_lines: int) -> None:
@@ -43,7 +42,7 @@ class TextBox(QPlainTextEdit):
     def set_text(self, text: str) -> None:
         if text != self._text:
             self._text = text
-            set_long_text(self, text)
+            self.setPlainText(text)
         self.fit(self.width())
 
     def lines_at(self, width: int) -> int:

@@ -27,19 +27,17 @@ from radeonchat.ui.widgets.text import (
     ElidedLabel,
     IconLabel,
     announce,
-    code_box,
-    has_endless_word,
     label,
     literal,
-    set_long_text,
     set_tooltip,
     tooltip,
 )
+from radeonchat.ui.widgets.text_boxes import WrappingBox, code_box, has_endless_word
 
 __all__ = [
     "Banner", "BannerSlot", "CopyButton", "ElidedLabel", "FoldButton", "IconButton", "IconLabel", "Item",
-    "Role", "SmallButton", "announce", "ask_name", "button", "card", "clear", "code_box", "column",
-    "confirm", "discard", "empty_state", "hairline", "has_endless_word", "label", "literal",
+    "Role", "SmallButton", "WrappingBox", "announce", "ask_name", "button", "card", "clear", "code_box",
+    "column", "confirm", "discard", "empty_state", "hairline", "has_endless_word", "label", "literal",
     "primary_button", "quote_commands", "resize_within_screen", "row", "scrolling", "set_bare",
-    "set_long_text", "set_role", "set_surface", "set_tooltip", "tooltip",
+    "set_role", "set_surface", "set_tooltip", "tooltip",
 ]  # fmt: skip

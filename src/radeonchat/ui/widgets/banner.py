@@ -20,9 +20,9 @@ from radeonchat.ui.widgets.style import set_surface
 from radeonchat.ui.widgets.text import (
     ElidedLabel,
     IconLabel,
-    code_box,
     label,
 )
+from radeonchat.ui.widgets.text_boxes import code_box
 
 SEVERITY_ICONS: dict[Severity, tuple[str, Token]] = {
     "info": ("info", "accent"),

@@ -1,12 +1,9 @@
 """Labels, tooltips and announcements. Whatever text they are given stays plain text."""
 
-import re
-
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QPainter, QPaintEvent, QTextOption
+from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QLabel,
-    QPlainTextEdit,
     QSizePolicy,
     QWidget,
 )
@@ -16,7 +13,6 @@ from radeonchat.ui.look.tokens import Token
 from radeonchat.ui.widgets.style import Role, set_role
 
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-_ENDLESS_WORD = re.compile(r"(?<!\S)\S{20000}")
 
 
 def set_tooltip(widget: QWidget, text: str) -> None:
@@ -89,25 +85,3 @@ class IconLabel(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             self._icon.paint(painter, self.rect())
-
-
-def has_endless_word(text: str) -> bool:
-    """Such as base64. To wrap between words, Qt goes through the rest of it for every line."""
-    return bool(_ENDLESS_WORD.search(text))
-
-
-def set_long_text(box: QPlainTextEdit, text: str) -> None:
-    modes = QTextOption.WrapMode
-    box.setWordWrapMode(modes.WrapAnywhere if has_endless_word(text) else modes.WrapAtWordBoundaryOrAnywhere)
-    box.setPlainText(text)
-
-
-def code_box(text: str = "", name: str = "Details") -> QPlainTextEdit:
-    """Read-only monospace text: a log, a command."""
-    box = QPlainTextEdit()
-    set_long_text(box, text)
-    box.setReadOnly(True)
-    box.setTabChangesFocus(True)
-    box.setAccessibleName(name)
-    set_role(box, "code")
-    return box

@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QTextCursor
-from PySide6.QtWidgets import QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QWidget
 
 from radeonchat.chat import ChatMessage
 from radeonchat.ui import widgets
@@ -11,7 +11,7 @@ from radeonchat.ui.transcript.message.controls import Controls
 from radeonchat.ui.transcript.text.text_view import CHAT_SCALE
 
 
-class _EditBox(QPlainTextEdit):
+class _EditBox(widgets.WrappingBox):
     submitted = Signal()
     cancelled = Signal()
 
@@ -46,7 +46,7 @@ class Editor(QWidget):
         self.box.setAccessibleName("Edit the message")
         self.box.setFont(theme.font(CHAT_SCALE))
         self.box.setTabChangesFocus(True)
-        widgets.set_long_text(self.box, controls.edits[message.id])
+        self.box.setPlainText(controls.edits[message.id])
         self.box.moveCursor(QTextCursor.MoveOperation.End)
         self.box.textChanged.connect(self._keep)
         self.box.submitted.connect(self._submit)
