@@ -13,7 +13,7 @@ from PIL import Image
 
 from benchmarks.speed import client, models
 from benchmarks.speed.ballast import leaving_free
-from benchmarks.speed.client import ask, noise, reading, replies, together, warm, writing
+from benchmarks.speed.client import ask, greedy_replies, noise, reading, together, warm, writing
 from benchmarks.speed.contestants import flags_like, llama_bench, llama_server, ollama, our_plan, radeonchat
 from benchmarks.speed.table import kept, row
 from radeonchat.base.text import GIB
@@ -23,7 +23,8 @@ from tests.support.vision import write_projector
 GPU_THREADS = 4  # what the planner takes when the GPU does everything
 DEEP = 12_000
 SHORT_CONTEXT = 4096
-THREE_IN_FOUR = 0.78  # the head's hit rate at which about so many drafts are kept
+# The 27B's head hits more often than it is set to. At this setting llama-server keeps 74% of its drafts.
+THREE_IN_FOUR = 0.72
 MTP = ("--spec-type", "draft-mtp", "--spec-draft-n-max", 3)
 TUNED = "given our settings"
 
@@ -82,7 +83,7 @@ def hybrid(options, model):
 def _greedy(options, server, *arguments):
     """The speeds, and how many drafts were kept."""
     with server(*arguments) as url:
-        timed = replies(url, options.runs, temperature=0, tokens=192)
+        timed = greedy_replies(url, options.runs)
     return [reply.writing for reply in timed], kept(timed)
 
 

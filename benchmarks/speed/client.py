@@ -5,6 +5,7 @@ import random
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from string import ascii_letters
 from typing import NamedTuple
 
 WRITTEN = 128
@@ -43,12 +44,12 @@ def noise(length, seed):
 
 
 def story(run):
-    """Ends differently each time, since a generated model goes on from its last tokens alone."""
     return f"Write a long story about {SUBJECTS[run % len(SUBJECTS)]}. {noise(6, run)}"
 
 
-def ask(url, content, *, system=None, tokens=WRITTEN, **fields):
+def ask(url, content, *, system=None, opening=None, tokens=WRITTEN, **fields):
     messages = [{"role": "system", "content": system}] * bool(system) + [{"role": "user", "content": content}]
+    messages += [{"role": "assistant", "content": opening}] * bool(opening)
     body = {"model": "peer", "messages": messages, "max_tokens": tokens, "stream": True}
     body |= {"stream_options": {"include_usage": True}} | SAMPLING | fields
     request = urllib.request.Request(
@@ -77,12 +78,13 @@ def warm(runs, measure):
     return [measure(run) for run in range(runs + 1)][1:]
 
 
-def replies(url, runs, **fields):
-    return warm(runs, lambda run: ask(url, story(run), seed=run, **fields))
+def greedy_replies(url, runs):
+    """Each is begun differently: the model with a head goes on from its last token alone."""
+    return warm(runs, lambda run: ask(url, story(run), opening=ascii_letters[run], temperature=0, tokens=192))
 
 
 def writing(url, runs, **fields):
-    return [timed.writing for timed in replies(url, runs, **fields)]
+    return warm(runs, lambda run: ask(url, story(run), seed=run, **fields).writing)
 
 
 def reading(url, runs, length=2048):
