@@ -138,3 +138,16 @@ def test_a_head_is_taken_up_again_once_it_hits():
     machine.write([], NEW_TEXT)
     machine.hit_rate = 0.85
     assert machine.write([], NEW_TEXT) > 1.6
+
+
+@pytest.mark.parametrize("earlier_hit_rate", [0, 0.5])
+@pytest.mark.parametrize("draft_cost", [0.5, 0.65, 0.75])
+@pytest.mark.parametrize(("pair", "further"), [(1.05, 0.05), (1.05, 1.5), (1.4, 0.05), (1.4, 0.3)])
+def test_a_costly_head_that_comes_to_hit_is_not_probed_for_ever(earlier_hit_rate, draft_cost, pair, further):
+    machine = Machine(
+        lambda size: pair + further * (size - 2) if size > 1 else 1, 0, earlier_hit_rate, draft_cost
+    )
+    machine.write([], NEW_TEXT)
+    machine.hit_rate = 1
+    assert machine.write([], NEW_TEXT) > 0.93
+    assert machine.write([], NEW_TEXT) > 0.97

@@ -111,7 +111,7 @@ class Speculation:
         if self._may_pay:
             size, gain = costs.best_drafted(self._hits.chances(limit), self._last_size)
             # After a few misses hope alone still promises a little, but starting again has costs of its own.
-            if not is_free and gain < _REQUIRED_GAIN:
+            if not (is_free or self._probe_hit) and gain < _REQUIRED_GAIN:
                 size, gain = 1, 1.0
             self._may_pay = size > 1  # the GPU waits for this sum, so only a new guess has it made again
         if chances := self._ngram.chances(limit):
@@ -121,7 +121,9 @@ class Speculation:
         if size > 1:
             return self._draft(sequence, token, size - 1)
         # A single guess that is only compared with the next token tells when drafting would pay again.
-        may_probe = self._drafter and (self._probe_hit or credit >= _PROBE_CREDIT)
+        # A hit earns the next one, until the drafter has shown all that could be hoped of it.
+        is_rising = self._probe_hit and self._hits.chances(1)[0] < _BEST_CHANCE
+        may_probe = self._drafter and (is_rising or credit >= _PROBE_CREDIT)
         if may_probe and costs.best_drafted([_BEST_CHANCE] * min(limit, _LONGEST_DRAFT), 1)[0] > 1:
             self._draft(sequence, token, 1)
         return []
