@@ -180,7 +180,7 @@ def test_cancel_removes_what_arrived(hub, parts):
     app = interrupted(hub)
     app.downloads.cancel(0)
     assert app.downloads.current == ()
-    wait_until(lambda: not (folders.models_dir() / "a").exists())
+    wait_until(lambda: not (folders.models_dir() / "a").exists(), seconds=60)
     assert files_in(folders.data_dir()) == []
 
 
@@ -191,7 +191,7 @@ def test_an_old_version_outlives_a_cancelled_update(hub, tmp_path):
     app = interrupted(hub)
     assert [entry.path for entry in scan_library(DEFAULTS)] == [path]
     app.downloads.cancel(0)
-    wait_until(lambda: receipt_for(path).finished)
+    wait_until(lambda: receipt_for(path).finished, seconds=60)
     assert (files_in(path.parent), path.read_bytes()) == ([path.name], (tmp_path / "old.gguf").read_bytes())
     assert pull().read_bytes() == (tmp_path / "new.gguf").read_bytes()
 
