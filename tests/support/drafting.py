@@ -32,7 +32,7 @@ def write_with_head(name, path, disturbance=0, **changes):
 def set_hit_rate(path, hit_rate):
     """Blurs the head of an undisturbed model, so that about that share of its greedy guesses is right.
 
-    That holds for independent weights. A full-sized model repeats a pool of them, and hits more often.
+    The blur is worked out for independent weights. The full-sized 27B hits more often.
     """
     tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(path, "r+").tensors}
     norm = next(tensor.data for key, tensor in tensors.items() if key.endswith("nextn.enorm.weight"))

@@ -12,7 +12,8 @@ from radeonchat.worker.drafting import mtp
 from radeonchat.worker.drafting.costs import StepCosts
 from radeonchat.worker.drafting.mtp import OwnCacheHead
 from radeonchat.worker.drafting.speculation import Speculation
-from radeonchat.worker.protocol import DraftSpec, SaveCache
+from radeonchat.worker.native.context import Context
+from radeonchat.worker.protocol import DraftSpec, SaveCache, WarmUp
 from tests.support.drafting import set_hit_rate, write_with_head
 from tests.support.shapes import write_shape
 from tests.worker.in_process import Worker, ask, words
@@ -135,6 +136,41 @@ def test_a_model_that_drafts_for_itself_is_always_right(tiny, family):
 def test_another_models_wrong_guesses_leave_no_trace(tiny, family, draft):
     worker = Worker(tiny(family), draft=DraftSpec("model", os.fsencode(tiny(draft))), **EXACT)
     assert guessed(worker, ask(words(100, 1), max_tokens=60)).drafted_tokens > 100
+
+
+@pytest.fixture(params=["head", "head beside", "model", "hybrid model"])
+def drafted_model(request, tiny, heads, tmp_path):
+    if request.param == "head":
+        return heads[0.01], DraftSpec("mtp")
+    if request.param == "head beside":
+        head = write_shape("tiny-gemma4-head", tmp_path / "head.gguf")
+        return tiny("gemma4"), DraftSpec("mtp", os.fsencode(head))
+    path = tiny("llama" if request.param == "model" else "nextn")
+    return path, DraftSpec("model", os.fsencode(path))
+
+
+def test_the_drafter_is_warmed_up_too_but_not_while_a_first_reply_waits(drafted_model, monkeypatch):
+    contexts, decode = set(), Context.decode
+    monkeypatch.setattr(Context, "decode", lambda self, *batch: (contexts.add(self), decode(self, *batch)))
+    path, draft = drafted_model
+    worker = Worker(path, draft=draft, **EXACT)
+    worker.call(WarmUp("none"))
+    assert len(contexts) == 1
+    worker.call(WarmUp("short"))
+    assert len(contexts) == 2
+
+
+@pytest.mark.parametrize("context", [256, 2048])
+def test_a_warm_up_leaves_the_guesses_as_they_were(drafted_model, context):
+    path, draft = drafted_model
+    cold, warm = (Worker(path, draft=draft, slots=2, context=context, **EXACT) for _ in range(2))
+    warm.call(WarmUp("long"))
+    for request in (ask(words(40, 1), max_tokens=30), ask(words(40, 1), "Yes.", "Why?", max_tokens=30)):
+        expected, reply = cold.call(replace(request, speculation=True)), guessed(warm, request)
+        assert reply.drafted_tokens == expected.drafted_tokens > 0
+        assert reply.accepted_tokens == expected.accepted_tokens
+        assert reply.cached_tokens == expected.cached_tokens
+        warm.call(WarmUp("short"))  # the only kind that can come after a reply
 
 
 def test_a_draft_of_another_vocabulary_is_refused(tiny, tmp_path):

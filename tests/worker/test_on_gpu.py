@@ -8,7 +8,17 @@ from msgspec.structs import replace
 
 from radeonchat.inference import Reply, Text
 from radeonchat.runtime.process.worker_process import WorkerProcess
-from radeonchat.worker.protocol import Complete, DraftSpec, DryRun, Load, LoadSpec, Placement, ProjectorSpec
+from radeonchat.worker.protocol import (
+    Complete,
+    Done,
+    DraftSpec,
+    DryRun,
+    Load,
+    LoadSpec,
+    Placement,
+    ProjectorSpec,
+    WarmUp,
+)
 from tests.support.drafting import write_with_head
 from tests.support.vision import picture, write_seeing_model
 from tests.worker.in_process import ask, words
@@ -33,6 +43,7 @@ def test_each_slot_and_the_head_have_their_own_shortlist(worker, tmp_path):
     # Its blocks add nothing, so rounding cannot make a batch differ from single tokens.
     path = write_with_head("tiny-nextn", tmp_path / "model.gguf", 0)
     worker.call(Load(on_gpu(path, slots=4, rollback=3, draft=DraftSpec("mtp"))), Placement)
+    worker.call(WarmUp("short"), Done)
     requests = [ask(prompt=f"Text {letter}", max_tokens=16) for letter in "BCDF"]
     from_all_logits = [together(worker, replace(request, logprobs=0))[0].text for request in requests]
     assert len(set(from_all_logits)) > 2

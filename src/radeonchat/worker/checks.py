@@ -11,6 +11,7 @@ from radeonchat.worker.cache.keeper import CacheKeeper
 from radeonchat.worker.cache.sequence import TokenSequence
 from radeonchat.worker.calls import Call
 from radeonchat.worker.drafting.costs import STEP_SIZES
+from radeonchat.worker.drafting.interface import LearnedDrafter
 from radeonchat.worker.native.context import Context
 from radeonchat.worker.native.shortlist import require_sense
 
@@ -18,11 +19,15 @@ from radeonchat.worker.native.shortlist import require_sense
 _SMALL_BATCHES = (160, 48, 20, *reversed(STEP_SIZES))
 _LONG_PROMPT = 1100  # attention changes shader at 1,024 tokens
 _FIRST_TIMED_BATCH = 64
+_GUESSES = 2  # the first is made along with the text before it, and the others alone
 
 
 class Checks:
-    def __init__(self, context: Context, caches: CacheKeeper, vocabulary_size: int) -> None:
-        self._context, self._caches, self._vocabulary_size = context, caches, vocabulary_size
+    def __init__(
+        self, context: Context, caches: CacheKeeper, drafter: LearnedDrafter | None, vocabulary_size: int
+    ) -> None:
+        self._context, self._caches, self._drafter = context, caches, drafter
+        self._vocabulary_size = vocabulary_size
 
     def warm_up(self, call: Call, shaders: str, go_on: Callable[[], bool]) -> None:
         """It takes only a slot and cells that nobody's cache is in."""
@@ -40,6 +45,8 @@ class Checks:
                     is_step = size in STEP_SIZES and size <= self._context.longest_step
                     self._append(sequence, self._filler(size), outputs=size if is_step else 1)
                     require_sense(self._context.logits())
+                    if shaders != "none":
+                        self._draft_after(sequence, size)
                     call.send(Progress((step + 1) / len(batches)))
         finally:
             sequence.clear()
@@ -76,6 +83,15 @@ class Checks:
                 if command.seconds is not None and time.perf_counter() - began > command.seconds:
                     break
             return protocol.Speed(length / reading, written / (time.perf_counter() - began))
+
+    def _draft_after(self, sequence: TokenSequence, batch_size: int) -> None:
+        """A drafter has shaders of its own, which would otherwise be compiled in mid-reply."""
+        # A head may be a token ahead of the model in every slot.
+        if self._drafter and self._caches.free_cells >= _GUESSES + len(self._caches.slots):
+            self._drafter.observe(sequence, sequence.tokens.ids[-batch_size:], 0, True)
+            while not self._drafter.catch_up(sequence):
+                pass
+            self._drafter.propose(sequence, self._filler(1)[0], _GUESSES)
 
     @contextmanager
     def _emptied(self) -> Iterator[TokenSequence]:

@@ -35,7 +35,7 @@ class RunningModel:
         self._scheduler = Scheduler(context.size, self._caches)
         self._preparer = Preparer(context, vocabulary, self._pictures, Speculator(context, drafter), post)
         self._loop = StepLoop(context, self._scheduler, self._pictures, drafter)
-        self._checks = Checks(context, self._caches, vocabulary.size)
+        self._checks = Checks(context, self._caches, drafter, vocabulary.size)
         self.step = self._loop.step
 
     @property

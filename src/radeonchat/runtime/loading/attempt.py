@@ -178,7 +178,8 @@ class LoadAttempt:
         self.report("warming", None)
         self._warm_up(worker, "none")
         has_shaders = self._warm_shaders and bool(targets) and not targets[0].device.software
-        key = digest(setup.model_key(model), plan.kv_type, plan.micro_batch, loaded.placement.flash_attention)
+        kernels = plan.kv_type, plan.micro_batch, loaded.placement.flash_attention
+        key = digest(setup.model_key(model), kernels, plan.draft and (plan.draft.kind, plan.draft.path))
         compiled = has_shaders and key not in self._records.read().warmed and self._warm_up(worker, "short")
         used = self._bytes_used(running)
         if compiled and self._warm_up(worker, "long"):
