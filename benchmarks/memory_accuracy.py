@@ -95,6 +95,7 @@ PROJECTORS = [("qwen3.5-9b", "qwen"), ("gemma3-12b", "gemma"), ("gemma4-e4b", "g
 SURVIVORS = ["llama-8b-q8", "gemma3-12b", "qwen3-30b-a3b", "gpt-oss-20b", "qwen3.5-9b"]
 BALLAST = "llama-8b-q4"
 WRITTEN_TOKENS = 8
+USABLE_SHARE = 0.9  # a driver takes a moment to free what an ended process held
 
 
 def write_models(names, folder):
@@ -120,6 +121,26 @@ def loaded(setup, model, plan):
             worker,
             worker.call(protocol.Load(load_spec(model, plan, names)), protocol.Placement).gpus[names[0]],
         )
+
+
+class Room:
+    """Lets models run side by side only while their plans fit together."""
+
+    def __init__(self, free_bytes):
+        self._whole = self._free = int(free_bytes * USABLE_SHARE)
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def taken(self, size):
+        with self._changed:
+            self._changed.wait_for(lambda: self._free >= min(size, self._whole))
+            self._free -= size
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._free += size
+                self._changed.notify_all()
 
 
 def drivers_figure(setup, pid):
@@ -199,10 +220,13 @@ def accuracy(arguments, models):
     fields = ("layers", "context", "kv_type", "cpu_expert_layers", "flash_attention")
     cases = [(name, dict(zip(fields, values, strict=True))) for name, *values in CALIBRATION + HELD_OUT]
     usual = {"slots": SLOTS, "threads": max(setup.budget.cpu_cores // arguments.jobs, 1)}
+    room = Room(setup.budget.gpus[0].free_bytes)
 
     def run(case):
         name, options = case[0], LoadOptions(**usual | case[1])
-        return measure(setup, name, models[name], plan_model(models[name], setup.budget, options))
+        plan = plan_model(models[name], setup.budget, options)
+        with room.taken(plan.gpu_bytes):
+            return measure(setup, name, models[name], plan)
 
     with ThreadPoolExecutor(arguments.jobs) as pool:
         results = list(pool.map(run, cases + EXTRAS))
@@ -241,7 +265,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--only", nargs="+", choices=["accuracy", "projectors", "survival"])
     parser.add_argument("--backend", choices=["vulkan", "rocm"], default="vulkan")
-    parser.add_argument("--jobs", type=int, default=1, help="models at once, on a GPU with room for them")
+    parser.add_argument("--jobs", type=int, default=1, help="the most models at once")
     parser.add_argument("--free", type=float, nargs="+", default=[4, 8, 16], metavar="GIB")
     parser.add_argument("--json", type=Path, metavar="FILE")
     arguments = parser.parse_args()

@@ -23,8 +23,7 @@ from tests.support.vision import write_projector
 GPU_THREADS = 4  # what the planner takes when the GPU does everything
 DEEP = 12_000
 SHORT_CONTEXT = 4096
-# The 27B's head hits more often than it is set to. At this setting llama-server keeps 74% of its drafts.
-THREE_IN_FOUR = 0.72
+THREE_IN_FOUR = 0.67  # the 27B's head hits more often than it is set to
 MTP = ("--spec-type", "draft-mtp", "--spec-draft-n-max", 3)
 TUNED = "given our settings"
 
@@ -81,28 +80,31 @@ def hybrid(options, model):
 
 
 def _greedy(options, server, *arguments):
-    """The speeds, and how many drafts were kept."""
     with server(*arguments) as url:
-        timed = greedy_replies(url, options.runs)
-    return [reply.writing for reply in timed], kept(timed)
+        return greedy_replies(url, options.runs)
+
+
+def _drafting_row(case, ours, peer, theirs):
+    row(f"{case}, {kept(ours)}", [r.writing for r in ours], peer, [r.writing for r in theirs])
 
 
 def mtp(options, model):
     greedy = partial(_greedy, options)
     set_hit_rate(model, THREE_IN_FOUR)
-    (ours, our_drafts), (plain, _) = greedy(radeonchat, model), greedy(radeonchat, model, "--no-speculation")
-    row(f"Hybrid 27B with MTP, {our_drafts}", ours, "our plain speed", plain)
-    theirs, their_drafts = greedy(llama_server, options.peers, model, GPU_THREADS, *MTP)
-    row(f"Hybrid 27B with MTP, {our_drafts}", ours, f"llama-server with MTP, {their_drafts}", theirs)
+    ours, plain = greedy(radeonchat, model), greedy(radeonchat, model, "--no-speculation")
+    _drafting_row("Hybrid 27B with MTP", ours, "our plain speed", plain)
+    theirs = greedy(llama_server, options.peers, model, GPU_THREADS, *MTP)
+    _drafting_row("Hybrid 27B with MTP", ours, f"llama-server with MTP, {kept(theirs)}", theirs)
     set_hit_rate(model, 0)
-    ours, our_drafts = greedy(radeonchat, model)
-    row(f"Hybrid 27B with a useless head, {our_drafts}", ours, "our plain speed", plain)
+    _drafting_row("Hybrid 27B with a useless head", greedy(radeonchat, model), "our plain speed", plain)
 
 
 def draft(options, model, small):
-    ours, our_drafts = _greedy(options, radeonchat, model, "--draft", small)
-    plain, _ = _greedy(options, radeonchat, model, "--no-speculation")
-    row(f"8B with a useless 1B draft model, {our_drafts}", ours, "our plain speed", plain)
+    ours, plain = [], []
+    for _ in range(options.turns):
+        ours += _greedy(options, radeonchat, model, "--draft", small)
+        plain += _greedy(options, radeonchat, model, "--no-speculation")
+    _drafting_row("8B with a useless 1B draft model", ours, "our plain speed", plain)
 
 
 def _split(options, model, case, free_gib, *, short, long):
