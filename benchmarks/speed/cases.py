@@ -23,7 +23,7 @@ from tests.support.vision import write_projector
 GPU_THREADS = 4  # what the planner takes when the GPU does everything
 DEEP = 12_000
 SHORT_CONTEXT = 4096
-THREE_IN_FOUR = 0.67  # the 27B's head hits more often than it is set to
+THREE_IN_FOUR = 0.72  # the 27B's head hits more often than it is set to, and keeps 78% of its drafts
 MTP = ("--spec-type", "draft-mtp", "--spec-draft-n-max", 3)
 TUNED = "given our settings"
 
