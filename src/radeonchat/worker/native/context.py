@@ -95,10 +95,12 @@ class Context:
             llama.llama_set_causal_attn(self.handle, True)
 
     def _run(self, batch: Any) -> None:
-        if (threads := min(self._most_threads, self._cores.count())) != self._threads:
+        threads = self._cores.threads(self._most_threads, may_wait=not self.wholly_on_gpu)
+        if threads != self._threads:
             library.use_threads(self.handle, threads)
             self._threads = threads
         status = llama.llama_decode(self.handle, batch)
+        self._cores.note_work()
         if status == _ABORTED:
             raise Cancelled
         if status == _NO_ROOM:
