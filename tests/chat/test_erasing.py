@@ -41,20 +41,39 @@ def test_a_chat_that_is_gone_leaves_none_of_its_letters_in_the_search_index(app,
     assert not [n for n in range(8) if b"zqxjkvwpfg"[n : n + 3] in database.read_bytes()]
 
 
-def test_no_copy_stays_of_a_row_that_moved_between_pages(home):
+def write_rows_that_move_between_pages(archive):
     choose = random.Random(0)
+    for number in range(600):
+        chat = choose.randrange(40)
+        message = ChatMessage(str(number % 200), "user", f"<{chat}> " * choose.choice([3, 20, 150]))
+        archive.put_message(str(chat), message)
+        archive.put_chat(Chat(str(chat), draft=Draft(message.text)))
+        if number % 20 == 19:
+            archive.save().result()
+
+
+def leaves_a_copy(archive, chat, home):
+    archive.remove_chat(str(chat))
+    archive.release(str(chat), words=True)
+    assert archive.save().result()
+    return bool(files_with(home, f"<{chat}> ".encode()))
+
+
+def test_no_copy_stays_of_a_row_that_moved_between_pages(home):
     with closing(Archive(pytest.fail, pytest.fail)) as archive:
-        for number in range(600):
-            chat = choose.randrange(40)
-            message = ChatMessage(str(number % 200), "user", f"<{chat}> " * choose.choice([3, 20, 150]))
-            archive.put_message(str(chat), message)
-            archive.put_chat(Chat(str(chat), draft=Draft(message.text)))
-            if number % 20 == 19:
-                archive.save().result()
-        for chat in range(40):
-            archive.remove_chat(str(chat))
-            archive.release(str(chat), words=True)
-            assert archive.save().result() and not files_with(home, f"<{chat}> ".encode())
+        write_rows_that_move_between_pages(archive)
+        assert not any(leaves_a_copy(archive, chat, home) for chat in range(40))
+
+
+def test_a_file_too_large_to_rewrite_at_once_loses_such_copies_at_closing(home, monkeypatch):
+    monkeypatch.setattr("radeonchat.chat.storage.database._MAX_REWRITTEN_BYTES", 0)
+    with closing(Archive(pytest.fail, pytest.fail)) as archive:
+        write_rows_that_move_between_pages(archive)
+        chat = next(chat for chat in range(40) if leaves_a_copy(archive, chat, home))
+    assert not files_with(home, f"<{chat}> ".encode())
+    with closing(Archive(pytest.fail, pytest.fail)) as archive:
+        kept = archive.use(lambda store: store.chats()).result()
+    assert {int(each.id) for each in kept} == set(range(chat + 1, 40))
 
 
 def test_the_letters_of_a_chat_that_format_1_deleted_go_at_the_migration(start, database, home):

@@ -18,7 +18,7 @@ from radeonchat.chat.notices import not_erased
 from radeonchat.chat.records.chats import Chat
 from radeonchat.chat.records.messages import ChatMessage
 from radeonchat.chat.records.presets import Options
-from radeonchat.chat.storage.database import Damaged, is_damage, migrate
+from radeonchat.chat.storage.database import Damaged, is_damage, migrate, rewrite
 from radeonchat.chat.storage.store import Store
 
 SAVE_SECONDS = 0.3  # well inside the one second that a crash may cost
@@ -43,7 +43,7 @@ class Archive:
         self._timer: threading.Timer | None = None
         self._store: Store | None = None
         self._obstacle: Finding | None = None
-        self._closed = False
+        self._closed = self._owes_rewrite = False
         self.losses: tuple[Finding, ...] = ()  # of what the database should hold, since it was opened
 
     def put_chat(self, chat: Chat) -> None:
@@ -110,8 +110,13 @@ class Archive:
             if self._timer:
                 self._timer.cancel()
         self.save()
+        self._thread.submit(self._rewrite_if_owed)
         self._thread.submit(self._disconnect)
         self._thread.shutdown()
+
+    def _rewrite_if_owed(self) -> None:
+        if self._owes_rewrite:
+            self._transaction(lambda store: rewrite(store.connection, however_large=True))
 
     def _delete_index(self, chat_id: str) -> None:
         try:
@@ -187,7 +192,8 @@ class Archive:
         store = self._store = self._store or Store(self.path)
         with store.connection:
             result = work(store)
-        store.scrub()
+        if not store.scrub():
+            self._owes_rewrite = True
         if store.unreadable:
             store.unreadable = 0
             title = "A chat, or part of one, is damaged and cannot be shown. The rest is unharmed."

@@ -77,12 +77,14 @@ def migrate(connection: sqlite3.Connection) -> None:
         connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 
-def rewrite(connection: sqlite3.Connection) -> None:
+def rewrite(connection: sqlite3.Connection, *, however_large: bool) -> bool:
     """`secure_delete` misses the copies of a row that SQLite left behind when it moved it between pages."""
     query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-    with suppress(sqlite3.DatabaseError):  # as on a full disk; the next deletion tries again
-        if connection.execute(query).fetchone()[0] <= _MAX_REWRITTEN_BYTES:
+    with suppress(sqlite3.DatabaseError):  # as on a full disk
+        if however_large or connection.execute(query).fetchone()[0] <= _MAX_REWRITTEN_BYTES:
             connection.execute("VACUUM")
+            return True
+    return False
 
 
 def _prepare(connection: sqlite3.Connection, path: Path) -> None:

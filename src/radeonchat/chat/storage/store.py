@@ -170,11 +170,10 @@ class Store:
             self.connection.execute("INSERT INTO search (search) VALUES ('optimize')")
             self._index_has_remains, self._file_has_remains = False, True
 
-    def scrub(self) -> None:
-        """Finishes the work of `tidy`, once its transaction has been committed."""
-        if self._file_has_remains:
-            self._file_has_remains = False
-            database.rewrite(self.connection)
+    def scrub(self) -> bool:
+        """Finishes the work of `tidy`, once its transaction has been committed. False if it has to wait."""
+        has_remains, self._file_has_remains = self._file_has_remains, False
+        return not has_remains or database.rewrite(self.connection, however_large=False)
 
     def _recount_blobs(self, chat_id: str) -> None:
         # By the text of the rows, so that one which cannot be decoded keeps its pictures.
