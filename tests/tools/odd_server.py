@@ -33,6 +33,8 @@ def call(name, arguments):
         print(name, file=calls)
     if name == "hang":
         return None
+    while "until" in arguments and not Path(arguments["until"]).exists():
+        time.sleep(0.01)
     if name == "crash":
         print("Out of cheese", file=sys.stderr, flush=True)
         os._exit(3)

@@ -179,6 +179,18 @@ def test_a_call_that_hangs_times_out_or_is_cancelled(toolbox, tmp_path, monkeypa
     assert call(toolbox, "odd/echo", text="awake").text == "awake"
 
 
+def test_a_server_that_is_busy_with_a_call_is_not_taken_for_hung(toolbox, tmp_path, monkeypatch):
+    echo = by_call_name(started(toolbox, odd=odd(tmp_path, timeoutSeconds=None))["odd"].tools)["echo"]
+    first = toolbox.call(echo, {"text": "built", "until": str(tmp_path / "go")})
+    wait_until(lambda: calls_made(tmp_path))
+    with monkeypatch.context() as hurried:
+        hurried.setattr("radeonchat.tools.client.connection.START_SECONDS", 0)
+        second = toolbox.call(echo, {"text": "next"})
+        assert [server.state for server in toolbox.start().result()] == ["ready"]
+    (tmp_path / "go").touch()
+    assert (first.result().text, second.result().text) == ("built", "next")
+
+
 def test_a_server_gets_its_own_variables_and_none_of_the_apps_keys(toolbox, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "secret")
     started(toolbox, odd=odd(tmp_path, env={"PORT": 80, "DEBUG": True}))

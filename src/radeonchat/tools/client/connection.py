@@ -33,14 +33,31 @@ class Connection:
         self._task: asyncio.Task[None] | None = None
         self._scope = anyio.CancelScope()
         self._settled = asyncio.Event()
+        # Many servers answer nothing while a tool works, and one that does not list its tools is restarted.
+        self._calling = asyncio.Lock()
 
     async def start(self, *, again: bool = False) -> None:
-        """Ends once it is ready with a fresh list of tools, or has failed."""
+        """Ends once it is ready, or has failed. Its tools are listed afresh, unless a call is running."""
         if again:
             await self.stop()
-        elif self.server.finding and self.server.finding.cause == "tool_server_timeout":
+        elif self._client and self._calling.locked():
+            return
+        await self._get_ready(again=again)
+
+    async def stop(self) -> None:
+        self._scope.cancel()
+        if self._task:
+            await asyncio.shield(self._task)
+
+    async def call(self, tool: Tool, arguments: dict[str, Any]) -> ToolResult:
+        async with self._calling:
+            await self._get_ready(again=False)
+            return await self._call(tool, arguments)
+
+    async def _get_ready(self, *, again: bool) -> None:
+        if not again and self.server.finding and self.server.finding.cause == "tool_server_timeout":
             return  # or every message would wait for it anew
-        elif self._client:
+        if self._client:
             try:
                 with anyio.fail_after(self._config.seconds or START_SECONDS):
                     return self._set(tools=await self._list(self._client))
@@ -54,13 +71,7 @@ class Connection:
             self._task = asyncio.create_task(self._serve())
         await self._settled.wait()
 
-    async def stop(self) -> None:
-        self._scope.cancel()
-        if self._task:
-            await asyncio.shield(self._task)
-
-    async def call(self, tool: Tool, arguments: dict[str, Any]) -> ToolResult:
-        await self.start()
+    async def _call(self, tool: Tool, arguments: dict[str, Any]) -> ToolResult:
         if self._client is None:
             return self._failed(self.server.finding or self._stopped())
         current = next((each for each in self.server.tools if each.name == tool.name), None)
