@@ -127,6 +127,18 @@ def test_a_document_arrives_as_its_text(scripted):
         assert "lease.pdf" in message.text and "The rent is 700." in message.text
 
 
+@pytest.mark.parametrize(
+    ("name", "prefix", "is_page"),
+    [("Shop.HTML", "", True), (None, "data:text/html;charset=utf-8;base64,", True), ("shop.txt", "", False)],
+)
+def test_a_web_page_is_known_by_its_name_or_its_type(scripted, name, prefix, is_page):
+    page = "<html><script>var secret</script><p>Price: 5 &euro;</p></html>"
+    file = {"filename": name, "file_data": prefix + base64.b64encode(page.encode()).decode()}
+    scripted.chat(user([{"type": "file", "file": file}]))
+    text = scripted.runtime.request.messages[0].text
+    assert ("Price: 5 €" in text and "secret" not in text) if is_page else page in text
+
+
 def test_the_model_is_told_what_is_doubtful_about_a_document(scripted):
     file = {"file_data": base64.b64encode("Le café est très bon.".encode("cp1252")).decode()}
     scripted.chat(user([{"type": "file", "file": file}]))

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 import tempfile
 import threading
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.text import MIB
 from radeonchat.documents import Reading, no_vision, picture_reading, read_attachments, with_attachments
+from radeonchat.documents.kinds import HTML_SUFFIXES
 from radeonchat.inference import Image, ModelRef
 from radeonchat.server.dialects.translation import check_length
 from radeonchat.server.errors import invalid, unsupported
@@ -19,6 +21,7 @@ from radeonchat.server.errors import invalid, unsupported
 MAX_PICTURES, MAX_DOCUMENTS = 1000, 100
 _KEPT_READINGS, _KEPT_BYTES = 256, 64 * MIB
 _STANDARD_ALPHABET = str.maketrans("-_", "+/", " \t\r\n=")
+_HTML_URL = re.compile(r"data:(text/html|application/xhtml\+xml)[;,]", re.IGNORECASE)
 
 # A client sends its whole history with every turn, and a photo takes a second to decode.
 _kept: dict[tuple[str, bytes], Reading] = {}  # the least recently used first
@@ -44,7 +47,8 @@ class Attachments:
         """Read as the window reads an attached file. Only the model can tell the user what was left out."""
         if len(self._texts) >= MAX_DOCUMENTS:
             raise failure("request_too_large", f"The request has over {MAX_DOCUMENTS} documents.")
-        reading = _read(data, place, _read_document)
+        is_page = (name or "").lower().endswith(HTML_SUFFIXES) or _HTML_URL.match(data or "")
+        reading = _read(data, place, _read_page if is_page else _read_document)
         if reading.images:
             self._count_picture()
             return reading.images[0]
@@ -99,9 +103,13 @@ def _read_picture(data: bytes) -> Reading:
         return picture_reading(data, "The picture")
 
 
-def _read_document(data: bytes) -> Reading:
+def _read_page(data: bytes) -> Reading:
+    return _read_document(data, ".html")  # unlike the other kinds, its first bytes do not tell
+
+
+def _read_document(data: bytes, suffix: str = "") -> Reading:
     with _one_document, tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "The document")).write_bytes(data)
+        (file := Path(folder, f"The document{suffix}")).write_bytes(data)
         return read_attachments([file])
 
 
