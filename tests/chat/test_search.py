@@ -29,7 +29,7 @@ def test_search_finds_what_people_type(app, query, found):
     assert [app.history.get(hit.chat_id).name for hit in app.search(query)] == ([found] if found else [])
 
 
-def test_a_hit_quotes_its_place_and_opens_on_its_branch(app):
+def test_a_hit_quotes_its_place_and_opens_on_its_branch(app, start, tmp_path):
     app.turn("Animals", "Größe ﬁ é " * 50 + "the okapi hides")
     app.session.regenerate(app.session.messages[-1].id)
     app.answer("A cat")
@@ -37,6 +37,10 @@ def test_a_hit_quotes_its_place_and_opens_on_its_branch(app):
     assert hit.excerpt.startswith("…") and 0 < hit.excerpt.index("okapi") < 16
     app.session.open(hit.chat_id, hit.message_id)
     assert app.texts[-1].endswith("hides")
+    app.history.exporter([app.session.chat], file := tmp_path / "chat.md")()
+    assert "okapi" in file.read_text("utf-8") and "A cat" not in file.read_text("utf-8")
+    app.close()
+    assert start().texts[-1].endswith("hides")
 
 
 def test_a_search_that_was_overtaken_never_answers(app):

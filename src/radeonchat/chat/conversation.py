@@ -158,6 +158,11 @@ class Conversation:
             self.tree.show_sibling(message_id, step)
             self._branch_changed()
 
+    def show_branch_of(self, message_id: str) -> None:
+        if not self.runner and self.tree[message_id] not in self.tree.path():
+            self.tree.show(message_id)
+            self._branch_changed()
+
     def delete_message(self, message_id: str) -> None:
         """For good, with the calls and results that belong to it. The messages after it stay."""
         if self.runner:

@@ -116,8 +116,8 @@ class ChatSession:
         """Shows a chat once it has been read, on the branch that holds `message_id`."""
 
         def show(conversation: Conversation) -> None:
-            if message_id and message_id in conversation.tree and not conversation.runner:
-                conversation.tree.show(message_id)
+            if message_id and message_id in conversation.tree:
+                conversation.show_branch_of(message_id)
             self._show(conversation)
 
         self._when_read(chat_id, show)
