@@ -9,6 +9,7 @@ from radeonchat.base.findings import Finding
 from radeonchat.chat import Draft
 from radeonchat.chat.storage import archive
 from radeonchat.documents import Attachment
+from tests.chat.sql import run_sql
 
 MANUAL = "".join(f"Section {number} says nothing much about valves.\n\n" for number in range(3000))
 
@@ -96,6 +97,16 @@ def test_an_import_names_a_picture_that_does_not_match_its_hash(app, picture, tm
     content["chats"][0]["chat"]["id"] = "other"
     path.write_text(json.dumps(content))
     assert "missing or damaged: 1" in app.history.importer(path)().fix
+    assert app.history.blob(picture.sha256) == picture.data
+
+
+def test_a_backup_brings_back_a_lost_picture_of_a_chat_that_is_here(app, picture, start, database, tmp_path):
+    app.history.exporter(None, backup := tmp_path / "chats.json")()
+    app.close()
+    run_sql(database, "DELETE FROM blobs; DELETE FROM blob_uses")
+    app = start()
+    assert app.history.importer(backup)().fix == "Already here: 1. Lost pictures brought back: 1."
+    assert app.history.importer(backup)().fix == "Already here: 1."
     assert app.history.blob(picture.sha256) == picture.data
 
 

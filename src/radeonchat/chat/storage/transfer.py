@@ -12,7 +12,7 @@ from radeonchat.base.files import describe_os_error, replacing
 from radeonchat.base.findings import Finding, RadeonChatError, failure
 from radeonchat.base.text import format_bytes
 from radeonchat.chat.records.chats import Chat, in_order
-from radeonchat.chat.records.messages import ChatMessage
+from radeonchat.chat.records.messages import ChatMessage, blobs_of
 from radeonchat.chat.storage import exchange
 from radeonchat.chat.storage.archive import Archive
 from radeonchat.chat.storage.database import migrate
@@ -114,6 +114,7 @@ class Import(Struct):
     damaged: int = 0
     first_damage: str = ""
     lost_pictures: int = 0
+    restored_pictures: int = 0
 
     def run(self, archive: Archive, path: Path) -> Finding:
         wholes = exchange.read_chats(path)
@@ -141,8 +142,9 @@ class Import(Struct):
                 self.first_damage = self.first_damage or f"Chat {place} in the file: {whole.reason}"
                 continue
             original = _original(whole.chat.id)
-            if any(batch.holds(chat_id, whole) for chat_id in versions[original]):
+            if holder := next((each for each in versions[original] if batch.holds(each, whole)), None):
                 self.already_here += 1
+                self.restored_pictures += batch.restore_blobs(holder, whole)
                 continue
             ids = chain([whole.chat.id], (f"{original}{_COPY_MARK}{number}" for number in count(1)))
             chat_id = next(each for each in ids if each and each not in taken)
@@ -155,6 +157,7 @@ class Import(Struct):
     def _report(self) -> Finding:
         counts = {
             "Already here": self.already_here,
+            "Lost pictures brought back": self.restored_pictures,
             "Damaged, and left out": self.damaged,
             "Pictures that were missing or damaged": self.lost_pictures,
         }
@@ -181,11 +184,18 @@ class _Batch:
         stored = self._archive.use(lambda store: store.messages(chat_id)).result()
         return set(map(_content, whole.messages)) <= set(map(_content, stored))
 
+    def restore_blobs(self, chat_id: str, whole: WholeChat) -> int:
+        """Gives that chat the pictures of these messages that it has lost, and says how many."""
+        offered = blobs_of(whole.messages) & whole.blobs.keys()
+        lost = [sha256 for sha256 in offered if not self._archive.blob(sha256)]
+        for sha256 in lost:
+            self._add_blob(chat_id, sha256, whole.blobs[sha256])
+        return len(lost)
+
     def add(self, whole: WholeChat) -> None:
         """The chat comes last, so that it is listed only once it is whole."""
         for sha256, data in whole.blobs.items():
-            self._blobs.append((whole.chat.id, sha256, data))
-            self._grow(len(data))
+            self._add_blob(whole.chat.id, sha256, data)
         for message in whole.messages:
             self._messages.append((whole.chat.id, message))
             self._grow(len(message.text) + sum(len(each.text) for each in message.attachments))
@@ -197,6 +207,10 @@ class _Batch:
             self._archive.use(self._put).result()
         self._added += self._chats
         self._blobs, self._messages, self._chats, self._size = [], [], [], 0
+
+    def _add_blob(self, chat_id: str, sha256: str, data: bytes) -> None:
+        self._blobs.append((chat_id, sha256, data))
+        self._grow(len(data))
 
     def _grow(self, size: int) -> None:
         self._size += size + _ROW_BYTES
