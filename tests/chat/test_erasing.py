@@ -11,8 +11,9 @@ from radeonchat.base.jobs import Job
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Chat, ChatMessage, Draft, Options
 from radeonchat.chat.storage.archive import Archive
-from radeonchat.documents import Attachment
+from radeonchat.documents import Attachment, read_attachment
 from tests.chat.sql import run_sql
+from tests.chat.test_attachments import MANUAL
 from tests.chat.test_formats import FORMAT_1
 from tests.support.running import running, wait_until
 
@@ -39,6 +40,21 @@ def test_a_chat_that_is_gone_leaves_none_of_its_letters_in_the_search_index(app,
     assert chat_id in app.runtime.forgotten
     app.close()
     assert not [n for n in range(8) if b"zqxjkvwpfg"[n : n + 3] in database.read_bytes()]
+
+
+@pytest.mark.parametrize("kind", ["file", "folder"])
+def test_a_deleted_message_takes_the_excerpts_of_its_files_with_it(app, home, tmp_path_factory, kind):
+    file = tmp_path_factory.mktemp("papers") / "vault.txt"
+    file.write_text(f"{MANUAL}The okapi is called Zqxjkv.")
+    app.send("Read this", read_attachment(file if kind == "file" else file.parent))
+    app.answer("Done.")
+    app.send("What is the okapi called?", Attachment("zoo.txt", f"{MANUAL}The okapi is in shed 9."))
+    app.answer("I would rather not say.")
+    assert "Zqxjkv" in str(app.session.messages[-1].sources)
+    app.session.delete_message(app.session.messages[0].id)
+    assert {source.name for source in app.session.messages[-1].sources} == {"zoo.txt"}
+    app.close()
+    assert not files_with(home, b"Zqxjkv", b"zqxjkv")
 
 
 def write_rows_that_move_between_pages(archive):

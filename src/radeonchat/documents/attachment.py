@@ -68,6 +68,10 @@ class Source(Struct, frozen=True):
     def place(self) -> str:
         return self.name if self.page is None else f"{self.name}, page {self.page}"
 
+    def is_from(self, attachment: Attachment) -> bool:
+        """The names of a folder's files begin with its own."""
+        return f"{self.name}/".startswith(f"{attachment.name}/")
+
 
 def as_imported(attachment: Attachment) -> Attachment:
     """An imported chat may come from anyone, so it cannot name a folder to be read."""

@@ -49,14 +49,16 @@ class MessageTree:
             self.add(message)
 
     def remove(self, message_id: str) -> list[ChatMessage]:
-        """What followed it then follows its parent. Returns the messages that this has changed."""
-        parent, place = self._messages[message_id].parent, len(self.path_to(message_id)) - 1
+        """What followed it follows its parent, without excerpts of its files. Returns what has changed."""
+        removed, place = self._messages[message_id], len(self.path_to(message_id)) - 1
+        parent = removed.parent
         changed = []
         for later in self._after(message_id):
             moved = replace(
                 later,
                 parent=parent if later.parent == message_id else later.parent,
                 left_out=_without_place(later.left_out, place),
+                sources=tuple(s for s in later.sources if not any(map(s.is_from, removed.attachments))),
             )
             if moved != later:
                 self._messages[later.id] = moved
