@@ -98,7 +98,7 @@ def test_a_race_that_no_gpu_could_enter_does_not_keep_the_gpu_out(computer, one_
     assert computer.chat().loaded.backend == "vulkan"
 
 
-def test_after_a_lost_device_the_model_starts_with_smaller_batches(computer):
+def test_after_a_lost_device_the_model_starts_with_smaller_batches_and_says_so(computer):
     computer.has(RX_7600_XT)
     computer.gpu_engine("vulkan")
     before = computer.chat().loaded.plan
@@ -110,3 +110,7 @@ def test_after_a_lost_device_the_model_starts_with_smaller_batches(computer):
     after = computer.chat().loaded.plan
     assert after.micro_batch < before.micro_batch
     assert after.context == before.context
+    assert [each.action for each in computer.runtime.state.findings if "reset" in each.cause] == ["retest"]
+    computer.runtime.retest().result()
+    assert computer.runtime.state.loaded.plan.micro_batch == before.micro_batch
+    assert "reduced_after_reset" not in causes(computer.runtime.state)

@@ -43,6 +43,13 @@ _SPLIT_FOR_LONG_CHATS = Finding(
     "That writes long chats faster.",
     "info",
 )
+_REDUCED_AFTER_RESET = Finding(
+    "reduced_after_reset",
+    "The GPU was reset while it held this model, so its batches are smaller, and its context may be.",
+    "If something else caused the reset, such as a game or sleep, Retest brings the full plan back.",
+    "warning",
+    action="retest",
+)
 
 log = logging.getLogger(__name__)
 
@@ -152,6 +159,8 @@ class Loader:
         losses = self._records.read().device_losses.get(setup.model_key(model), 0)
         for _ in range(min(losses, ladder.MAX_SMALLER_PLANS)):
             plan = smaller(plan, "device_lost") or plan
+        if losses:
+            self._notes.append(_REDUCED_AFTER_RESET)
         while True:
             try:
                 running = self._start(model, setup, plan, switches)
