@@ -128,6 +128,32 @@ def test_where_idle_cells_cost_time_a_run_of_unrelated_prompts_leaves_none(tiny)
     assert worker.call(ask(words(100, "chat"), "Yes.", "Why?", cache_key="chat")).cached_tokens >= 100
 
 
+@pytest.mark.parametrize("on_vulkan", [False, True])
+def test_a_clients_conversation_outlasts_unrelated_prompts(tiny, on_vulkan):
+    worker = Worker(tiny(), slots=4)
+    if on_vulkan:
+        worker.as_on_vulkan()
+    worker.call(ask(words(300, "agent")))
+    worker.call(ask(words(300, "agent"), "Yes.", "Why?"))
+    for seed in range(8):
+        worker.call(ask(words(100, seed)))
+    assert worker.call(ask(words(300, "agent"), "Yes.", "Why?", "So.", "How?")).cached_tokens >= 300
+
+
+@pytest.mark.parametrize("clients", ["AB", "ABC", "ABCD"])
+def test_finished_conversations_give_way_to_clients_who_take_turns(tiny, clients):
+    worker = Worker(tiny(), slots=4)
+
+    def turn_of_each(clients, turn):
+        replies = [worker.call(ask(words(200, client), *["Yes.", "Why?"] * turn)) for client in clients]
+        return [reply.cached_tokens >= 200 for reply in replies]
+
+    for turn in range(2):
+        turn_of_each("WXYZ", turn)
+    turn_of_each(clients, 0)
+    assert all(turn_of_each(clients, 1)[-2:]) and all(turn_of_each(clients, 2))
+
+
 def test_a_chat_whose_cells_were_needed_comes_back_from_disk(tiny, tmp_path):
     worker = Worker(tiny("nextn"), tmp_path, slots=2, context=1024)
     worker.call(ask(words(600, 1), cache_key="chat"))

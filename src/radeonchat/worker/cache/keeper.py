@@ -47,12 +47,12 @@ class CacheKeeper:
         """An idle slot holding as much of `prompt` as can be had, and where `prompt` left what was known."""
         shared = {slot: shared_with(slot.sequence.tokens, prompt) for slot in self.slots}
         came_back = bool(key) or any(0 < slot.settled <= shared[slot] for slot in self.slots)
-        if self._context.idle_cells_cost and not key:
+        if not key:
             came_back = self._one_offs.note(prompt, settled, is_known=came_back)
-            if not came_back:
+            if self._context.idle_cells_cost and not came_back:
                 # A few shared cells are not worth keeping the far end of the cache in use.
                 shared = {slot: length * (length >= _WORTH_KEEPING) for slot, length in shared.items()}
-        slot = self._choose(key, shared)
+        slot = self._choose(key, shared, None if came_back else self._spent_one_off())
         parked = self._unpark(key)
         is_new = slot.owner != key
         if is_new:
@@ -70,7 +70,7 @@ class CacheKeeper:
             sequence.fork(donor.sequence, shared[donor])
         else:
             sequence.rewind(min(shared[slot], len(sequence.tokens)))
-        if self._one_offs.is_a_run and not came_back:
+        if self._context.idle_cells_cost and self._one_offs.is_a_run and not came_back:
             for other in self.slots:
                 if not (other.busy or other.came_back):
                     self.empty(other)
@@ -111,12 +111,18 @@ class CacheKeeper:
                 if not slot.busy:
                     self.empty(slot)
 
-    def _choose(self, key: str, shared: dict[Slot, int]) -> Slot:
-        def merit(slot: Slot) -> tuple[bool, int, bool, int]:
+    def _spent_one_off(self) -> Slot | None:
+        """The oldest slot whose prompt had no second turn. The latest is spared: its own may be coming."""
+        one_offs = [slot for slot in self.slots if not (slot.busy or slot.came_back)]
+        return min(one_offs, key=lambda slot: slot.used_at) if len(one_offs) > 1 else None
+
+    def _choose(self, key: str, shared: dict[Slot, int], spent: Slot | None) -> Slot:
+        def merit(slot: Slot) -> tuple[bool, int, bool, bool, int]:
             # Anything else that it shares with a slot, a prompt can have as a copy.
             goes_on = not slot.owner and shared[slot] >= slot.settled
             is_cheap = not slot.owner and len(slot.sequence.tokens) < _WORTH_KEEPING
-            return bool(key) and slot.owner == key, shared[slot] if goes_on else 0, is_cheap, -slot.used_at
+            is_own = bool(key) and slot.owner == key
+            return is_own, shared[slot] if goes_on else 0, is_cheap, slot is spent, -slot.used_at
 
         return max((slot for slot in self.slots if not slot.busy), key=merit)
 
