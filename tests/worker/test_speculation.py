@@ -151,3 +151,13 @@ def test_a_costly_head_that_comes_to_hit_is_not_probed_for_ever(earlier_hit_rate
     machine.hit_rate = 1
     assert machine.write([], NEW_TEXT) > 0.93
     assert machine.write([], NEW_TEXT) > 0.97
+
+
+def test_a_plain_step_that_was_timed_on_a_busy_machine_is_timed_again():
+    machine = Machine(lambda size: 4 * (1 + 0.5 * (size - 1)), hit_rate=0.9, draft_cost=0.6)
+    machine.write([], NEW_TEXT[:200])
+    machine.cost, machine.draft_cost, machine.hit_rate = lambda size: 1 + 0.5 * (size - 1), 0.15, 0.5
+    machine.write([], NEW_TEXT * 2)
+    began, speed = machine.now, machine.write([], NEW_TEXT)
+    assert speed > 0.97
+    assert 1 + machine.guessing.seconds_saved / (machine.now - began) == pytest.approx(speed, rel=0.05)

@@ -8,9 +8,10 @@ from statistics import median_low
 STEP_SIZES = (1, 2, 3, 4, 8, 16)
 _HOPED_COST_PER_GUESS = 0.1
 _STAYING_BONUS = 1.05
-# Timings taken while shaders were compiled, or another program had the machine, must not rule a size out for
-# ever. So the sizes not in use are forgotten; sooner at first with a drafter, which has many more shaders.
+# Timings taken while shaders were compiled, or another program had the machine, must not stand for ever.
+# So the sizes not in use are forgotten; sooner at first with a drafter, which has many more shaders.
 _FIRST_DOUBT, _LONGEST_TRUST = 24, 2000
+_PLAIN_STEP_TRUST = 300  # timing it again interrupts the drafter, which the early doubts would do too often
 
 
 class _Timings:
@@ -51,7 +52,8 @@ class StepCosts:
         self._count += 1
         if self._count == self._next_doubt:
             self._next_doubt += min(3 * self._count, _LONGEST_TRUST)
-            self._steps = defaultdict(_Timings, {kept: self._steps[kept] for kept in (1, size)})
+            trusted = (1, size) if self._count < _PLAIN_STEP_TRUST else (size,)
+            self._steps = defaultdict(_Timings, {kept: self._steps[kept] for kept in trusted})
             self._drafts = defaultdict(_Timings, {size - 1: self._drafts[size - 1]})
 
     def record_draft(self, guesses: int, seconds: float) -> None:
