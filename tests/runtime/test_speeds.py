@@ -1,6 +1,9 @@
 """The speed history, with plans for a described card."""
 
+from datetime import date, timedelta
+
 import pytest
+from msgspec.structs import replace
 
 from radeonchat.base.load_options import LoadOptions
 from radeonchat.base.text import GIB
@@ -59,6 +62,22 @@ def test_a_slowdown_is_told_once_and_only_beyond_noise(models, change, samples, 
     slowdown = measure(models[0], plan, samples, **change)
     assert (slowdown and str(slowdown)) == said
     assert said is None or measure(models[0], plan, samples, **change) is None
+
+
+@pytest.mark.parametrize("change", ["driver", "engine", "two weeks"])
+def test_what_was_dropped_for_being_slow_gets_another_try(models, change):
+    model, budget, plain = models[2], card(gib=8), LoadOptions(expert_cache=False)
+    cached, fixed = plan_model(model, budget), plan_model(model, budget, plain)
+    update = {} if change == "two weeks" else {change: "newer"}
+    measure(model, cached, [10] * 3)
+    measure(model, fixed, STEADY, **update)
+    if not update:
+        with TuningRecords().editing() as tuning:
+            then = (date.today() - timedelta(days=15)).isoformat()
+            tuning.speeds = (replace(tuning.speeds[0], day=then), tuning.speeds[1])
+    assert read_speeds().without_slow_extras(model, budget, LoadOptions()) == LoadOptions()
+    measure(model, cached, [10] * 3, **update)
+    assert read_speeds().without_slow_extras(model, budget, LoadOptions()) == plain
 
 
 def test_an_expert_cache_that_disappoints_is_tried_against_the_plain_plan(models):

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -19,6 +19,7 @@ _ENOUGH_TO_CHOOSE = 3
 _ENOUGH_TO_COMPARE = 5
 _NOISE = 0.05
 _DOUBT_IN_AN_ESTIMATE = 0.2
+_VERDICT_LASTS = timedelta(days=14)
 
 
 class Pace(NamedTuple):
@@ -112,9 +113,17 @@ class SpeedHistory(NamedTuple):
         speed = self._settled(model, plan)
         if speed is None or not plain.fits or _plan_key(plan) == _plan_key(plain):
             return False
+        if self._is_outdated(self.of(model, plan)[-1]):
+            return False
         others = SpeedHistory(tuple(record for record in self.records if record.model != model.fingerprint))
         estimate = others.pace(model, plain).tokens_per_second * (1 - _DOUBT_IN_AN_ESTIMATE)
         return speed < (self._settled(model, plain) or estimate)
+
+    def _is_outdated(self, record: SpeedRecord) -> bool:
+        """What was dropped is not measured again by itself, and a game may have had the card that day."""
+        latest = [r for r in self.records if (r.model, r.backend) == (record.model, record.backend)][-1]
+        is_old = record.day < (date.today() - _VERDICT_LASTS).isoformat()
+        return is_old or (latest.driver, latest.engine) != (record.driver, record.engine)
 
     def _settled(self, model: ModelInfo, plan: Plan) -> float | None:
         samples = records[-1].samples if (records := self.of(model, plan)) else ()
