@@ -1,3 +1,4 @@
+import json
 import queue
 import shutil
 from pathlib import Path
@@ -16,7 +17,7 @@ from radeonchat.models import (
     read_model,
     scan_library,
 )
-from radeonchat.models.hub.receipts import receipt_for
+from radeonchat.models.hub.receipts import abandon, receipt_for
 from tests.support.model_files import refusal, write_model, write_projector
 from tests.support.running import wait_until
 
@@ -182,6 +183,73 @@ def test_cancel_removes_what_arrived(hub, parts):
     assert app.downloads.current == ()
     wait_until(lambda: not (folders.models_dir() / "a").exists(), seconds=60)
     assert files_in(folders.data_dir()) == []
+
+
+def half_fetched(hub, *cuts):
+    receipt, hub.cuts = prepare(DEFAULTS), [*cuts, 0, 0, 0]
+    assert refusal(fetch, receipt, DEFAULTS).cause == "connection_lost"
+    return receipt
+
+
+def test_cancel_spares_a_model_that_was_finished_elsewhere(hub, parts):
+    stale = half_fetched(hub, 5000)
+    path = pull()
+    abandon(stale)
+    assert [(entry.path, entry.problem) for entry in scan_library(DEFAULTS)] == [(path, None)]
+
+
+@pytest.mark.parametrize("cuts", [[5000], [10**9, 5000]])
+@pytest.mark.parametrize("keeps_partial", [True, False])
+def test_a_model_copied_in_during_a_pause_is_listed_and_spared(hub, parts, cuts, keeps_partial):
+    receipt = half_fetched(hub, *cuts)
+    if not keeps_partial:
+        shutil.rmtree(receipt.path.parent)
+    shutil.copytree(parts[0].parent, receipt.path.parent, dirs_exist_ok=True)
+    assert [(entry.path, entry.deletable) for entry in scan_library(DEFAULTS)] == [(receipt.path, False)]
+    abandon(receipt)
+    assert files_in(folders.data_dir()) == [part.name for part in parts]
+
+
+def test_resuming_does_not_overwrite_a_file_that_came_during_the_pause(hub, parts):
+    receipt = half_fetched(hub, 10**9, 5000)
+    theirs = receipt.path.with_name(parts[1].name)
+    theirs.write_bytes(b"my own work")
+    assert refusal(fetch, receipt, DEFAULTS).cause == "file_exists"
+    assert theirs.read_bytes() == b"my own work"
+
+
+def test_a_projector_that_came_during_a_pause_is_neither_replaced_nor_deleted(hub, seeing):
+    for ending in (abandon, lambda receipt: delete_model(fetch(receipt, DEFAULTS))):
+        receipt = half_fetched(hub, 5000)
+        theirs = receipt.folder / "mmproj-F16.gguf"
+        theirs.write_bytes(b"my own work")
+        ending(receipt)
+        assert (files_in(folders.data_dir()), theirs.read_bytes()) == ([theirs.name], b"my own work")
+        theirs.unlink()
+
+
+@pytest.mark.parametrize("copied_in", [False, True])
+def test_a_receipt_that_does_not_say_what_it_awaits_still_opens(hub, parts, copied_in):
+    receipt = half_fetched(hub, 10**9, 5000)
+    (record,) = (folders.data_dir() / "downloads").iterdir()
+    files = [{"path": f.path, "size": f.size, "sha256": f.sha256} for f in receipt.files]
+    old = {
+        "repo": "a/m-GGUF",
+        "commit": receipt.commit,
+        "variant": {"label": "Q4_0", "files": files, "converted": False, "missing": []},
+        "chosen_folder": "",
+        "licence": "apache-2.0",
+        "found_there": [],
+        "finished": False,
+        "replaces": None,
+        "format": 1,
+        "companions": [],
+    }
+    record.write_text(json.dumps(old))
+    if copied_in:
+        shutil.copy(parts[1], receipt.path.parent)
+    fetch(receipt_for(receipt.path), DEFAULTS)
+    assert [(entry.problem, entry.deletable) for entry in scan_library(DEFAULTS)] == [(None, not copied_in)]
 
 
 def test_an_old_version_outlives_a_cancelled_update(hub, tmp_path):

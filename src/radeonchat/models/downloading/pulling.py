@@ -66,14 +66,20 @@ def order(repository: Repository, variant: Variant, settings: Settings) -> Recei
     root = download_folder(settings)
     chosen = "" if root == folders.models_dir() else str(root)
     receipt = Receipt(repository.name, repository.commit, variant, chosen, repository.licence)
-    present = tuple(name for name in receipt.model_files if (receipt.folder / name).exists())
-    earlier = receipt_for(receipt.path)
+    return _as_things_stand(replace(receipt, companions=repository.companions))
+
+
+def _as_things_stand(receipt: Receipt) -> Receipt:
+    """Works out from the disk what is ours, and what is there already."""
+    earlier, present, variant = receipt_for(receipt.path), receipt.present, receipt.variant
+    names = (*receipt.model_files, *(file.path for file in receipt.companions))
+    awaited = tuple(name for name in names if not (receipt.folder / name).exists())
     # A projector that somebody else put there serves as well, and is neither replaced nor deleted.
-    ours = files_of_others(receipt) | {file.path for file in (earlier.companions if earlier else ())}
-    companions = (
-        f for f in repository.companions if f.path in ours or not (receipt.folder / f.path).exists()
-    )
-    receipt = replace(receipt, companions=tuple(file for file in companions if file not in variant.files))
+    ours = {*awaited, *files_of_others(receipt)}
+    if earlier:
+        ours |= {file.path for file in earlier.companions} - set(earlier.awaited or ())
+    companions = tuple(file for file in receipt.companions if file.path in ours and file not in variant.files)
+    receipt = replace(receipt, companions=companions, awaited=awaited, finished=False, replaces=None)
     if earlier is None:
         return replace(receipt, found_there=present)
     receipt = replace(receipt, found_there=tuple(name for name in earlier.found_there if name in present))
@@ -106,6 +112,7 @@ def fetch(
 ) -> Path:
     """Starts or resumes. After a cancel or a failure, the same receipt carries on where this stopped."""
     report = on_progress or (lambda progress: None)
+    receipt = _as_things_stand(receipt)  # a pause may have lasted days
     # Other files are compared with their published sha256, so pulling again repairs a damaged copy.
     if receipt.finished and receipt.variant.converted and _is_readable(receipt.path):
         return receipt.path
@@ -123,7 +130,7 @@ def fetch(
         if error.finding.cause != "busy" and (hopeless or not receipt.bytes_on_disk()):
             abandon(receipt)
         raise
-    save_receipt(replace(receipt, finished=True, replaces=None))
+    save_receipt(replace(receipt, finished=True, replaces=None, awaited=()))
     return receipt.path
 
 
@@ -154,6 +161,14 @@ def _download(hub: Hub, receipt: Receipt, files: Iterable[RemoteFile], report: O
             report(Progress(done, total, speed, (total - done) / speed if speed else None, "Downloading"))
 
         hub.download(receipt.repo, receipt.commit, file, receipt.arrivals / file.path, report_whole)
+        receipt = _arrived(receipt, file.path)
+
+
+def _arrived(receipt: Receipt, name: str) -> Receipt:
+    if receipt.awaited and name in receipt.awaited:
+        receipt = replace(receipt, awaited=tuple(other for other in receipt.awaited if other != name))
+        save_receipt(receipt)
+    return receipt
 
 
 def _download_and_convert(
@@ -182,4 +197,5 @@ def _download_and_convert(
         lambda fraction: report(Progress(int(fraction * total), total, label="Converting")),
         cancel,
     )
+    _arrived(receipt, receipt.model_files[0])
     shutil.rmtree(folder)

@@ -1,12 +1,14 @@
 """The record of each download: what lets it resume after a restart, and what makes it ours to delete."""
 
 import hashlib
+import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from radeonchat.base import folders
 from radeonchat.base.download import partial_bytes, partial_files
@@ -29,6 +31,7 @@ class Receipt(Struct, frozen=True):
     replaces: "Receipt | None" = None  # an older version, which stays usable until this one is whole
     format: int = FORMAT_VERSION
     companions: tuple[RemoteFile, ...] = ()  # its projector and head, shared with other quantisations
+    awaited: tuple[str, ...] | None = None  # not yet put in place by us, so a file found there is not ours
 
     @property
     def files(self) -> tuple[RemoteFile, ...]:
@@ -63,6 +66,10 @@ class Receipt(Struct, frozen=True):
     @property
     def path(self) -> Path:
         return self.folder / self.model_files[0]
+
+    @property
+    def present(self) -> tuple[str, ...]:
+        return tuple(name for name in self.model_files if os.path.exists(self.folder / name))  # noqa: PTH110
 
     @property
     def arrivals(self) -> Path:
@@ -105,8 +112,20 @@ def all_receipts() -> list[Receipt]:
             paths = [receipt.variant.label, *(file.path for file in receipt.files)]
             safe = is_repo_name(receipt.repo) and len(paths) > 1 and all(map(is_safe_path, paths))
             if safe and receipt.format == FORMAT_VERSION:
-                receipts.append(receipt)
+                receipts.append(_noting_strangers(receipt))
     return receipts
+
+
+def _noting_strangers(receipt: Receipt) -> Receipt:
+    """Counts the model files that somebody else has put in place since."""
+    if receipt.finished or receipt.replaces:
+        return receipt
+    # Older records lack `awaited`; a partial file then shows what had not arrived.
+    names = (file.path for file in receipt.files if partial_files(receipt.folder / file.path))
+    awaited = tuple(names) if receipt.awaited is None else receipt.awaited
+    theirs = {*receipt.found_there, *(name for name in awaited if name in receipt.present)}
+    found_there = tuple(name for name in receipt.model_files if name in theirs)
+    return replace(receipt, awaited=awaited, found_there=found_there)
 
 
 def receipt_for(path: Path) -> Receipt | None:
@@ -123,8 +142,11 @@ def delete_model(path: Path) -> None:
     _discard(receipt)
 
 
-def abandon(receipt: Receipt) -> None:
-    """Undoes an unfinished download. A model that was usable before stays."""
+def abandon(ordered: Receipt) -> None:
+    """Undoes an unfinished download. A model that was usable before, or has become so since, stays."""
+    receipt = receipt_for(ordered.path)
+    if receipt is None:
+        return
     if receipt.finished or receipt.replaces:
         _remove_partial_files(receipt)
         save_receipt(receipt.replaces or receipt)
@@ -154,7 +176,10 @@ def _remove_partial_files(receipt: Receipt) -> None:
 
 def _discard(receipt: Receipt) -> None:
     _remove_partial_files(receipt)
-    for name in {*receipt.model_files, *_own_companions(receipt)} - set(receipt.found_there):
+    theirs = {*receipt.found_there, *(receipt.awaited or ())}
+    if receipt.found_there and receipt.present == receipt.model_files:
+        theirs.update(receipt.model_files)  # whoever completed the model may have copied over our parts too
+    for name in {*receipt.model_files, *_own_companions(receipt)} - theirs:
         (receipt.folder / name).unlink(missing_ok=True)
     _record_of(receipt).unlink(missing_ok=True)
     for name in (*(file.path for file in receipt.companions), receipt.model_files[0]):
