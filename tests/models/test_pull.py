@@ -264,6 +264,44 @@ def test_an_old_version_outlives_a_cancelled_update(hub, tmp_path):
     assert pull().read_bytes() == (tmp_path / "new.gguf").read_bytes()
 
 
+def republished(hub, tmp_path, **changes):
+    found = read_model(write_model(tmp_path / "new/m-Q4_0.gguf", parts=2, **changes)).parts
+    hub.add("a/m-GGUF", {f"Q4_0/{part.name}": part for part in found})
+    return found
+
+
+def contents(files):
+    return [file.read_bytes() for file in files]
+
+
+@pytest.mark.parametrize("cuts", [[0], [5000], [10**9, 5000]])
+def test_an_old_split_model_outlives_a_cancelled_update(hub, parts, tmp_path, cuts):
+    path = pull()
+    republished(hub, tmp_path, rows=3000)
+    receipt = half_fetched(hub, *cuts)
+    assert [(entry.path, entry.problem) for entry in scan_library(DEFAULTS)] == [(path, None)]
+    abandon(receipt)
+    assert contents(sorted(path.parent.iterdir())) == contents(parts)
+
+
+def test_an_update_of_a_split_model_resumes(hub, parts, tmp_path):
+    path = pull()
+    new = republished(hub, tmp_path, rows=3000)
+    receipt = half_fetched(hub, 10**9, 5000)
+    assert receipt.bytes_on_disk() == new[0].stat().st_size + 5000
+    fetch(receipt, DEFAULTS)
+    assert contents(sorted(path.parent.iterdir())) == contents(new)
+
+
+def test_an_update_fetches_only_the_parts_that_changed(hub, parts, tmp_path):
+    pull()
+    new = republished(hub, tmp_path, rows=4000, keys={"tokenizer.chat_template": "fixed"})
+    receipt, hub.sent = prepare(DEFAULTS), 0
+    assert receipt.bytes - receipt.bytes_on_disk() == new[0].stat().st_size
+    assert contents(read_model(fetch(receipt, DEFAULTS)).parts) == contents(new)
+    assert hub.sent == new[0].stat().st_size
+
+
 def test_downloads_stay_ours_when_the_whole_home_moves(parts, home, tmp_path, monkeypatch):
     pull()
     monkeypatch.setenv("RADEONCHAT_HOME", str(shutil.move(home, tmp_path / "moved")))

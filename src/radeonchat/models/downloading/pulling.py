@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from radeonchat.base import folders
 from radeonchat.base.download import Progress, require_space, sha256_of
+from radeonchat.base.files import describe_os_error
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import MIB, format_bytes
@@ -86,8 +87,7 @@ def _as_things_stand(receipt: Receipt) -> Receipt:
     usable = (earlier if earlier.finished else earlier.replaces) if present == receipt.model_files else None
     if usable and usable.variant == variant:
         return replace(receipt, finished=True)
-    # Parts are replaced one by one, so an older split model cannot stay in use meanwhile.
-    return replace(receipt, replaces=usable if len(present) == 1 else None)
+    return replace(receipt, replaces=usable)
 
 
 def order_projector(model: Path, settings: Settings, cancel: threading.Event | None = None) -> Receipt:
@@ -125,6 +125,7 @@ def fetch(
                 _download_and_convert(hub, receipt, report, cancel)
             else:
                 _download(hub, receipt, receipt.files, report)
+                _swap_parts(receipt)
     except RadeonChatError as error:
         hopeless = error.finding.cause in ("unsupported_architecture", "corrupt_model")
         if error.finding.cause != "busy" and (hopeless or not receipt.bytes_on_disk()):
@@ -160,8 +161,18 @@ def _download(hub: Hub, receipt: Receipt, files: Iterable[RemoteFile], report: O
             done, speed = before + progress.done, progress.bytes_per_second
             report(Progress(done, total, speed, (total - done) / speed if speed else None, "Downloading"))
 
-        hub.download(receipt.repo, receipt.commit, file, receipt.arrivals / file.path, report_whole)
+        hub.download(receipt.repo, receipt.commit, file, receipt.target(file), report_whole)
         receipt = _arrived(receipt, file.path)
+
+
+def _swap_parts(receipt: Receipt) -> None:
+    for file in receipt.variant.files:
+        place = receipt.folder / file.path
+        if receipt.target(file) != place:
+            try:
+                receipt.target(file).replace(place)
+            except OSError as error:
+                raise RadeonChatError(describe_os_error(error, place)) from error
 
 
 def _arrived(receipt: Receipt, name: str) -> Receipt:

@@ -18,6 +18,7 @@ from radeonchat.models.hub.address import is_repo_name, is_safe_path
 from radeonchat.models.hub.repository import RemoteFile, Variant
 
 FORMAT_VERSION = 1
+_WAITING = ".new"
 
 
 class Receipt(Struct, frozen=True):
@@ -76,12 +77,20 @@ class Receipt(Struct, frozen=True):
         """Where the repository's files land. What is to be converted is kept only until then."""
         return self.folder / f".to-convert-{self.variant.label}" if self.variant.converted else self.folder
 
+    def target(self, file: RemoteFile) -> Path:
+        """Changed parts of a split model wait beside the old ones: a mix of two versions is no model."""
+        old = self.replaces.variant.files if self.replaces and len(self.model_files) > 1 else None
+        waits = old and file in self.variant.files and file not in old
+        return self.arrivals / (file.path + _WAITING if waits else file.path)
+
     def bytes_on_disk(self) -> int:
         total = 0
         for file in self.files:
-            target = self.arrivals / file.path
+            target = self.target(file)
             with suppress(OSError):
-                whole = target.exists() and (self.variant.converted or not self.replaces)
+                # In an update, a split model's target is never an outdated file.
+                part = len(self.model_files) > 1 and file in self.variant.files
+                whole = target.exists() and (self.variant.converted or part or not self.replaces)
                 total += min(file.size, target.stat().st_size if whole else partial_bytes(target))
         return total
 
@@ -170,8 +179,9 @@ def _remove_partial_files(receipt: Receipt) -> None:
     if receipt.variant.converted:
         shutil.rmtree(receipt.arrivals, ignore_errors=True)
     for name in (*receipt.model_files, *_own_companions(receipt)):
-        for part in partial_files(receipt.folder / name):
-            part.unlink()
+        waiting = receipt.folder / (name + _WAITING)
+        for part in (*partial_files(receipt.folder / name), *partial_files(waiting), waiting):
+            part.unlink(missing_ok=True)
 
 
 def _discard(receipt: Receipt) -> None:
