@@ -1,6 +1,7 @@
 import json
 import queue
 import shutil
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -127,8 +128,8 @@ def test_an_architecture_that_cannot_run_is_refused_before_the_download(hub, tmp
 
 class Watched:
     def __init__(self):
-        self.changes = queue.Queue()
-        self.downloads = Downloads(SettingsStore(), self.changes.put)
+        self.changes, self.settings = queue.Queue(), SettingsStore()
+        self.downloads = Downloads(self.settings, self.changes.put)
 
     def until(self, phase, done=0):
         while True:
@@ -175,6 +176,37 @@ def test_a_restart_finds_the_download_paused_and_resumes_it(hub, parts):
     app.until("done")
     assert len(app.downloads.current) == 1
     assert "bytes=200000-" in hub.ranges()
+
+
+def test_a_paused_download_does_not_stand_in_for_another_of_its_title(hub, parts):
+    app = interrupted(hub)
+    hub.repos["b/m-GGUF"] = hub.repos["a/m-GGUF"]
+    app.downloads.start("m", partial(order_address, "b/m-GGUF", choose=None))
+    assert app.until("done").path.is_relative_to(folders.models_dir() / "b")
+    assert [download.phase for download in app.downloads.current] == ["failed", "done"]
+
+
+def test_downloading_again_follows_a_changed_folder(hub, parts, tmp_path):
+    app = interrupted(hub)
+    app.settings.update(download_folder=str(tmp_path / "larger"))
+    app.downloads.start("m", prepare)
+    assert app.until("done").path.is_relative_to(tmp_path / "larger")
+
+
+def test_clicking_again_leaves_one_row(hub, parts):
+    app, hub.refusals = Watched(), [("/api/", 404, {})] * 2
+    for _ in range(2):
+        app.downloads.start("m", prepare)
+        app.until("failed")
+    assert len(app.downloads.current) == 1
+    receipt, hub.stall_after = prepare(DEFAULTS), 2**17
+    for _ in range(2):
+        app.downloads.start("m", lambda settings, cancel: receipt)
+    wait_until(lambda: receipt.bytes_on_disk() and len(app.downloads.current) == 1, seconds=60)
+    app.downloads.pause(app.downloads.current[0].number)
+    app.downloads.start("m", lambda settings, cancel: receipt)
+    hub.flow.set()
+    wait_until(lambda: [download.phase for download in app.downloads.current] == ["done"], seconds=60)
 
 
 def test_cancel_removes_what_arrived(hub, parts):

@@ -66,12 +66,11 @@ class Downloads:
     def start(self, title: str, prepare: Prepare) -> None:
         """`prepare` settles what to fetch, on the download's thread."""
         with self._lock:
-            same = (
-                job
-                for job in self._jobs
-                if job.shown.title == title and job.shown.phase not in ("done", "gone")
-            )
-            self.resume((next(same, None) or self._add(title, prepare)).shown.number)
+            # Titles are not unique, so rows merge only once their files are known. These never got that far.
+            for job in self._jobs:
+                if job.shown.title == title and job.shown.phase in ("paused", "failed") and not job.receipt:
+                    self._show(job, phase="gone")
+            self.resume(self._add(title, prepare).shown.number)
 
     def resume(self, number: int) -> None:
         with self._lock:
@@ -124,7 +123,7 @@ class Downloads:
             try:
                 # Until something has arrived, a retry follows a changed folder or a newer upload.
                 if job.receipt is None or not job.receipt.bytes_on_disk():
-                    self._take_over(job, job.prepare(settings, stop))
+                    self._take_over(job, job.prepare(settings, stop), stop)
                 if job.receipt is not None and not stop.is_set():
                     path = fetch(job.receipt, settings, lambda progress: show(progress=progress), stop)
                     show(phase="done", path=path, can_chat=_can_chat(path))
@@ -133,17 +132,22 @@ class Downloads:
             except Exception as error:
                 show(phase="failed", problem=_finding(error))
 
-    def _take_over(self, job: _Job, receipt: Receipt) -> None:
+    def _take_over(self, job: _Job, receipt: Receipt, stop: threading.Event) -> None:
         """One row for one file, however it was asked for."""
         with self._lock:
-            for other in self._jobs:
-                if other is not job and other.receipt and other.receipt.path == receipt.path:
-                    if other.shown.phase == "running":
-                        job.stop.set()
-                        self._show(job, phase="gone")
-                        return
-                    self._show(other, phase="gone")
+            if stop.is_set():
+                return
+            others = [o for o in self._jobs if o is not job and o.receipt and o.receipt.path == receipt.path]
+            if any(other.shown.phase == "running" for other in others):
+                stop.set()
+                self._show(job, phase="gone")
+                return
+            for other in others:
+                self._show(other, phase="gone")
             job.receipt = receipt
+        for other in others:
+            with other.turn:  # one that was just stopped may still hold the files
+                pass
 
     def _clear_away(self, job: _Job) -> None:
         if job.receipt is None:
