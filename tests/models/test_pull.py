@@ -7,10 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from radeonchat.app.advice.first_download import order_starter
 from radeonchat.base import folders
 from radeonchat.base.settings import Settings, SettingsStore
 from radeonchat.models import (
     Downloads,
+    Starter,
     delete_model,
     fetch,
     order_address,
@@ -79,6 +81,18 @@ def test_half_a_download_is_not_in_the_library_and_resumes(hub, parts):
     assert refusal(fetch, receipt, DEFAULTS).cause == "connection_lost"
     assert scan_library(DEFAULTS) == ()
     assert read_model(fetch(receipt, DEFAULTS)).bytes == hub.sent
+
+
+def test_pulling_again_keeps_to_the_quantisation_that_was_begun(hub, seeing, tmp_path):
+    def ordered(settings=DEFAULTS):
+        return order_address("A/m-gguf", settings, choose=lambda hub, found: found.variant("Q8_0"))
+
+    half_fetched(hub, 5000)
+    assert (ordered().variant.label, ordered().bytes_on_disk()) == ("Q4_0", 5000)
+    assert ordered(Settings(download_folder=str(tmp_path))).variant.label == "Q8_0"
+    assert order_starter(Starter("M", "a/m-GGUF:Q8_0", 1, ""), DEFAULTS).variant.label == "Q8_0"
+    pull()
+    assert ordered().variant.label == "Q8_0"
 
 
 def test_pulling_again_repairs_damage(parts):

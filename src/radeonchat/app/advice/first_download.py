@@ -41,13 +41,14 @@ def order_starter(starter: Starter, settings: Settings, cancel: threading.Event 
     """Publishers rename their files. If the catalogue's is gone, the best that fits takes its place."""
 
     def choose(hub: Hub, repository: Repository) -> Variant:
-        try:
-            return repository.variant(address.wanted)
-        except RadeonChatError:
-            return best_variant(hub, repository, current_budget(settings))
+        return best_variant(hub, repository, current_budget(settings))
 
-    address = parse_address(starter.address)
-    return order_address(address.repo, settings, cancel, choose=choose)
+    try:
+        return order_address(starter.address, settings, cancel, choose=choose)
+    except RadeonChatError as error:
+        if error.finding.cause != "unknown_quantisation":
+            raise
+    return order_address(parse_address(starter.address).repo, settings, cancel, choose=choose)
 
 
 def greeting(machine: Machine, budget: Budget) -> str:

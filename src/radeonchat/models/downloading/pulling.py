@@ -18,7 +18,14 @@ from radeonchat.models.gguf.architectures import is_supported_architecture, unsu
 from radeonchat.models.gguf.names import repo_in_path
 from radeonchat.models.hub.address import parse_address
 from radeonchat.models.hub.client import Hub
-from radeonchat.models.hub.receipts import Receipt, abandon, files_of_others, receipt_for, save_receipt
+from radeonchat.models.hub.receipts import (
+    Receipt,
+    abandon,
+    all_receipts,
+    files_of_others,
+    receipt_for,
+    save_receipt,
+)
 from radeonchat.models.hub.repository import DESCRIPTION_FILES, RemoteFile, Repository, Variant
 from radeonchat.models.library.reading import read_model
 
@@ -44,7 +51,7 @@ def order_address(
     choose: Choose,
     any_architecture: bool = False,
 ) -> Receipt:
-    """`choose` picks the quantisation when `spec` names none."""
+    """`choose` picks the quantisation when `spec` names none, and none has been begun."""
     address = parse_address(spec)
     with Hub(settings, cancel) as hub:
         repository = hub.repository(address)
@@ -53,12 +60,21 @@ def order_address(
         elif repository.variants[0].converted or len(repository.variants) == 1:
             variant = repository.variants[0]
         else:
-            variant = choose(hub, repository)
+            variant = _begun(repository, settings) or choose(hub, repository)
         if not variant.converted and not any_architecture:
             architecture = hub.remote_model(repository, variant).architecture
             if not is_supported_architecture(architecture):
                 raise RadeonChatError(unsupported_architecture(architecture))
     return order(repository, variant, settings)
+
+
+def _begun(repository: Repository, settings: Settings) -> Variant | None:
+    """The unfinished one that has come furthest. A new choice would depend on the memory free now."""
+    folder = download_folder(settings) / repository.name
+    unfinished = (each for each in all_receipts() if each.folder == folder and not each.finished)
+    arrived = {each.variant.label: each.bytes_on_disk() for each in unfinished}
+    begun = (variant for variant in repository.variants if arrived.get(variant.label))
+    return max(begun, key=lambda variant: arrived[variant.label], default=None)
 
 
 def order(repository: Repository, variant: Variant, settings: Settings) -> Receipt:
