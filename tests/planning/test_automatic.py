@@ -119,6 +119,21 @@ def test_an_apu_shares_one_pool_with_the_cpu():
     assert (carved_out.fits, carved_out.layers, carved_out.mmap) == (True, 65, False)
 
 
+@pytest.mark.parametrize(
+    ("name", "memory", "micro_batch"),
+    [
+        ("gpt-oss-20b", budget(7.2, ram_gib=5), 512),
+        ("qwen3-30b-a3b", budget(7.2, ram_gib=10.25), 512),
+        ("gemma3-12b", budget(16, ram_gib=7.6, integrated=True), 128),
+    ],
+)
+def test_a_little_too_little_ram_costs_the_micro_batch_not_the_context_or_the_gpu(name, memory, micro_batch):
+    plan = plan_model(model(name), memory)
+    assert (plan.fits, plan.context, plan.layers) == (True, 8192, plan.total_layers)
+    assert plan.micro_batch == micro_batch
+    assert plan_model(model(name), replace(memory, ram_bytes=16 * GIB)).micro_batch == 4 * micro_batch
+
+
 def test_a_second_gpu_is_used_when_one_is_too_small_or_when_asked():
     assert len(plan_model(model("llama-8b-q8"), budget(16, 16)).gpus) == 1
     asked = plan_model(model("llama-8b-q8"), budget(16, 16), LoadOptions(all_gpus=True))

@@ -46,7 +46,10 @@ budgets = st.builds(
 def quality(plan):
     if not plan.fits:
         return (False,)
-    speed = plan.layers, -plan.cpu_expert_layers, plan.micro_batch, plan.draft is not None
+    experts = plan.cpu_expert_layers
+    if experts > (plan.total_layers - 1) // 8 and plan.micro_batch < 2048:
+        experts = plan.total_layers  # with many in RAM, the large micro-batch counts for more
+    speed = plan.layers, -experts, plan.micro_batch, plan.draft is not None
     return True, min(plan.context, 8192), speed, plan.kv_type == "f16", plan.context
 
 
@@ -67,6 +70,19 @@ def test_each_step_up_in_vram_keeps_the_layers_and_the_context():
         ]
         for ordered in ([quality(p) for p in plans], [p.layers for p in plans], [p.context for p in plans]):
             assert ordered == sorted(ordered), name
+
+
+def test_each_step_up_in_ram_keeps_the_plan_as_good():
+    for name, vram, integrated in (
+        ("gpt-oss-20b", 7.2, False),
+        ("gpt-oss-20b", 2.5, False),
+        ("gemma3-12b", 16, True),
+    ):
+        memories = (budget(vram, ram_gib=step / 16, integrated=integrated) for step in range(64, 192))
+        ordered = [
+            quality(plan_model(model(name), each, LoadOptions(expert_cache=False))) for each in memories
+        ]
+        assert ordered == sorted(ordered), name
 
 
 @settings(max_examples=400)

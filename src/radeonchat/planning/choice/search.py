@@ -23,6 +23,7 @@ SPARE = 512 * MIB  # beyond the margin: a context that nobody asked for must not
 MICRO_BATCH = 512
 # Experts in RAM cross the bus once for each micro-batch, so a large one reads prompts several times faster.
 EXPERT_MICRO_BATCH = 2048
+LEAN_MICRO_BATCH = 128  # reads prompts more slowly, but a smaller one frees hardly any more memory
 SMALLEST_MICRO_BATCH = 32
 EMBEDDING_CONTEXT = 2048  # an encoder reads a whole text in one batch, so its working buffers grow with it
 
@@ -115,13 +116,18 @@ class Search:
             for count in range(len(gpus) if options.all_gpus else 1, len(gpus) + 1):
                 if moved > few:
                     yield _Stage(count, [layers], [moved], large)
-                yield _Stage(count, [layers], [moved])
+                yield (whole := _Stage(count, [layers], [moved]))
+                # Only the RAM was short. An integrated GPU's working buffers are RAM too.
+                if gpus[0].integrated and self._best_in(whole, context).fits_gpus:
+                    yield replace(whole, micro_batch=LEAN_MICRO_BATCH)
             if blocks and options.cpu_expert_layers is None:
                 if few:
                     yield _Stage(len(gpus), [layers], range(1, few + 1))
                 yield _Stage(len(gpus), [layers], range(few + 1, blocks + 1), large)
                 moved = blocks
                 yield _Stage(len(gpus), [layers], [moved])
+                # Where the RAM is short, the large micro-batch's room goes to experts.
+                yield _Stage(len(gpus), [layers], range(few + 1, blocks + 1))
             if options.layers is not None:
                 return
             if split := self._most_ffn_layers(context):

@@ -53,6 +53,9 @@ def explain_outcome(
     if on_cpu and not wanted_cpu and not given_up and not shrunk:
         title = "Running on the CPU. The GPU has too little free memory for any of this model's layers."
         fix = "Close other programs that use the GPU, or choose a smaller model."
+        if any(target.budget.integrated for target in running.setup.targets[:1]):
+            title = "Running on the CPU. The integrated GPU shares the RAM, and too little of that is free."
+            fix = "Close other programs, or choose a smaller model."
         findings.append(Finding("no_layers_offloaded", title, fix, action="refit"))
     if first == "cpu" and options.backend is None:
         title = "Running on the CPU, which was faster than the GPU when this model was last timed."
