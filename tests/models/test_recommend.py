@@ -9,6 +9,7 @@ from radeonchat.app.advice.recommend import (
     Fit,
     Offer,
     best_first,
+    better_fit,
     fit_of,
     preselect,
 )
@@ -16,8 +17,9 @@ from radeonchat.base.findings import Finding
 from radeonchat.base.settings import Settings
 from radeonchat.base.text import GIB
 from radeonchat.hardware import Gpu, Machine
-from radeonchat.models import LibraryEntry, Starter, Variant, parse_address, starters
+from radeonchat.models import LibraryEntry, Starter, Variant, parse_address, read_model, starters
 from radeonchat.models.hub.repository import RemoteFile
+from tests.support.model_files import refusal, write_model
 from tests.support.planning import budget, changed_model, model
 from tests.support.shapes import write_shape
 
@@ -106,6 +108,28 @@ def test_a_starter_whose_file_was_renamed_still_downloads(hub, tmp_path):
     path = write_shape("tiny-llama", tmp_path / "m.gguf")
     hub.add("a/m", {"m-Q4_K_M.gguf": path, "m-Q2_K-00001-of-00002.gguf": b"x"})
     assert order_starter(Starter("M", "a/m:Q4_0", 1, ""), Settings()).variant.label == "Q4_K_M"
+
+
+@pytest.mark.parametrize(
+    ("file", "stated_name", "repo"),
+    [
+        ("Qwen3-8B-Q8_0.gguf", "Base", "z/Qwen3-8B-GGUF"),
+        ("qwen3-8b.Q8_0.gguf", "Base", "z/Qwen3-8B-Q4_0-gguf"),
+        ("Qwen_Qwen3-8B-Q8_0.gguf", "Base", "z/Qwen_Qwen3-8B-GGUF"),
+        ("blobs/sha256-12ab", "Qwen3 8B", "z/Qwen3-8B-GGUF"),
+        ("blobs/sha256-12ab", "Meta Llama 3.1 8B Instruct", "z/Meta-Llama-3.1-8B-Instruct-GGUF"),
+    ],
+)
+def test_a_better_fit_is_a_version_of_the_same_model(hub, tmp_path, file, stated_name, repo):
+    mine = read_model(write_model(tmp_path / file, keys={"general.name": stated_name}))
+    files = {"m-Q4_0.gguf": write_shape("llama-8b-q4", tmp_path / "m.gguf", False)}
+    name = repo.partition("/")[2]
+    hub.add(f"a/DeepSeek-R1-{name}", files)
+    hub.add(f"b/{name}-abliterated", files)
+    hub.add(f"c/{name}", files, architecture="gemma3")
+    assert refusal(better_fit, mine, Settings(), budget(16)).cause == "not_found"
+    hub.add(repo, files)
+    assert better_fit(mine, Settings(), budget(16))[0].name == repo
 
 
 def test_the_greeting():

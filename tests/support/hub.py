@@ -105,8 +105,9 @@ class _Handler(BaseHTTPRequestHandler):
             hub.refusals.remove(refusal)
             return self._answer(refusal[1], b"<html>No</html>", refusal[2])
         if path == "/api/models":
-            words = self.query.get("search", [""])[0].lower()
-            return self._page([self._model(name) for name in hub.repos if words in name.lower()])
+            words = self.query.get("search", [""])[0].lower().split()
+            names = (name for name in hub.repos if all(word in name.lower() for word in words))
+            return self._page([self._model(name) for name in names])
         name, verb, commit, file = re.fullmatch(
             r"(?:/api/models)?/([^/]+/[^/]+)(?:/(\w+)/([^/]+)(?:/(.*))?)?", path, re.DOTALL
         ).groups()

@@ -1,6 +1,7 @@
 """How models suit this computer: a library's rows, and a repository's quantisations."""
 
 import math
+import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -28,6 +29,7 @@ from radeonchat.models import (
     repo_in_path,
     unsupported_architecture,
 )
+from radeonchat.models.gguf.quantisation import without_quantisation
 from radeonchat.planning import USEFUL_CONTEXT, Budget, plan_model
 from radeonchat.runtime import SpeedHistory, read_speeds
 
@@ -35,6 +37,7 @@ Level = Literal["gpu", "partial", "cpu", "too_big"]
 LEVELS: tuple[Level, ...] = ("gpu", "partial", "cpu", "too_big")  # best first
 
 READING_SPEED = 10  # tokens a second
+SEARCHED_PAGES = 3
 # Bits for each weight. Below the first, answers suffer badly; above the last, they gain nothing.
 FEWEST_BITS, USUAL_BITS, MOST_BITS = 2.5, 4.85, 9.5
 
@@ -163,7 +166,7 @@ def better_fit(
 ) -> tuple[Repository, Offer]:
     """The most exact quantisation of this model that fits the GPU wholly. Goes online."""
     with Hub(settings, cancel) as hub:
-        repo = repo_in_path(model.path) or next((hit.repo for hit in hub.search(model.title).hits), "")
+        repo = repo_in_path(model.path) or _repo_by_name(hub, model)
         if not repo:
             raise failure("not_found", f"Hugging Face shows nothing called {model.title}.", "Try Get models.")
         repository = hub.repository(parse_address(repo))
@@ -172,3 +175,23 @@ def better_fit(
         title = f"No good quantisation in {repository.name} fits this GPU wholly."
         raise failure("not_found", title, "A smaller model would.")
     return repository, preselect(whole)
+
+
+def _repo_by_name(hub: Hub, model: ModelInfo) -> str:
+    """A search also finds fine-tunes and distillations, which only contain the name."""
+    more = ""
+    for _ in range(SEARCHED_PAGES):
+        page = hub.search(model.title, more)
+        for hit in page.hits:
+            same_name = _bare_name(hit.repo.partition("/")[2]) == _bare_name(model.title)
+            if same_name and hit.architecture in ("", model.architecture):
+                return hit.repo
+        if not (more := page.more):
+            break
+    return ""
+
+
+def _bare_name(name: str) -> list[str]:
+    """Its letters and numbers. The numbers stay apart, since 1.7B is not 17B."""
+    name = without_quantisation(re.sub(r"[-_. ]gguf$", "", name.casefold()))
+    return [re.sub(r"[\W_]", "", piece) for piece in re.split(r"(\d+)", name)]
