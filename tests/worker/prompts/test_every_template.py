@@ -251,6 +251,13 @@ def test_no_schema_keeps_a_tool_out_of_the_prompt(row):
     assert [name for name in ("bare_tool", "odd_tool", "either", "wrong_tool") if name not in prompt] == []
 
 
+@pytest.mark.parametrize("name", ["description", "type", "required"])
+def test_an_argument_may_have_the_name_of_a_keyword(row, name):
+    schema = {"type": "object", "properties": {name: {"type": "string", "description": "In Markdown"}}}
+    tool = {"type": "function", "function": {"name": "file", "description": "Files it", "parameters": schema}}
+    assert "In Markdown" in row[0].render(user("Hi"), tools=(tool,))
+
+
 def test_a_tool_loop_only_adds_to_its_prompt(row):
     template, flags = row
     steps = [

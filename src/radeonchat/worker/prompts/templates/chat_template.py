@@ -28,6 +28,8 @@ _REPAIRS = (
     # Functionary's leaves it to the model to write that it speaks to all.
     (">>>all", r"(\n\n>>>)\Z", r"\1all\n"),
 )
+# Gemma 4's takes a tool's argument named `type` or `description` for a schema's keyword, and leaves it out.
+_KEYWORD_TEST = "if key not in standard_keys"
 
 
 class ChatTemplate:
@@ -35,7 +37,8 @@ class ChatTemplate:
         self._source, self._protect = source, protect
         self._is_taught = tool_format(source) is TAUGHT
         with _within_limits():
-            self._traits = Traits(source, bos_text, eos_text)
+            mended = source.replace(_KEYWORD_TEST, f"{_KEYWORD_TEST} or value is mapping")
+            self._traits = Traits(mended, bos_text, eos_text)
             if self._traits.leaves_messages_out:
                 raise _unusable("it leaves the message out")
 
