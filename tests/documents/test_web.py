@@ -28,6 +28,13 @@ from tests.documents.samples import refusal, zipped
         ("<table><tr><td><p>1</p><p>200</p><td>3</table>", "| 1; 200 | 3 |"),
         ("<p>One\rtwo</p>\r<p><ruby>漢<rt>kan</rt></ruby></p>", "One\ntwo\n\n漢"),
         ("<table><tr><td>1<br>200<td>3</table>", "| 1; 200 | 3 |"),
+        ("<table><tr><td><h3>49</h3><h5>12 months</h5><td>3</table>", "| 49; 12 months | 3 |"),
+        ("<m:math><m:msup><m:mn>10</m:mn><m:mn>6</m:mn></m:msup></m:math>", "${10}^{6}$"),
+        ("<pre><div><div>if x:</div><div>  y<br></div><div>z</div></div></pre>", "```\nif x:\n  y\nz\n```"),
+        (
+            "<table><tr><td><pre>1\n2</pre><td><pre>if x:  # a\n  y |= 1</pre></table>",
+            "```\n1\n2\n```\n```\nif x:  # a\n  y |= 1\n```",
+        ),
         ("<math><msup><mfenced><mi>a</mi></mfenced><mn>2</mn></msup></math>", "${(a)}^{2}$"),
         ('<input type=checkbox checked> Paid <input value="40">', "☒ Paid [40]"),
         ('<img alt="A map" src="data:image/png;base64,AAAA">', "[Picture: A map]"),

@@ -61,6 +61,10 @@ class _Converter(MarkdownConverter):
 
     convert_div = convert_p
 
+    def convert_hN(self, n: int, el: Tag, text: str, parent_tags: Any) -> str:
+        marks = "" if "_inline" in parent_tags else f"{'#' * min(n, 6)} "
+        return f"\n\n{marks}{' '.join(text.split())}\n\n"
+
     def convert_li(self, el: Tag, text: str, parent_tags: Any) -> str:
         label = "- "
         if el.parent and el.parent.name == "ol":
@@ -124,7 +128,9 @@ class _Converter(MarkdownConverter):
         grid = [[row.get(column, "") for column in range(max(row) + 1)] for row in rows if row]
         cells = [cell for row in grid for cell in row]
         has_long_cell = any(len(cell) > _LONGEST_CELL for cell in cells) and not el.find("th")
-        is_layout = len(cells) == len(grid) or has_long_cell or any("\n|" in cell for cell in cells)
+        # A table inside a cell, or a listing beside its line numbers, would not survive on one line.
+        has_block = any("\n|" in cell for cell in cells) or (len(grid) == 1 and bool(el.find("pre")))
+        is_layout = len(cells) == len(grid) or has_long_cell or has_block
         return "\n".join(["\n", text.strip(), *(cells if is_layout else map(output.table_row, grid)), "\n"])
 
 

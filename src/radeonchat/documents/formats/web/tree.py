@@ -45,6 +45,14 @@ def visible_tree(source: str, out: Output) -> BeautifulSoup:
             tag.extract()
         elif tag.name in _PLAIN_BLOCKS:
             tag.name = "div"
+        elif tag.name.endswith(":math"):
+            for part in (tag, *tag.find_all(True)):
+                part.name = part.name.rpartition(":")[2]
+    for listing in page.find_all("pre"):
+        for line in reversed(listing.find_all("div")):  # as a block, it would lose its indentation
+            line.name = "span"
+            if not (line.find("br") or line.get_text().endswith("\n")):
+                line.append("\n")
     return page
 
 
