@@ -1,5 +1,6 @@
 import datetime
 import io
+import re
 import zipfile
 
 import docx
@@ -56,6 +57,25 @@ def test_clauses_are_numbered_as_word_shows_them(parse):
     body = "".join(map(clause.format, (0, 1, 1, 0, 1)))
     expected = "I. x\n  I(a) x\n  I(b) x\nII. x\n  II(a) x"
     assert parse(word_package(body, numbering=numbering)).text == expected
+
+
+@pytest.mark.parametrize("change", ["del", "moveFrom"])
+def test_a_clause_that_was_deleted_or_moved_away_takes_no_number(parse, change):
+    level = '<lvl><numFmt val="decimal"/><lvlText val="%1."/></lvl>'
+    numbering = (
+        f'<abstractNum abstractNumId="7">{level}</abstractNum><num numId="1"><abstractNumId val="7"/></num>'
+    )
+    clause = '<p><pPr><numPr><numId val="1"/></numPr><rPr>{}</rPr></pPr>{}</p>'
+    body = clause.format(f"<{change}/>", f"<{change}>{run('Gone')}</{change}>") + clause.format(
+        "", run("Rent")
+    )
+    assert parse(word_package(body, numbering=numbering)).text == "1. Rent"
+
+
+def test_an_emoji_in_words_own_form_is_read_once(parse):
+    forms = '<Choice><symEx font="Segoe UI Emoji" char="1F525"/></Choice><Fallback><t>🔥</t></Fallback>'
+    body = f"<p>{run('Drill: ')}<r><AlternateContent>{forms}</AlternateContent></r></p>"
+    assert parse(word_package(body)).text == "Drill: 🔥"
 
 
 def test_a_list_restarts_where_word_restarts_it(parse):
@@ -231,6 +251,9 @@ def test_a_workbook_keeps_dates_units_formulas_and_columns(parse):
         (5551234, '000"-"0000', "5551234"),
         (5, '[<1]0.0"mg";0"g"', "5"),
         ("one_x000D_\ntwo", "@", "one two"),
+        (12500, '0,.0"K"', "12500"),
+        (123456, '0"."0000"万"', "123456"),
+        (1250.5, '#,##0.00 "Fr."', "1250.5 Fr."),
     ],
 )
 def test_a_cell_has_the_unit_that_excel_shows(parse, value, number_format, shown):
@@ -256,6 +279,34 @@ def test_a_workbook_that_cannot_be_read_is_refused_with_the_reason(parse, usual,
     with zipfile.ZipFile(io.BytesIO(saved(book))) as parts:
         content = zipped({name: parts.read(name).replace(usual, odd) for name in parts.namelist()})
     assert reason in refusal(parse, content).title
+
+
+def members_of(book):
+    with zipfile.ZipFile(io.BytesIO(saved(book))) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+@pytest.mark.parametrize(
+    ("is_calculated", "result", "shown"), [(False, 0, "=A1+B1"), (True, 0, "0"), (False, 7, "7")]
+)
+def test_a_zero_that_only_stands_in_for_a_result_gives_way_to_its_formula(
+    parse, is_calculated, result, shown
+):
+    book = openpyxl.Workbook()
+    book.active.append([0, 7, "=A1+B1"])
+    book.calculation.fullCalcOnLoad = not is_calculated
+    members, sheet = members_of(book), "xl/worksheets/sheet1.xml"
+    members[sheet], changes = re.subn(rb"<v ?/>|<v></v>", b"<v>%d</v>" % result, members[sheet])
+    attachment = parse(zipped(members))
+    assert changes == 1 and attachment.text.endswith(f"| 0 | 7 | {shown} |")
+    assert bool(attachment.notes) == shown.startswith("=")
+
+
+def test_a_sheets_text_boxes_are_named_as_left_out(parse):
+    book = openpyxl.Workbook()
+    book.active.append([1200])
+    box = {"xl/drawings/drawing1.xml": "<wsDr><sp><txBody><p><r><t>In EUR</t></r></p></txBody></sp></wsDr>"}
+    assert "boxes" in parse(zipped(members_of(book) | box)).notes[0]
 
 
 def test_slides_come_in_the_order_of_the_show_with_their_notes(parse):

@@ -31,6 +31,8 @@ _LAST_ROW = 2**20  # Excel's; openpyxl would count through every empty row up to
 _SECTION = re.compile(r'(?:"[^"]*"|\\.|[^;])+')
 # What a number format adds that carries meaning: a currency, or a unit in quotes or behind backslashes.
 _UNIT = re.compile(r'\[\$([^-\]]+)[^\]]*\]|\[[^\]]*\]|[_*].|"([^"]*)"|\\(.)|([$€£¥₹])')
+_SCALING = re.compile(r",(\.|[ )]*$)")
+_OWN_POINT = re.compile(r'[0#]("\."|\\\.)[0#]')  # as for tens of thousands
 
 
 def read_sheets(package: Package, main: str, path: Path, out: Output) -> None:
@@ -40,8 +42,12 @@ def read_sheets(package: Package, main: str, path: Path, out: Output) -> None:
     for prefix, note in _LEFT_OUT.items():
         if any(part.startswith(prefix) for part in package.parts):
             out.note(note)
-    relations = package.relations(main)
-    parts = {s.get("name"): relations[s.attrib["link"]].target for s in package.xml(main).iter("sheet")}
+    if any(b"txBody" in package.read(part) for part in package.parts if part.startswith("xl/drawings/d")):
+        out.note("The text in its boxes and shapes is left out.")
+    relations, outline = package.relations(main), package.xml(main)
+    parts = {s.get("name"): relations[s.attrib["link"]].target for s in outline.iter("sheet")}
+    # Programs that cannot calculate save 0 for every result, and ask Excel to work them out.
+    is_calculated = not any(each.get("fullCalcOnLoad") in ("1", "true") for each in outline.iter("calcPr"))
     for part in package.related(main, "sharedStrings"):
         package.read(part)  # which holds it to the limits
     with ExitStack() as stack:
@@ -66,10 +72,11 @@ def read_sheets(package: Package, main: str, path: Path, out: Output) -> None:
             if has_formulas := _FORMULA.search(source):
                 formulas = formulas or workbook(values=False)
             out.add(f"## Sheet: {sheet.title}", apart=True)
-            _write(sheet, formulas[sheet.title] if formulas and has_formulas else None, source, out)
+            own_formulas = formulas[sheet.title] if formulas and has_formulas else None
+            _write(sheet, own_formulas, source, out, is_calculated=is_calculated)
 
 
-def _write(sheet: Any, formulas: Any, source: bytes, out: Output) -> None:
+def _write(sheet: Any, formulas: Any, source: bytes, out: Output, *, is_calculated: bool) -> None:
     merges = (range_boundaries(area.decode()) for area in _MERGE.findall(source))
     last_rows = {(top, left): bottom or 0 for left, top, _, bottom in merges}
     merged: dict[int, tuple[int, str]] = {}  # by column: the last row, and the text
@@ -79,7 +86,7 @@ def _write(sheet: Any, formulas: Any, source: bytes, out: Output) -> None:
     for number, (row, sources) in enumerate(zip(sheet.iter_rows(), written, strict=False), 1):
         cells = {column: _shown(cell) for column, cell in enumerate(row, 1) if cell.value is not None}
         for column, formula in enumerate(sources, 1):
-            if formula is not None and column not in cells and row[column - 1].data_type != "str":
+            if formula is not None and _lacks_result(row[column - 1], formula, is_calculated=is_calculated):
                 cells[column] = (
                     formula if isinstance(formula, str) else getattr(formula, "text", "=TABLE()") or ""
                 )
@@ -92,6 +99,12 @@ def _write(sheet: Any, formulas: Any, source: bytes, out: Output) -> None:
         if cells:
             cells = from_above | cells
             out.add(output.table_row(cells.get(column, "") for column in range(1, max(cells) + 1)))
+
+
+def _lacks_result(cell: Any, source: Any, *, is_calculated: bool) -> bool:
+    if cell.value is None:
+        return bool(cell.data_type != "str")
+    return not is_calculated and cell.value == 0 and source != 0
 
 
 def _shown(cell: Any) -> str:
@@ -118,7 +131,7 @@ def _number(value: float, number_format: str) -> str:
         text = str(value) if isinstance(value, int) else f"{value:.15g}"
         text = text.zfill(len(digits) if set(digits) == {"0"} else 0)  # as in a postcode
     # The unit does not suit the full value if the format shows thousands, or chooses its unit by size.
-    is_scaled = digits.rstrip(" )").endswith(",") or re.search(r"\[[<>=]", number_format)
+    is_scaled = _SCALING.search(digits) or _OWN_POINT.search(form) or re.search(r"\[[<>=]", number_format)
     return text if is_scaled else f"{text} {unit}".strip()
 
 

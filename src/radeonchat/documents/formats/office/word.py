@@ -86,7 +86,7 @@ class _Writer:
     def _paragraph(self, paragraph: Element) -> str:
         styles = self._style_chain(value(paragraph, "pPr/pStyle"))
         text = _joined(self._pieces(list(paragraph), styles)).strip()
-        if not text and paragraph.find("pPr/rPr/del") is not None:
+        if not text and any(paragraph.find(f"pPr/rPr/{tag}") is not None for tag in _REMOVED):
             return ""
         number, depth = (
             next(filter(None, (value(source, path) for source in (paragraph, *styles))), "")
@@ -153,7 +153,7 @@ class _Writer:
         tag = element.tag
         if tag == "t":
             return self._from_font(element.text or "", font)
-        if tag == "sym":
+        if tag in ("sym", "symEx"):  # the latter is an emoji
             return self._from_font(chr(int(element.get("char", "FFFD"), 16)), element.get("font", font))
         if tag.removesuffix("Reference") in _NOTES:
             return self._note_mark(tag.removesuffix("Reference"), element)
