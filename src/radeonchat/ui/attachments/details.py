@@ -52,6 +52,7 @@ class DocumentDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle(attachment.name)
         self._original = self._shown = attachment
+        self._is_read_again = False
         self._files, self._path = files, files.path_of(attachment) if files else None
         self._notes = label("", "warning", wrap=True, selectable=True)
         self._size = label("", "caption")
@@ -145,6 +146,7 @@ class DocumentDialog(QDialog):
             self._notes.show()
 
         encoding, markup = chosen = choice()
+        self._is_read_again = True
         run_in_background(self, read, show, refused)
 
     def _apply(self) -> None:
@@ -158,7 +160,7 @@ class DocumentDialog(QDialog):
                 else reader.read(path, encoding, markup=markup)
             )
 
-        if self._files and (as_pictures or encoding or markup):
+        if self._files and (as_pictures or self._is_read_again):
             self._files.read_again(self._original, read)
         elif self._files and self._original.pages:
             self._files.choose_pages(self._original, pages)

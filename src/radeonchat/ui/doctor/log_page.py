@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QFileDialog, QPlainTextEdit, QWidget
 from radeonchat.base.findings import Finding
 from radeonchat.diagnosis import explain_any_log, read_log
 from radeonchat.ui.background import run_in_background
-from radeonchat.ui.widgets import Banner, announce, button, clear, column, label, row, set_role
+from radeonchat.ui.widgets import Banner, WrappingBox, announce, button, clear, column, label, row, set_role
 
 # Qt lays text out on the GUI thread, so a longer paste is explained without being shown.
 _MAX_SHOWN_CHARACTERS = 100_000
@@ -17,7 +17,7 @@ _TYPING_PAUSE_MS = 300
 _INVITATION = "Paste a log here, or drop its file."
 
 
-class LogBox(QPlainTextEdit):
+class LogBox(WrappingBox):
     file_given = Signal(object)  # Path
     long_text_given = Signal(object)  # str
 

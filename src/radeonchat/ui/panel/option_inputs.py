@@ -84,7 +84,6 @@ def _box(number: Number) -> QDoubleSpinBox:
     box.setSpecialValueText(number.unset)
     box.setAccessibleName(number.name)
     box.setAccessibleDescription(number.meaning)
-    box.setKeyboardTracking(False)
     box.setFixedWidth(theme.px(112))
     set_tooltip(box, number.meaning)
     WheelGuard(box)

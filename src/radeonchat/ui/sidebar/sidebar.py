@@ -50,6 +50,7 @@ class Sidebar(QWidget):
         self.list.doubleClicked.connect(lambda index: self.rename(self.list.key_at(index)))
         self.list.customContextMenuRequested.connect(self._show_menu)
         self.list.rows.renamed.connect(self._renamed, Qt.ConnectionType.QueuedConnection)
+        self.list.itemDelegate().closeEditor.connect(self.mark_current)
         for keys in ("Return", "Enter", "Space"):
             self._on_key(self.list, keys).activated.connect(lambda: self._choose(self.list.currentIndex()))
         self._on_key(self.list, "Del").activated.connect(self._delete_current)
@@ -78,6 +79,8 @@ class Sidebar(QWidget):
         self.list.select(chat_id)
         if self.list.currentIndex().isValid():
             self.list.edit(self.list.currentIndex())
+        elif self._session.history.get(chat_id):  # a closed folder or a search hides its row
+            ask_name(self, "Rename the chat", "Name:", "Rename", partial(self._renamed, chat_id))
 
     def _typed(self, query: str) -> None:
         self._clear.setVisible(bool(query))

@@ -188,9 +188,12 @@ class Transcript(Scroller):
         self.arrange()
 
     def _rebuild(self) -> None:
+        focus = self.window().focusWidget()
+        typed_in = {row.message.id for row in self.rows.values() if row.isAncestorOf(focus)} & self._editing
         for index in list(self.rows):
             self.drop_row(index)
         self.arrange()
+        self._focus_editors(typed_in)
 
     def _submit_edit(self, message_id: str, text: str) -> None:
         """An edit that is refused, and so does not replace its message, stays in its editor."""
@@ -214,8 +217,11 @@ class Transcript(Scroller):
         opened = self._editing - before
         if before - self._editing:
             self.editing_ended.emit()
+        self._focus_editors(opened)
+
+    def _focus_editors(self, message_ids: set[str]) -> None:
         for row in list(self.rows.values()):
-            if row.message.id in opened and (editor := row.findChildren(Editor)):
+            if row.message.id in message_ids and (editor := row.findChildren(Editor)):
                 editor[-1].box.setFocus()
                 self.bring_into_view(editor[-1])
 

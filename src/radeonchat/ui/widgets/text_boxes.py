@@ -2,8 +2,8 @@
 
 import re
 
-from PySide6.QtCore import QMimeData
-from PySide6.QtGui import QTextOption
+from PySide6.QtCore import QMimeData, Qt
+from PySide6.QtGui import QDropEvent, QTextOption
 from PySide6.QtWidgets import QPlainTextEdit
 
 from radeonchat.ui.widgets.style import set_role
@@ -33,6 +33,11 @@ class WrappingBox(QPlainTextEdit):
         if has_endless_word(source.text()):
             self.setWordWrapMode(_ANYWHERE)
         super().insertFromMimeData(source)
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        super().dropEvent(event)
+        if event.mimeData().hasUrls():
+            event.setDropAction(Qt.DropAction.CopyAction)  # after a "move", a file manager deletes the file
 
 
 def code_box(text: str = "", name: str = "Details") -> QPlainTextEdit:

@@ -33,7 +33,8 @@ class ChatNavigation:
     def rename(self) -> None:
         self._frame.show_sidebar(True)
         chats = self._sidebar.list
-        self._sidebar.rename(chats.key_at(chats.currentIndex()) or self._session.chat.id)
+        chosen = chats.key_at(chats.currentIndex()) if chats.hasFocus() else ""
+        self._sidebar.rename(chosen or self._session.chat.id)
 
     def delete(self, chat_id: str) -> None:
         if chat := self._session.history.get(chat_id):

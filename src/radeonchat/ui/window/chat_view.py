@@ -162,6 +162,8 @@ class ChatView(QWidget):
         if change & Change.DRAFT:
             self.queued_bar.show_draft(session.chat.queued)
             self.composer.show_draft()
+        if change & Change.OPENED:
+            self.composer.box.document().clearUndoRedoStacks()
         if change & (Change.MESSAGES | Change.OPTIONS | Change.PRESETS | Change.TOOLS):
             self.composer.refresh()
 
