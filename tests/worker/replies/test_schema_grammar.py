@@ -129,6 +129,13 @@ def test_a_count_of_words_is_enforced_beside_lengths(vocabulary):
         assert vocabulary.admits(grammar, json.dumps(" ".join([word] * count))) == fits
 
 
+def test_the_tag_of_a_discriminated_union_is_written_though_it_has_a_default(vocabulary):
+    pets = [record(["name"], kind={"const": kind, "default": kind}, name=STRING) for kind in ("cat", "dog")]
+    grammar = reply({"oneOf": pets, "discriminator": {"propertyName": "kind"}})
+    assert vocabulary.admits(grammar, '{"kind": "dog", "name": "Rex"}')
+    assert not vocabulary.admits(grammar, '{"name": "Rex"}')
+
+
 def test_a_very_fine_step_is_taken(vocabulary):
     assert vocabulary.admits(reply({"minimum": 0, "maximum": 1, "multipleOf": 1e-10}), "0.125")
 

@@ -101,6 +101,10 @@ class Document:
             if reference in path:
                 raise Unsupported(f"`$ref` {reference} refers to itself")
             parts.append(self._merged(self._target(reference), (*path, reference)))
+        match schema:
+            # Pydantic cannot read a union without its tag, even where a default keeps that out of `required`.
+            case {"discriminator": {"propertyName": str(tag)}} if merged.keys() & {"oneOf", "anyOf"}:
+                parts.append({"required": [tag]})
         for part in parts:
             merged = _merge(merged, part, self.cannot)
             self._rules.spend(_cost(merged))
