@@ -1,10 +1,18 @@
 import io
+import math
 
 import pytest
 from msgspec.structs import replace
 from PIL import Image
 from pypdf.annotations import Text
-from pypdf.generic import ArrayObject, NameObject, RectangleObject, TextStringObject
+from pypdf.generic import (
+    ArrayObject,
+    DecodedStreamObject,
+    NameObject,
+    NumberObject,
+    RectangleObject,
+    TextStringObject,
+)
 
 from radeonchat.documents import read_attachments, with_attachments
 from tests.documents.samples import at, dictionary, pdf, refusal
@@ -211,6 +219,74 @@ def test_form_answers_and_comments_are_read(read):
         read(at(72, 700, "Form"), change=fill_in).text
         == "Form\n\n[Form fields]\nName: Zoë\n\n[Comments]\nCheck this"
     )
+
+
+def test_form_answers_go_by_the_words_on_show_or_a_note_says_that_they_do_not(read):
+    def texts(*each):
+        return ArrayObject(map(TextStringObject, each))
+
+    def fill_in(writer):
+        choice = dictionary(FT="/Ch", T=TextStringObject("f1"), TU=TextStringObject("Status"))
+        options = ArrayObject([texts("1", "Single"), texts("2", "Married")])
+        choice.update(dictionary(V=TextStringObject("2"), Opt=options))
+        box = dictionary(FT="/Btn", T=TextStringObject("c1"), V="/On", AS="/On")
+        box.update(dictionary(AP=dictionary(N=dictionary(On=writer._add_object(DecodedStreamObject())))))
+        fields = ArrayObject()
+        for field in (choice, box):
+            field.update(dictionary(Subtype="/Widget", Rect=RectangleObject((0, 0, 99, 20))))
+            fields.append(writer.add_annotation(0, field).indirect_reference)
+        writer.root_object.update(dictionary(AcroForm=dictionary(Fields=fields)))
+
+    form = read(at(72, 700, "Form"), change=fill_in)
+    assert form.text == "Form\n\n[Form fields]\nStatus: Married\nc1: On"
+    assert "boxes ticked on page 1" in form.notes[0]
+
+
+@pytest.mark.parametrize("degrees", [0.2, -0.5, 1.5, -2.5, 4, 91])
+def test_a_crooked_scan_keeps_each_figure_in_its_row(read, degrees):
+    rows = [
+        ("Item", "Count", "Total"),
+        ("Bolts", "100", "20"),
+        ("Nuts", "250", "30"),
+        ("Screws", "475", "50"),
+    ]
+    cells = (at(100 * x, -14 * y, cell) for y, row in enumerate(rows) for x, cell in enumerate(row))
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    page = f"{cos:f} {sin:f} {-sin:f} {cos:f} 100 400 cm\n{''.join(cells)}"
+    assert read(page).text.splitlines() == [f"| {' | '.join(row)} |" for row in rows]
+
+
+def test_text_is_struck_out_in_a_page_that_was_wrapped_in_a_form(read):
+    def wrap(writer):
+        page, form = writer.pages[0], DecodedStreamObject()
+        form.set_data(f"{at(72, 600, '900 750')} 72 603 m {72 + 3 * DIGIT} 603 l S".encode())
+        form.update(dictionary(Subtype="/Form", BBox=page.mediabox))
+        form[NameObject("/Matrix")] = ArrayObject(map(NumberObject, (1, 0, 0, 1, 0, 50)))
+        page["/Resources"].update(dictionary(XObject=dictionary(Page=writer._add_object(form))))
+
+    assert read("0.9 0 0 0.9 30 40 cm /Page Do", change=wrap).text == "~~900~~ 750"
+
+
+@pytest.mark.parametrize("turn", [0, 90])
+def test_what_is_cropped_away_is_left_out_with_a_note(read, turn):
+    def crop(writer):
+        writer.pages[0].rotate(turn).cropbox = RectangleObject((300, 0, 595, 842))
+
+    half = read(at(72, 700, "Left") + at(400, 700, "Right"), change=crop)
+    assert (half.text, half.notes) == ("Right", ("Text beyond the edge of page 1 is left out.",))
+
+
+@pytest.mark.parametrize(
+    ("shown", "expected"),
+    [
+        (r"[(M\250) 445 (uller)] TJ", "Müller"),
+        (r"[(Fran\270) 416 (cois)] TJ", "François"),
+        (r"(Die ) Tj 2.5 Ts [-200 (\250)] TJ 0 Ts [533 (Ubung)] TJ", "Die Übung"),
+        (r"(`it\264s) Tj", "`it\N{ACUTE ACCENT}s"),
+    ],
+)
+def test_an_accent_that_is_drawn_over_a_letter_joins_it(read, shown, expected):
+    assert read(f"BT /Helvetica 10 Tf 72 700 Td {shown} ET").text == expected
 
 
 @pytest.mark.parametrize("stamp", ["", "Scanned with a phone"])

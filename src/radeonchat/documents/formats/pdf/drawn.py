@@ -2,11 +2,13 @@
 
 import ctypes
 from bisect import bisect_left
+from collections.abc import Iterator
 from itertools import pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import pypdfium2.raw as pdfium
+from pypdfium2 import PdfMatrix
 
 from radeonchat.documents.formats.pdf.words import Word, turned
 
@@ -28,23 +30,16 @@ class Bar(NamedTuple):
     right: float
 
 
-def drawn_lines(page: Any, angle: int) -> tuple[list[Rule], list[Bar]]:
+def drawn_lines(page: Any, angle: float) -> tuple[list[Rule], list[Bar]]:
     """The upright and the level ones, for text that runs at this angle."""
-    count, rules, bars = pdfium.FPDFPage_CountObjects(page.raw), [], []
-    matrix, x, y = pdfium.FS_MATRIX(), ctypes.c_float(), ctypes.c_float()
-    for index in range(count if count <= _MOST_OBJECTS else 0):
-        path = pdfium.FPDFPage_GetObject(page.raw, index)
-        if not 2 <= (segments := pdfium.FPDFPath_CountSegments(path)) <= _MOST_SEGMENTS:
-            continue
-        pdfium.FPDFPageObj_GetMatrix(path, matrix)
+    rules, bars = [], []
+    x, y = ctypes.c_float(), ctypes.c_float()
+    for path, segments, matrix in _paths(page):
         points = []
         for number in range(segments):
             segment = pdfium.FPDFPath_GetPathSegment(path, number)
             pdfium.FPDFPathSegment_GetPoint(segment, x, y)
-            on_page = (
-                matrix.a * x.value + matrix.c * y.value + matrix.e,
-                matrix.b * x.value + matrix.d * y.value + matrix.f,
-            )
+            on_page: tuple[float, float] = matrix.on_point(x.value, y.value)
             is_line = pdfium.FPDFPathSegment_GetType(segment) == pdfium.FPDF_SEGMENT_LINETO
             points.append((*turned(*on_page, angle), is_line))
         if _is_shading(path, [point[0] for point in points], [point[1] for point in points]):
@@ -76,6 +71,25 @@ def mark_words(words: list[Word], bars: list[Bar]) -> bool:
                 word.is_struck |= covered > 0.7 * (word.right - word.left)
                 is_whole &= word.is_struck
     return is_whole
+
+
+def _paths(page: Any) -> Iterator[tuple[Any, int, Any]]:
+    """Each with its number of segments and its matrix. Tools that impose pages wrap them in forms."""
+    room, own = _MOST_OBJECTS, pdfium.FS_MATRIX()
+    groups = [(page.raw, pdfium.FPDFPage_CountObjects(page.raw), pdfium.FPDFPage_GetObject, PdfMatrix())]
+    for group, count, member, outer in groups:
+        if count > room:
+            continue
+        room -= count
+        for item in (member(group, index) for index in range(count)):
+            segments, members = pdfium.FPDFPath_CountSegments(item), pdfium.FPDFFormObj_CountObjects(item)
+            if members > 0 or 2 <= segments <= _MOST_SEGMENTS:
+                pdfium.FPDFPageObj_GetMatrix(item, own)
+                matrix = PdfMatrix.from_raw(own).multiply(outer)
+                if members > 0:
+                    groups.append((item, members, pdfium.FPDFFormObj_GetObject, matrix))
+                else:
+                    yield item, segments, matrix
 
 
 def _is_shading(path: Any, xs: list[float], ys: list[float]) -> bool:

@@ -33,6 +33,8 @@ _NOTES = {
     "letters": "Some letters on {} have no known meaning, and may be wrong.",
     "formula": "Formulas on {} lose their layout, and may be misread.",
     "struck": "Some text on {} is struck out, but is read as it stands.",
+    "cropped": "Text beyond the edge of {} is left out.",
+    "ticks": "The boxes ticked on {} go by the form's inner names, which may differ from the printed ones.",
 }
 
 
@@ -110,7 +112,7 @@ def _label(document: Any, index: int, text: str) -> str:
 
 def _page_text(document: Any, page: Any, tables: Tables) -> tuple[str, set[str]]:
     """Its text, and the kinds of note that it needs."""
-    words, blocks, lacks = PageWords(page.get_textpage()), [], set()
+    words, blocks, lacks = PageWords(page.get_textpage(), page.get_bbox()), [], set()
     for angle, group in sorted(words.by_direction.items(), key=lambda item: -len(item[1])):
         rules, bars = drawn_lines(page, angle)
         if not mark_words(group, bars):
@@ -127,6 +129,8 @@ def _page_text(document: Any, page: Any, tables: Tables) -> tuple[str, set[str]]
         lacks.add("picture")
     if words.has_unknown_letters:
         lacks.add("letters")
+    if words.has_cropped_words:
+        lacks.add("cropped")
     return text, lacks
 
 
@@ -137,18 +141,27 @@ def _annotations(document: Any, page: Any, lacks: set[str]) -> list[str]:
         annotation = pdfium.FPDFPage_GetAnnot(page.raw, index)
         kind = pdfium.FPDFAnnot_GetSubtype(annotation)
         if kind == pdfium.FPDF_ANNOT_WIDGET and document.formenv:
-            if answer := _string(pdfium.FPDFAnnot_GetFormFieldValue, document.formenv.raw, annotation):
-                fields[_string(pdfium.FPDFAnnot_GetFormFieldName, document.formenv.raw, annotation)] = answer
+            field = document.formenv.raw, annotation
+            fields[_string(pdfium.FPDFAnnot_GetFormFieldName, *field)] = _answer(*field)
+            if pdfium.FPDFAnnot_IsChecked(*field):
+                lacks.add("ticks")
         elif kind not in (pdfium.FPDF_ANNOT_LINK, pdfium.FPDF_ANNOT_POPUP):
             comments.append(_string(pdfium.FPDFAnnot_GetStringValue, annotation, b"Contents"))
         if kind == pdfium.FPDF_ANNOT_STRIKEOUT:
             lacks.add("struck")
         pdfium.FPDFPage_CloseAnnot(annotation)
-    sections = {
-        "[Form fields]": [f"{name}: {answer}" for name, answer in fields.items()],
-        "[Comments]": comments,
-    }
+    sections = {"[Form fields]": list(fields.values()), "[Comments]": comments}
     return ["\n".join([title, *filter(None, lines)]) for title, lines in sections.items() if any(lines)]
+
+
+def _answer(*field: Any) -> str:
+    """By the words that the reader is shown, where the form has them."""
+    options = range(pdfium.FPDFAnnot_GetOptionCount(*field))
+    chosen = (at for at in options if pdfium.FPDFAnnot_IsOptionSelected(*field, at))
+    answer = ", ".join(_string(pdfium.FPDFAnnot_GetOptionLabel, *field, at) for at in chosen)
+    answer = answer or _string(pdfium.FPDFAnnot_GetFormFieldValue, *field)
+    name = _string(pdfium.FPDFAnnot_GetFormFieldAlternateName, *field)
+    return answer and f"{name or _string(pdfium.FPDFAnnot_GetFormFieldName, *field)}: {answer}"
 
 
 def _string(function: Any, *arguments: object) -> str:
