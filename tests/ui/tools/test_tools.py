@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from PySide6.QtWidgets import QLabel, QPushButton, QWidget
+from PySide6.QtWidgets import QLabel, QMessageBox, QPushButton, QWidget
 
 from radeonchat.chat import CUT_NOTE, ChatMessage, Options
 from radeonchat.inference import ToolCall
@@ -65,7 +65,8 @@ def test_a_pasted_server_shows_its_command_before_it_runs_and_can_be_removed(app
     page.pane.switch.click()
     wait(lambda: page.pane.state.text() == "Off")
     page.pane.remove.click()
-    page.pane.remove.click()
+    assert json.loads(config_path().read_text())["mcpServers"]
+    button(page.findChild(QMessageBox), "Remove").click()
     wait(lambda: "No servers yet" in words(page))
     assert json.loads(config_path().read_text()) == {"mcpServers": {}}
 

@@ -18,6 +18,7 @@ from radeonchat.ui.widgets import (
     button,
     code_box,
     column,
+    confirm,
     label,
     primary_button,
     row,
@@ -99,7 +100,6 @@ class ServerPane(QWidget):
             widget.setVisible(server.state == "new")
         self.restart.setVisible(server.state not in ("new", "off"))
         self.switch.setText("Turn on" if server.state == "off" else "Turn off")
-        self.remove.setText("Remove")
         self._banner.show_finding(server.finding and replace(server.finding, detail=""))
         self._tabs.setTabText(0, f"Tools ({len(server.tools)})" if server.tools else "Tools")
         self._tabs.setCurrentWidget(self.log if server.state == "failed" else self.tools)
@@ -119,11 +119,15 @@ class ServerPane(QWidget):
         return self._toolbox.allow_always(tool, allowed=False)
 
     def _remove(self) -> None:
-        """Takes two clicks, since its keys go with it."""
-        if self.remove.text() == "Remove":
-            self.remove.setText("Remove for good?")
-        elif self._server:
-            self._follow(self._toolbox.remove(self._server.name))
+        if server := self._server:
+            question = f"Remove {one_line(server.name)} for good? Its command and its keys go with it."
+            confirm(
+                self,
+                "Remove the server",
+                question,
+                "Remove",
+                lambda: self._follow(self._toolbox.remove(server.name)),
+            )
 
     def _change(self, change: Callable[[Server], Job[Any]]) -> Callable[[], None]:
         def carry_out() -> None:
