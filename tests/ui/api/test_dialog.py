@@ -2,6 +2,7 @@ from contextlib import closing
 
 import httpx2
 import pytest
+from PySide6.QtWidgets import QPushButton
 
 from radeonchat.base import folders
 from radeonchat.ui.api.dialog import ApiDialog
@@ -76,6 +77,17 @@ def test_web_pages_and_switching_are_stored(api, dialog):
         assert api.settings.current.api_origins == ("http://localhost:3000", "https://a.example")
         assert bool(page.problem.finding) == problem
     assert api.settings.current.switch_models
+
+
+def test_close_shows_what_is_wrong_with_the_web_pages_instead_of_dropping_them(api, dialog):
+    (close,) = (each for each in dialog.findChildren(QPushButton) if each.text() == "Close")
+    dialog.show()
+    dialog.options.origins.setText("http://localhost:3000, localhost:8080")
+    close.click()
+    assert dialog.isVisible() and dialog.options.problem.isVisible()
+    dialog.options.origins.setText("http://localhost:3000")
+    close.click()
+    assert not dialog.isVisible() and api.settings.current.api_origins == ("http://localhost:3000",)
 
 
 def test_the_embedder_is_chosen_from_the_library(api, qtbot):

@@ -34,7 +34,7 @@ class ApiDialog(QDialog):
         self.tabs.setCurrentWidget(self.recent if service.recent else self.connecting)
         layout = column(self._controls(), self._banner, spacing=12, margin=16)
         layout.addWidget(self.tabs, 1)
-        layout.addLayout(row(None, button("Close", self.accept)))
+        layout.addLayout(row(None, button("Close", self._close)))
         self.setLayout(layout)
         self.resize(theme.px(800), theme.px(640))
         timer = QTimer(self, interval=_REFRESH_MS)
@@ -56,6 +56,14 @@ class ApiDialog(QDialog):
             named("Address", self.address, self._copy_address, None),
             named("Model", self.model, self._copy_model, None),
         )
+
+    def _close(self) -> None:
+        """The button takes no focus, so what is being typed has not been checked yet."""
+        self.options.store_origins()
+        if self.options.problem.finding:
+            self.tabs.setCurrentWidget(self.options)
+        else:
+            self.accept()
 
     def _restart_with(self, **changes: Any) -> None:
         if any(getattr(self._settings.current, name) != value for name, value in changes.items()):

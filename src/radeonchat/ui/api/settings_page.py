@@ -55,7 +55,7 @@ class SettingsPage(QWidget):
         )
         self.origins.setAccessibleName("Web pages that may use the API")
         set_tooltip(self.origins, "Web pages that may use the API from a browser, with commas between them")
-        self.origins.editingFinished.connect(self._store_origins)
+        self.origins.editingFinished.connect(self.store_origins)
         self.network = QCheckBox("Allow other computers (needs a key; traffic is not encrypted)")
         self.network.setChecked(not is_loopback(now.api_host))
         self.network.toggled.connect(
@@ -98,7 +98,7 @@ class SettingsPage(QWidget):
         self.key.setText(new_api_key())
         self._restart_with(api_key=self.key.text())
 
-    def _store_origins(self) -> None:
+    def store_origins(self) -> None:
         try:
             origins = tuple(dict.fromkeys(map(parse_origin, self.origins.text().replace(",", " ").split())))
         except RadeonChatError as error:
