@@ -1,8 +1,11 @@
+from functools import partial
 from types import SimpleNamespace
 
+import pytest
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLabel, QScrollArea
 
+from radeonchat.base.findings import failure
 from radeonchat.base.jobs import start_job
 from radeonchat.runtime import Race, Run, State, race_table
 from radeonchat.ui.engines.race import RaceDialog
@@ -32,3 +35,16 @@ def test_a_long_result_scrolls_and_leaves_the_buttons_on_the_screen(qtbot):
     dialog.show()
     qtbot.waitUntil(lambda: dialog.findChild(QScrollArea).verticalScrollBar().maximum() > 0, timeout=60_000)
     assert dialog.copy_button.isVisible() and dialog.height() < dialog.screen().availableSize().height()
+
+
+@pytest.mark.parametrize(("reached", "words"), [(0.9, "Nothing was changed"), (1.0, "is kept")])
+def test_a_race_that_fails_says_whether_its_result_is_kept(qtbot, reached, words):
+    def race(on_progress, _cancel):
+        on_progress("Loading", reached)
+        raise failure("out_of_vram", "Out of memory.")
+
+    runtime = SimpleNamespace(state=State(), find_fastest=lambda report: start_job(partial(race, report)))
+    qtbot.addWidget(dialog := RaceDialog(SimpleNamespace(runtime=runtime)))
+    dialog.show()
+    qtbot.waitUntil(dialog.again_button.isVisible, timeout=60_000)
+    assert words in dialog.words.text()

@@ -13,6 +13,8 @@ from radeonchat.ui.engines.race_chart import RaceChart, describe_run
 from radeonchat.ui.look import theme
 from radeonchat.ui.widgets import Banner, button, column, label, row
 
+_NOT_LOADED = "The fastest way is kept for this model, but it was not loaded."
+
 
 class RaceDialog(QDialog):
     def __init__(self, bridge: RuntimeBridge, parent: QWidget | None = None) -> None:
@@ -51,8 +53,13 @@ class RaceDialog(QDialog):
         )
         self.activity.start("Getting ready")
         self._show_result(None)
-        self._job = self._runtime.find_fastest(on_gui_thread(self, self.activity.advance))
+        self._is_decided = False
+        self._job = self._runtime.find_fastest(on_gui_thread(self, self._advance))
         when_done(self, self._job, self._show_race, self._show_problem, self._show_stopped)
+
+    def _advance(self, step: str, fraction: float) -> None:
+        self._is_decided = fraction == 1  # only the winner's load is left
+        self.activity.advance(step, fraction)
 
     def _show_running(self, running: bool) -> None:
         self.activity.setVisible(running)
@@ -99,7 +106,8 @@ class RaceDialog(QDialog):
         self.copy_button.setText("Copied")
 
     def _show_problem(self, finding: Finding) -> None:
-        self._end("Nothing was changed.", Banner(finding, actions=()))
+        self._end(_NOT_LOADED if self._is_decided else "Nothing was changed.", Banner(finding, actions=()))
 
     def _show_stopped(self) -> None:
-        self._end("The measuring was stopped, and nothing was changed.", None)
+        stopped = "The measuring was stopped, and nothing was changed."
+        self._end(_NOT_LOADED if self._is_decided else stopped, None)
