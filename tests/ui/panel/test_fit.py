@@ -221,5 +221,6 @@ def test_the_remembered_gpu_is_shown_and_can_be_given_up(open_panel, runtime, se
     panel = open_panel("tiny-llama")
     assert panel.gpu.currentText() == panel.memory.stacks[0].title != "RX 7600 XT"
     choose(panel.gpu, "Automatic")
+    assert panel.gpu.currentText() == "Automatic (RX 7600 XT)"
     panel.apply_button.click()
     assert settings.current.gpu == ""

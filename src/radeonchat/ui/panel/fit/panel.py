@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QWidget
 
 from radeonchat.base.load_options import BACKEND_NAMES, MAX_CONTEXT, MIN_CONTEXT, LoadOptions
 from radeonchat.base.settings import SettingsStore
+from radeonchat.hardware import preferred_gpu
 from radeonchat.ui.background import RuntimeBridge
 from radeonchat.ui.models.better_fit import BetterFit
 from radeonchat.ui.panel.fit import content
@@ -122,7 +123,7 @@ class FitPanel(QWidget):
         self.gpu.setEnabled(state.model is not None and draft.backend != "cpu")
         self.backend.setEnabled(state.model is not None)
         # The runtime can be a step ahead of the state that has reached this thread.
-        preview = self._runtime.preview(draft) if state.model and state.budget else None
+        preview = self._preview(draft) if state.model and state.budget else None
         self._hint.setVisible(state.model is None)
         self._fitting.setVisible(preview is not None)
         self.buttons.setVisible(preview is not None)
@@ -167,6 +168,13 @@ class FitPanel(QWidget):
         self.unload_button.setEnabled(state.loaded is not None)
         self.reset_button.setEnabled(draft != LoadOptions())
 
+    def _preview(self, draft: LoadOptions) -> "Plan | None":
+        """Apply gives a remembered GPU up, but the runtime would still plan for that one."""
+        machine, is_automatic = self._state.machine, not (draft.device or draft.all_gpus)
+        if is_automatic and self._settings.current.gpu and machine and (gpu := preferred_gpu(machine, None)):
+            draft = replace(draft, device=gpu.pci)
+        return self._runtime.preview(draft)
+
     def _show_place(self, gpu: str, backend: str) -> None:
         state, draft = self._state, self._draft
         self.gpu.offer(gpu, content.gpu_options(state), content.ALL_GPUS if draft.all_gpus else draft.device)
@@ -179,7 +187,7 @@ class FitPanel(QWidget):
 
     def _ask_or_apply(self) -> None:
         draft = self._draft
-        plan = self._runtime.preview(draft)
+        plan = self._preview(draft)
         if plan and (problem := plan.problem):
             question = f"{problem.title} It may fail to load, or run very slowly.\n\n{problem.fix}"
             confirm(self, "Load it anyway?", question, "Load anyway", partial(self._apply, draft))
