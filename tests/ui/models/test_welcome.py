@@ -1,8 +1,12 @@
+import threading
 from contextlib import contextmanager
+from types import SimpleNamespace
 
+import pytest
 from PySide6.QtCore import Qt
 
 from radeonchat.app import App
+from radeonchat.app.engine_work import EngineWork, Outcome
 from radeonchat.base.settings import SettingsStore
 from radeonchat.chat import Options
 from radeonchat.models import parse_address, starters
@@ -63,3 +67,31 @@ def test_from_an_empty_home_to_an_answer_in_one_click(qtbot, hub, smol_model, ho
     with the_app(qtbot) as window:
         until(lambda: window.session.chat.id == chat and window.session.messages)
         until(lambda: "starter" in window.header.picker.accessibleName())
+
+
+@pytest.mark.parametrize("opens_another", [False, True])
+def test_a_choice_that_waited_for_the_engine_yields_to_a_later_one(
+    open_app, tiny, monkeypatch, opens_another
+):
+    arrived, chosen = threading.Event(), []
+
+    def install(_work, backend):
+        arrived.wait()
+        return Outcome(backend, "installed", None)
+
+    monkeypatch.setattr(EngineWork, "install", install)
+    user = open_app(real=True)
+    user.wait(lambda: (page := user.window.findChild(Welcome)) and page.engine._machine)
+    notice = user.window.findChild(Welcome).engine
+    notice._show(SimpleNamespace(backend="vulkan", download_bytes=1))
+    notice.fetch()
+    try:
+        notice.once_fetched(lambda: chosen.append("first"))
+        assert not chosen
+        if opens_another:
+            user.window.open_files([tiny()])
+            user.wait(lambda: user.runtime.state.loaded)
+    finally:
+        arrived.set()
+    user.wait(lambda: not notice._fetching)
+    assert chosen == ([] if opens_another else ["first"])

@@ -30,6 +30,7 @@ class EngineNotice(QFrame):
         self._needed: BackendStatus | None = None
         self._fetching: threading.Event | None = None
         self._afterwards: Callable[[], object] | None = None
+        self._selected = self._runtime.state.selected
         self.text, self._activity = label(wrap=True), Activity()
         self._activity.cancelled.connect(lambda: self._fetching and self._fetching.set())
         set_surface(self, "info")
@@ -53,7 +54,7 @@ class EngineNotice(QFrame):
     def once_fetched(self, go_on: Callable[[], object]) -> None:
         """Also after a failure or a cancel: the model then runs on the CPU, under a banner that says why."""
         if self._fetching:
-            self._afterwards = go_on
+            self._afterwards, self._selected = go_on, self._runtime.state.selected
         else:
             go_on()
 
@@ -87,5 +88,5 @@ class EngineNotice(QFrame):
         self.setVisible(problem is not None)
         if problem:
             self.text.setText(problem.message)
-        if go_on:
+        if go_on and self._runtime.state.selected == self._selected:  # or the user has chosen another since
             go_on()
