@@ -11,7 +11,7 @@ from radeonchat.base.text import GIB, MIB
 from radeonchat.inference import Delta
 from radeonchat.runtime.loading import self_test
 from tests.support.fake_engines import lay_rocm
-from tests.support.machines import RX_7600_XT, device_folder, hold_memory, write
+from tests.support.machines import RADEON_780M, RX_7600_XT, device_folder, hold_memory, write
 from tests.support.running import chat, start_reply, wait_until, workers
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the described machines are Linux")
@@ -114,3 +114,11 @@ def test_after_a_lost_device_the_model_starts_with_smaller_batches_and_says_so(c
     computer.runtime.retest().result()
     assert computer.runtime.state.loaded.plan.micro_batch == before.micro_batch
     assert "reduced_after_reset" not in causes(computer.runtime.state)
+
+
+def test_an_integrated_gpu_without_room_is_said_to_lack_ram(computer):
+    computer.has(RADEON_780M)
+    computer.gpu_engine("vulkan")
+    write(device_folder(computer.root, RADEON_780M), "mem_info_vram_used", 64 * GIB)
+    (banner,) = computer.chat(context=256).findings
+    assert banner.cause == "no_layers_offloaded" and "RAM" in banner.title and "GPU" not in banner.fix
