@@ -45,8 +45,8 @@ _SPLIT_FOR_LONG_CHATS = Finding(
 )
 _REDUCED_AFTER_RESET = Finding(
     "reduced_after_reset",
-    "The GPU was reset while it held this model, so its batches are smaller, and its context may be.",
-    "If something else caused the reset, such as a game or sleep, Retest brings the full plan back.",
+    "This model runs with reduced settings, because the GPU was reset while it was loaded.",
+    "It reads prompts more slowly, and may have less context. If a game or sleep caused it, choose Retest.",
     "warning",
     action="retest",
 )
