@@ -72,6 +72,10 @@ class DocumentDialog(QDialog):
         ends = [button("Cancel", self.reject), primary_button("Apply", self._apply)]
         layout.addLayout(row(self._size, None, copy, *(ends if choices else [button("Close", self.accept)])))
         self.setLayout(layout)
+        for control in (self.encoding, self.first, self.last, self.markup, self.as_pictures):
+            if control.parent() is None:  # the garbage collector would destroy it, on any thread
+                control.setParent(self)
+                control.hide()
         self.resize(theme.px(720), theme.px(360 if attachment.folder else 520))
         self._show(attachment)
 
