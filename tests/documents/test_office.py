@@ -21,6 +21,11 @@ def cell(text, properties=""):
     return f"<tc><tcPr>{properties}</tcPr><p>{run(text)}</p></tc>"
 
 
+def members_of(book):
+    with zipfile.ZipFile(io.BytesIO(saved(book))) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
 def test_a_word_document_keeps_its_order_and_structure(parse):
     document = docx.Document()
     document.sections[0].header.paragraphs[0].text = "Draft"
@@ -276,14 +281,8 @@ def test_a_cell_has_the_unit_that_excel_shows(parse, value, number_format, shown
 def test_a_workbook_that_cannot_be_read_is_refused_with_the_reason(parse, usual, odd, reason):
     book = openpyxl.Workbook()
     book.active.append([1])
-    with zipfile.ZipFile(io.BytesIO(saved(book))) as parts:
-        content = zipped({name: parts.read(name).replace(usual, odd) for name in parts.namelist()})
+    content = zipped({name: part.replace(usual, odd) for name, part in members_of(book).items()})
     assert reason in refusal(parse, content).title
-
-
-def members_of(book):
-    with zipfile.ZipFile(io.BytesIO(saved(book))) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
 
 
 @pytest.mark.parametrize(
