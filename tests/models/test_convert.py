@@ -195,6 +195,18 @@ def test_weights_that_do_not_match_are_refused(hub, changes, dtype, words):
     assert not any(path.is_file() for path in folders.data_dir().rglob("*"))
 
 
+def test_a_file_that_comes_during_a_conversion_is_not_overwritten(hub):
+    publish(hub)
+    theirs = folders.models_dir() / "a/tiny/tiny-Q8_0.gguf"
+
+    def copy_in(progress):
+        if progress.label == "Converting":
+            theirs.write_bytes(b"my own work")
+
+    assert refusal(lambda: pull(on_progress=copy_in)).cause == "file_exists"
+    assert theirs.read_bytes() == b"my own work"
+
+
 def test_a_conversion_that_was_stopped_needs_no_second_download(hub):
     publish(hub)
     cancel = threading.Event()

@@ -20,7 +20,7 @@ from radeonchat.models import (
     read_model,
     scan_library,
 )
-from radeonchat.models.hub.receipts import abandon, receipt_for
+from radeonchat.models.hub.receipts import abandon, receipt_for, save_receipt
 from tests.support.model_files import refusal, write_model, write_projector
 from tests.support.running import wait_until
 
@@ -261,6 +261,31 @@ def test_resuming_does_not_overwrite_a_file_that_came_during_the_pause(hub, part
     theirs = receipt.path.with_name(parts[1].name)
     theirs.write_bytes(b"my own work")
     assert refusal(fetch, receipt, DEFAULTS).cause == "file_exists"
+    assert theirs.read_bytes() == b"my own work"
+
+
+@pytest.mark.parametrize("is_the_same", [False, True])
+def test_a_file_that_comes_while_the_download_runs_is_not_overwritten(hub, parts, is_the_same):
+    receipt = prepare(DEFAULTS)
+    content = parts[0].read_bytes() if is_the_same else b"my own work"
+    assert (
+        refusal(fetch, receipt, DEFAULTS, lambda _: receipt.path.write_bytes(content)).cause == "file_exists"
+    )
+    assert receipt.path.read_bytes() == content
+    if not is_the_same:
+        receipt.path.unlink()
+    assert fetch(receipt, DEFAULTS).read_bytes() == parts[0].read_bytes()
+    assert files_in(receipt.folder) == [part.name for part in parts]
+    assert [entry.deletable for entry in scan_library(DEFAULTS)] == [not is_the_same]
+
+
+def test_a_projector_that_two_paused_downloads_await_is_not_ours(hub, seeing):
+    receipt = half_fetched(hub, 5000)
+    other = order_address("a/m-GGUF:Q8_0", DEFAULTS, choose=None)
+    save_receipt(other)
+    (theirs := receipt.folder / "mmproj-F16.gguf").write_bytes(b"my own work")
+    for path in [fetch(each, DEFAULTS) for each in (receipt, other)]:
+        delete_model(path)
     assert theirs.read_bytes() == b"my own work"
 
 

@@ -91,6 +91,17 @@ def sha256_of(path: Path, cancel: threading.Event | None = None) -> str:
     return digest.hexdigest()
 
 
+def in_the_way(target: Path) -> RadeonChatError:
+    title = f"A different file is already at {target}, and RadeonChat did not put it there."
+    return failure("file_exists", title, "Move it away, or choose another folder.")
+
+
+def put_in_place(whole: Path, target: Path, *, may_replace: bool) -> None:
+    if not may_replace and target.exists():
+        raise in_the_way(target)
+    whole.replace(target)
+
+
 def download(
     url: str,
     target: Path,
@@ -100,6 +111,7 @@ def download(
     headers: Mapping[str, str] | None = None,
     on_progress: Callable[[Progress], None] | None = None,
     cancel: threading.Event | None = None,
+    may_replace: bool = True,
 ) -> Path:
     """Fetches `url`, unless `target` already has that `sha256`. Cancelling keeps what has arrived."""
     sha256 = sha256.lower() if sha256 else None
@@ -111,6 +123,7 @@ def download(
         target.parent.mkdir(parents=True, exist_ok=True)
         with _sole_writer(target):
             if sha256 and target.is_file() and sha256_of(target, cancel) == sha256:
+                part.unlink(missing_ok=True)
                 return target
             for stale in set(partial_files(target)) - {part}:
                 stale.unlink()
@@ -125,7 +138,7 @@ def download(
                 part.unlink()
                 title = f"{target.name} arrived damaged: it is not the file that was published."
                 raise failure("checksum_mismatch", title, "The bad copy was removed. Try again.")
-            part.replace(target)
+            put_in_place(part, target, may_replace=may_replace)
     except OSError as error:
         raise RadeonChatError(describe_os_error(error, target)) from error
     return target

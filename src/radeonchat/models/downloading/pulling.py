@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from radeonchat.base import folders
-from radeonchat.base.download import Progress, require_space, sha256_of
+from radeonchat.base.download import Progress, in_the_way, put_in_place, require_space, sha256_of
 from radeonchat.base.files import describe_os_error
 from radeonchat.base.findings import RadeonChatError, failure
 from radeonchat.base.settings import Settings
@@ -22,7 +22,7 @@ from radeonchat.models.hub.receipts import (
     Receipt,
     abandon,
     all_receipts,
-    files_of_others,
+    neighbours,
     receipt_for,
     save_receipt,
 )
@@ -92,9 +92,9 @@ def _as_things_stand(receipt: Receipt) -> Receipt:
     names = (*receipt.model_files, *(file.path for file in receipt.companions))
     awaited = tuple(name for name in names if not (receipt.folder / name).exists())
     # A projector that somebody else put there serves as well, and is neither replaced nor deleted.
-    ours = {*awaited, *files_of_others(receipt)}
-    if earlier:
-        ours |= {file.path for file in earlier.companions} - set(earlier.awaited or ())
+    ours = set(awaited)
+    for other in filter(None, (earlier, *neighbours(receipt))):
+        ours |= {file.path for file in other.files} - set(other.awaited or ())
     companions = tuple(file for file in receipt.companions if file.path in ours and file not in variant.files)
     receipt = replace(receipt, companions=companions, awaited=awaited, finished=False, replaces=None)
     if earlier is None:
@@ -164,8 +164,7 @@ def _refuse_to_overwrite(receipt: Receipt, cancel: threading.Event | None) -> No
     for name in receipt.found_there:
         path = receipt.folder / name
         if path.exists() and (not published.get(name) or sha256_of(path, cancel) != published[name]):
-            title = f"A different file is already at {path}, and RadeonChat did not put it there."
-            raise failure("file_exists", title, "Move it away, or choose another folder.")
+            raise in_the_way(path)
 
 
 def _download(hub: Hub, receipt: Receipt, files: Iterable[RemoteFile], report: OnProgress) -> None:
@@ -177,7 +176,10 @@ def _download(hub: Hub, receipt: Receipt, files: Iterable[RemoteFile], report: O
             done, speed = before + progress.done, progress.bytes_per_second
             report(Progress(done, total, speed, (total - done) / speed if speed else None, "Downloading"))
 
-        hub.download(receipt.repo, receipt.commit, file, receipt.target(file), report_whole)
+        target = receipt.target(file)
+        hub.download(
+            receipt.repo, receipt.commit, file, target, report_whole, may_replace=receipt.may_replace(target)
+        )
         receipt = _arrived(receipt, file.path)
 
 
@@ -218,11 +220,12 @@ def _download_and_convert(
     convert(
         recipe,
         [folder / file.path for file in weights],
-        receipt.path,
+        converted := folder / "converted",
         receipt.name,
         receipt.variant.label,
         lambda fraction: report(Progress(int(fraction * total), total, label="Converting")),
         cancel,
     )
+    put_in_place(converted, receipt.path, may_replace=receipt.may_replace(receipt.path))
     _arrived(receipt, receipt.model_files[0])
     shutil.rmtree(folder)

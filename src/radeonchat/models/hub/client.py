@@ -184,7 +184,14 @@ class Hub:
         return re.sub(r"\A---\s.*?\n---\s", "", text, flags=re.DOTALL).strip()
 
     def download(
-        self, repo: str, commit: str, file: RemoteFile, target: Path, on_progress: Callable[[Progress], None]
+        self,
+        repo: str,
+        commit: str,
+        file: RemoteFile,
+        target: Path,
+        on_progress: Callable[[Progress], None],
+        *,
+        may_replace: bool,
     ) -> None:
         def ask() -> Path:
             return download(
@@ -195,6 +202,7 @@ class Hub:
                 headers=self._headers,
                 on_progress=on_progress,
                 cancel=self._cancel,
+                may_replace=may_replace,
             )
 
         self._despite_a_stale_token(ask)

@@ -83,6 +83,9 @@ class Receipt(Struct, frozen=True):
         waits = old and file in self.variant.files and file not in old
         return self.arrivals / (file.path + _WAITING if waits else file.path)
 
+    def may_replace(self, target: Path) -> bool:
+        return all(self.folder / name != target for name in self.awaited or ())
+
     def bytes_on_disk(self) -> int:
         total = 0
         for file in self.files:
@@ -163,16 +166,16 @@ def abandon(ordered: Receipt) -> None:
         _discard(receipt)
 
 
-def files_of_others(receipt: Receipt) -> set[str]:
-    """What our other downloads have in its folder."""
-    others = (
+def neighbours(receipt: Receipt) -> list[Receipt]:
+    """Our other downloads into its folder."""
+    return [
         other for other in all_receipts() if other.folder == receipt.folder and other.path != receipt.path
-    )
-    return {file.path for other in others for file in other.files}
+    ]
 
 
 def _own_companions(receipt: Receipt) -> set[str]:
-    return {file.path for file in receipt.companions} - files_of_others(receipt)
+    shared = {file.path for other in neighbours(receipt) for file in other.files}
+    return {file.path for file in receipt.companions} - shared
 
 
 def _remove_partial_files(receipt: Receipt) -> None:
