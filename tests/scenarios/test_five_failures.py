@@ -242,7 +242,11 @@ def test_flash_attention_needs_no_rocwmma_and_stays_only_if_it_is_faster(
     assert (
         computer.chat(flash_attention=not faster, context=2048).loaded.placement.flash_attention is not faster
     )
-    race = computer.runtime.find_fastest(lambda text, fraction: None).result()
+    told = []
+    race = computer.runtime.find_fastest(
+        lambda *_: told.append("step"), lambda: told.append("decided")
+    ).result()
+    assert told.count("decided") == 1 and told.index("decided") > len(race.runs)
     assert {run.flash_attention for run in race.runs if run.backend == "rocm" and not run.problem} == {
         True,
         False,

@@ -139,8 +139,11 @@ class Runtime:
         """Forgets which engines passed, failed or won, and loads the model again if there is one."""
         return self._change(self._tuner.retest)
 
-    def find_fastest(self, on_progress: Callable[[str, float], None]) -> Job[Race]:
-        return self._change(partial(self._tuner.find_fastest, on_progress))
+    def find_fastest(
+        self, on_progress: Callable[[str, float], None], on_decided: Callable[[], None] = lambda: None
+    ) -> Job[Race]:
+        """After `on_decided` the winner is on record, even if loading it then fails or is cancelled."""
+        return self._change(partial(self._tuner.find_fastest, on_progress, on_decided))
 
     def forget_model(self, path: Path) -> Job[None]:
         """For a model that is about to be deleted: it is unloaded, and no longer selected."""

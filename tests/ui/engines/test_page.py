@@ -151,7 +151,7 @@ class Racing:
         self.runtime, self._outcome = self, outcome
         self.finish = threading.Event()
 
-    def find_fastest(self, on_progress):
+    def find_fastest(self, on_progress, on_decided):
         def work(cancel):
             on_progress("ROCm, flash attention on", 0.25)
             while not self.finish.wait(0.01):

@@ -39,7 +39,9 @@ class Tuner:
         self._pool, self._selection, self._interactive = pool, selection, interactive
         self._starter = pool.starter
 
-    async def find_fastest(self, on_progress: OnProgress, cancel: threading.Event) -> Race:
+    async def find_fastest(
+        self, on_progress: OnProgress, on_decided: Callable[[], None], cancel: threading.Event
+    ) -> Race:
         """Empties the pool, and leaves the winner on record. In the window the model then loads with it."""
         pool = self._pool
         async with pool.arrivals:
@@ -55,6 +57,7 @@ class Tuner:
                     other.retiring = True
                 await pool.unload_retiring(cancel)
                 race = await host.on_its_thread(partial(self._race, host, holder, on_progress, cancel))
+                on_decided()
                 await self._selection.look_again()
                 if self._interactive:
                     on_progress("Loading the winner", 1.0)

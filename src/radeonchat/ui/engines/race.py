@@ -54,12 +54,13 @@ class RaceDialog(QDialog):
         self.activity.start("Getting ready")
         self._show_result(None)
         self._is_decided = False
-        self._job = self._runtime.find_fastest(on_gui_thread(self, self._advance))
+        self._job = self._runtime.find_fastest(
+            on_gui_thread(self, self.activity.advance), on_gui_thread(self, self._note_decided)
+        )
         when_done(self, self._job, self._show_race, self._show_problem, self._show_stopped)
 
-    def _advance(self, step: str, fraction: float) -> None:
-        self._is_decided = fraction == 1  # only the winner's load is left
-        self.activity.advance(step, fraction)
+    def _note_decided(self) -> None:
+        self._is_decided = True
 
     def _show_running(self, running: bool) -> None:
         self.activity.setVisible(running)
