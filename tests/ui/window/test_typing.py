@@ -98,11 +98,28 @@ def test_a_page_that_is_attached_as_its_source_can_become_text_again(user, tmp_p
     (file := tmp_path / "page.html").write_text("<p>Hello <b>there</b></p>")
     user.drop(file)
     user.wait(lambda: user.session.chat.draft.attachments)
-    for clicks, expected in ((1, file.read_text()), (2, "Hello **there**")):
+    for was_source, expected in ((False, file.read_text()), (True, "Hello **there**")):
         dialog = DocumentDialog(user.window, user.session.chat.draft.attachments[0], user.composer.files)
         dialog.open()
-        for _ in range(clicks):
-            dialog.markup.click()
+        assert dialog.markup.isChecked() == was_source
+        dialog.markup.click()
         user.click("Apply", dialog)
         user.wait(lambda: not user.composer.files.pending)
         assert user.session.chat.draft.attachments[0].text == expected
+
+
+def test_a_chosen_encoding_is_shown_again_and_outlasts_another_choice(user, tmp_path):
+    (file := tmp_path / "page.html").write_bytes("<p>Привет</p>".encode("koi8-r"))
+    user.drop(file)
+    user.wait(lambda: user.session.chat.draft.attachments)
+
+    def change(choose):
+        dialog = DocumentDialog(user.window, user.session.chat.draft.attachments[0], user.composer.files)
+        dialog.open()
+        choose(dialog)
+        user.click("Apply", dialog)
+        user.wait(lambda: not user.composer.files.pending)
+        return user.session.chat.draft.attachments[0].text
+
+    assert change(lambda dialog: dialog.encoding.setCurrentText("Cyrillic (koi8-r)")) == "Привет"
+    assert change(lambda dialog: dialog.markup.click()) == "<p>Привет</p>"

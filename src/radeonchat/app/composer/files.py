@@ -16,13 +16,24 @@ from radeonchat.chat import Chat, ChatSession, Post
 from radeonchat.documents import Attachment, Reader, Reading, limits, picture_reading
 
 
+class Origin(Struct, frozen=True):
+    """A document's file, and the way of reading it that the user chose."""
+
+    path: Path
+    encoding: str | None = None
+    markup: bool = False
+
+    def read(self, reader: Reader) -> Reading:
+        return reader.read(self.path, self.encoding, markup=self.markup)
+
+
 class Pending(Struct, eq=False):
     """A file that is waiting to be read, or being read."""
 
     chat: Chat
     name: str
     read: Callable[[Reader], Reading]
-    path: Path | None = None
+    origin: Origin | None = None
     replaces: Attachment | None = None
     cancelling: threading.Event = field(default_factory=threading.Event)
 
@@ -33,7 +44,7 @@ class DraftFiles:
     def __init__(self, session: ChatSession, post: Post, on_change: Callable[[], None]) -> None:
         self._session, self._post, self._on_change = session, post, on_change
         self._queue: list[Pending] = []  # read one by one, so that they keep their order
-        self._paths: dict[int, Path] = {}  # by `_key`. They are not stored, so a restart forgets them
+        self._origins: dict[int, Origin] = {}  # by `_key`. They are not stored, so a restart forgets them
 
     @property
     def pending(self) -> list[Pending]:
@@ -48,7 +59,7 @@ class DraftFiles:
             return self._session.history.report(error.finding)
         sees = bool((model := self._session.model) and "vision" in model.capabilities)
         for path in paths:
-            self._enqueue(path.name, partial(Reader.read, path=path, scans_as_pictures=sees), path)
+            self._enqueue(path.name, partial(Reader.read, path=path, scans_as_pictures=sees), Origin(path))
 
     def attach_text(self, text: str) -> None:
         def read(_reader: Reader) -> Reading:
@@ -72,13 +83,18 @@ class DraftFiles:
         chosen = replace(attachment, page_range=None if pages == (1, attachment.pages) else pages)
         self._replace(attachment, (chosen,))
 
-    def path_of(self, attachment: Attachment) -> Path | None:
-        return self._paths.get(_key(attachment))
+    def origin_of(self, attachment: Attachment) -> Origin | None:
+        return self._origins.get(_key(attachment))
 
-    def read_again(self, attachment: Attachment, read: Callable[[Reader, Path], Reading]) -> None:
-        """In another way, which takes its place once that has worked."""
-        if path := self.path_of(attachment):
-            self._enqueue(attachment.name, lambda reader: read(reader, path), path, attachment)
+    def read_again(self, attachment: Attachment, origin: Origin) -> None:
+        """The new reading takes its place once it has worked."""
+        self._enqueue(attachment.name, origin.read, origin, attachment)
+
+    def turn_into_pictures(self, attachment: Attachment, pages: tuple[int, int]) -> None:
+        if origin := self.origin_of(attachment):
+            self._enqueue(
+                attachment.name, lambda reader: reader.pages_as_pictures(origin.path, pages), None, attachment
+            )
 
     @property
     def _attachments(self) -> tuple[Attachment, ...]:
@@ -93,10 +109,10 @@ class DraftFiles:
         self,
         name: str,
         read: Callable[[Reader], Reading],
-        path: Path | None = None,
+        origin: Origin | None = None,
         replaces: Attachment | None = None,
     ) -> None:
-        self._queue.append(Pending(self._session.chat, without_surrogates(name), read, path, replaces))
+        self._queue.append(Pending(self._session.chat, without_surrogates(name), read, origin, replaces))
         if len(self._queue) == 1:
             self._start(self._queue[0])
         self._on_change()
@@ -128,8 +144,8 @@ class DraftFiles:
         for attachment in reading.attachments:
             images = [image for image in reading.images if image.sha256 == attachment.blob]
             self._session.attach(pending.chat, attachment, images)
-            if pending.path and attachment.text:
-                self._paths[_key(attachment)] = pending.path
+            if pending.origin and attachment.text:
+                self._origins[_key(attachment)] = pending.origin
 
 
 def _key(attachment: Attachment) -> int:

@@ -1,15 +1,14 @@
 """A document or folder in full: the text that the model is given, and what was left out of it."""
 
 from contextlib import closing
-from pathlib import Path
 
 from msgspec.structs import replace
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QSpinBox, QWidget
 
-from radeonchat.app.composer.files import DraftFiles
+from radeonchat.app.composer.files import DraftFiles, Origin
 from radeonchat.base.findings import Finding
-from radeonchat.documents import Attachment, Reader, Reading
+from radeonchat.documents import Attachment, Reader
 from radeonchat.documents.kinds import HTML_SUFFIXES
 from radeonchat.ui.attachments.pictures import PictureDialog, ReadBlob
 from radeonchat.ui.background import run_in_background
@@ -52,8 +51,8 @@ class DocumentDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle(attachment.name)
         self._original = self._shown = attachment
-        self._is_read_again = False
-        self._files, self._path = files, files.path_of(attachment) if files else None
+        self._files, self._origin = files, files.origin_of(attachment) if files else None
+        self._suffix = self._origin.path.suffix.lower() if self._origin else ""
         self._notes = label("", "warning", wrap=True, selectable=True)
         self._size = label("", "caption")
         self.preview = code_box(name="The text that the model is given")
@@ -80,12 +79,13 @@ class DocumentDialog(QDialog):
         self._show(attachment)
 
     def _reading_choices(self) -> list[QWidget]:
-        if not self._path:
+        if not self._origin:
             return []
-        if self._path.suffix.lower() in HTML_SUFFIXES:
+        if self._suffix in HTML_SUFFIXES:
+            self.markup.setChecked(self._origin.markup)
             self.markup.toggled.connect(self._read_again)
             controls: list[QWidget] = [self.markup]
-        elif self._original.pages or self._path.suffix.lower() in (".docx", ".xlsx", ".epub"):
+        elif self._original.pages or self._suffix in (".docx", ".xlsx", ".epub"):
             return []
         else:
             controls = []
@@ -94,12 +94,14 @@ class DocumentDialog(QDialog):
         for script, names in _ENCODINGS.items():
             for name in names:
                 self.encoding.addItem(f"{script} ({name})", name)
+        if self._origin.encoding:
+            self.encoding.setCurrentIndex(self.encoding.findData(self._origin.encoding))
         self.encoding.setAccessibleName("Encoding")
         self.encoding.currentIndexChanged.connect(self._read_again)
         return [label("Encoding"), self.encoding, *controls]
 
     def _page_choices(self) -> list[QWidget]:
-        pages, is_pdf = self._original.pages, self._path and self._path.suffix.lower() == ".pdf"
+        pages, is_pdf = self._original.pages, self._suffix == ".pdf"
         if not self._files or pages < (1 if is_pdf else 2):
             return []
         boxes = zip(
@@ -111,7 +113,7 @@ class DocumentDialog(QDialog):
             box.setAccessibleName(f"{which} page")
         for box in (self.first, self.last):
             box.valueChanged.connect(lambda: self._show(replace(self._original, page_range=self._pages)))
-        return [label("Use pages"), self.first, label("to"), self.last, *[self.as_pictures] * bool(is_pdf)]
+        return [label("Use pages"), self.first, label("to"), self.last, *[self.as_pictures] * is_pdf]
 
     @property
     def _pages(self) -> tuple[int, int]:
@@ -127,45 +129,40 @@ class DocumentDialog(QDialog):
             cut = f", of which the first {_SHOWN_CHARACTERS:,} are shown" * (len(text) > _SHOWN_CHARACTERS)
             self._size.setText(f"{len(text):,} characters{cut}")
         if attachment.encoding:
-            way = "choose another" if self._path else "attach it again and choose another"
+            way = "choose another" if self._origin else "attach it again and choose another"
             notes.insert(0, f"Its encoding was guessed: {attachment.encoding}. If letters look wrong, {way}.")
         self.preview.setPlainText(text[:_SHOWN_CHARACTERS])
         self._notes.setText("\n".join(notes))
         self._notes.setVisible(bool(notes))
 
+    @property
+    def _chosen(self) -> Origin | None:
+        encoding, markup = self.encoding.currentData(), self.markup.isChecked()
+        return self._origin and replace(self._origin, encoding=encoding, markup=markup)
+
     def _read_again(self) -> None:
-        def choice() -> tuple[str | None, bool]:
-            return self.encoding.currentData(), self.markup.isChecked()
+        if (chosen := self._chosen) is None:
+            return
 
         def read() -> Attachment:
             with closing(Reader()) as reader:
-                return reader.read(self._path or Path(), encoding, markup=markup).attachments[0]
+                return chosen.read(reader).attachments[0]
 
         def show(attachment: Attachment) -> None:
-            if chosen == choice():
+            if chosen == self._chosen:
                 self._show(attachment)
 
         def refused(finding: Finding) -> None:
             self._notes.setText(finding.title)
             self._notes.show()
 
-        encoding, markup = chosen = choice()
-        self._is_read_again = True
         run_in_background(self, read, show, refused)
 
     def _apply(self) -> None:
-        pages, encoding, markup = self._pages, self.encoding.currentData(), self.markup.isChecked()
-        as_pictures = self.as_pictures.isChecked()
-
-        def read(reader: Reader, path: Path) -> Reading:
-            return (
-                reader.pages_as_pictures(path, pages)
-                if as_pictures
-                else reader.read(path, encoding, markup=markup)
-            )
-
-        if self._files and (as_pictures or self._is_read_again):
-            self._files.read_again(self._original, read)
+        if self._files and self.as_pictures.isChecked():
+            self._files.turn_into_pictures(self._original, self._pages)
+        elif self._files and (chosen := self._chosen) and chosen != self._origin:
+            self._files.read_again(self._original, chosen)
         elif self._files and self._original.pages:
-            self._files.choose_pages(self._original, pages)
+            self._files.choose_pages(self._original, self._pages)
         self.accept()
